@@ -1,0 +1,11 @@
+"""Where is my model wrong, and can I trust that answer?"""
+
+from tgp_widgets import datasets, models
+from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.calibration.external import validate
+from tgp_widgets.engine.curve import Curve
+from tgp_widgets.engine.fitting import fit
+from tgp_widgets.engine.result import Fit
+from tgp_widgets.engine.transforms import Transform
+
+__all__ = ["Calibration", "Curve", "Fit", "Transform", "datasets", "fit", "models", "validate"]

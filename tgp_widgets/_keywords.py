@@ -1,0 +1,28 @@
+"""Helpful errors for misspelt keywords."""
+
+import functools
+import inspect
+from collections.abc import Callable, Collection, Iterable
+from typing import ParamSpec, TypeVar
+
+from tgp_widgets._text import suggestion
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def reject_unknown(function: str, given: Iterable[str], known: Collection[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise TypeError(f"{function}() has no argument {name!r}. {suggestion(name, known)}")
+
+
+def suggests_keywords(function: Callable[P, R]) -> Callable[P, R]:
+    known = [name for name in inspect.signature(function).parameters if name != "self"]
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> R:
+        reject_unknown(function.__name__, kwargs, known)
+        return function(*args, **kwargs)
+
+    return checked

@@ -1,0 +1,72 @@
+"""Numbers and names as they appear in messages, reprs and the explorer."""
+
+import difflib
+import html
+import math
+from collections.abc import Iterable, Sequence
+
+
+def number(value: float, digits: int = 3) -> str:
+    """Significant digits, with an exponent only for the very small and the very large."""
+    if value == 0 or not math.isfinite(value):
+        return f"{value:g}"
+    scientific = f"{value:.{digits - 1}e}"
+    mantissa, exponent = scientific.split("e")
+    if -4 < int(exponent) < 6:
+        return f"{value:.{max(digits - 1 - int(exponent), 0)}f}"
+    return f"{mantissa}e{int(exponent)}"
+
+
+def probability(value: float) -> str:
+    return "< 1e-12" if value < 1e-12 else number(value, 2)
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def listing(items: Sequence[str], word: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def suggestion(given: object, known: Iterable[object]) -> str:
+    """A sentence with the nearest known name, or else with the choices."""
+    names = {str(name).strip().lower(): name for name in known}
+    nearest = difflib.get_close_matches(str(given).strip().lower(), names, n=1)
+    if nearest:
+        return f"Did you mean {names[nearest[0]]!r}?"
+    if not names:
+        return "There are none to choose from."
+    shown = ", ".join(repr(name) for name in list(names.values())[:20])
+    return f"Choose from {shown}{', …' if len(names) > 20 else '.'}"
+
+
+def choice(argument: str, given: object, known: Iterable[str]) -> str:
+    """One of the known names, in any letter case."""
+    names = list(known)
+    if not isinstance(given, str):
+        raise TypeError(f"{argument} must be one of {names}, not a {type(given).__name__}.")
+    name = given.strip().lower()
+    if name not in names:
+        raise ValueError(f"{argument}={given!r} is not known. {suggestion(given, names)}")
+    return name
+
+
+def text_report(title: str, rows: Sequence[tuple[str, str]], sentences: Sequence[str]) -> str:
+    width = max(len(name) for name, _ in rows)
+    lines = [f"  {name:<{width}}  {value}" for name, value in rows]
+    return "\n".join([title, *lines, *sentences])
+
+
+def html_report(title: str, rows: Sequence[tuple[str, str]], sentences: Sequence[str]) -> str:
+    left = 'style="text-align:left"'
+    cells = "".join(
+        f"<tr><th {left}>{html.escape(name)}</th><td {left}>{html.escape(value)}</td></tr>"
+        for name, value in rows
+    )
+    paragraphs = "".join(f"<p>{html.escape(sentence)}</p>" for sentence in sentences)
+    # The classes keep MathJax away from a "$" in a column name.
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<strong>{html.escape(title)}</strong><table>{cells}</table>{paragraphs}</div>"
+    )

@@ -1,0 +1,1 @@
+"""Checks of a predictive distribution against held-out points. Arrays in; no GP is known."""

@@ -1,0 +1,127 @@
+"""Fit Beta(a, b) to the probability integral transform of residuals.
+
+The likelihood depends on the data only through the means of log u and log(1 - u), and is
+concave in (a, b). So every contour of the posterior is convex, and is found along rays from
+the mode; masses follow from the areas of contours, however far out (1, 1) lies.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from tgp_widgets._types import Floats
+
+MIN_POINTS = 5
+
+# Keeps a and b finite when all residuals are equal, or all lie far out on one side.
+_SHRINK = 1e-7
+_ANGLES = np.linspace(0, 2 * np.pi, 128, endpoint=False)
+_DEPTHS, _DEPTH_WEIGHTS = special.roots_laguerre(6)
+
+
+def log_means(residuals: Floats) -> Floats:
+    """Means of log Φ(e) and log(1 - Φ(e)) over the last axis, stacked on a new last axis."""
+    means = [special.log_ndtr(sign * residuals).mean(axis=-1) for sign in (1, -1)]
+    return np.stack(means, axis=-1) - _SHRINK
+
+
+def _score(shape: Floats, means: Floats) -> Floats:
+    return np.asarray(means - special.digamma(shape) + special.digamma(shape.sum(-1))[..., None])
+
+
+def _information(shape: Floats) -> Floats:
+    shared = special.zeta(2, shape.sum(-1))
+    return np.asarray(special.zeta(2, shape)[..., None] * np.eye(2) - shared[..., None, None])
+
+
+def log_likelihood(shape: Floats, means: Floats) -> Floats:
+    """Per point; zero at (1, 1)."""
+    return np.asarray(((shape - 1) * means).sum(-1) - special.betaln(shape[..., 0], shape[..., 1]))
+
+
+def maximum_likelihood(means: Floats) -> Floats:
+    """(a, b) for each pair of log means, by Newton's method."""
+    geometric = np.exp(means)
+    shape = 0.5 + geometric / (2 * (1 - geometric.sum(-1, keepdims=True)))
+    shape = shape.reshape(-1, 2)
+    flat_means, moving = means.reshape(-1, 2), np.arange(len(shape))
+    for _ in range(200):
+        now = shape[moving]
+        step = np.linalg.solve(_information(now), _score(now, flat_means[moving])[..., None])
+        relative = step[..., 0] / now
+        damping = 0.9 / np.maximum(-relative.min(-1, keepdims=True), 0.9)
+        shape[moving] = now * (1 + damping * relative)
+        moving = moving[np.abs(relative).max(-1) > 1e-6]
+        if not len(moving):
+            break
+    return np.asarray(shape.reshape(means.shape))
+
+
+@dataclass(frozen=True, eq=False)
+class BetaPosterior:
+    """The posterior of (a, b) under a flat prior. A depth is a drop in log density, in nats."""
+
+    size: int
+    means: Floats
+    mode: Floats
+
+    @classmethod
+    def of(cls, residuals: Floats) -> Self:
+        means = log_means(residuals)
+        return cls(len(residuals), means, maximum_likelihood(means))
+
+    @property
+    def depth_of_uniform(self) -> float:
+        return max(self.size * float(log_likelihood(self.mode, self.means)), 0.0)
+
+    def mass_outside(self, depth: float) -> float:
+        # ∫ exp(-d) dA over d > depth, by parts and Gauss-Laguerre quadrature.
+        areas = self._areas(depth + np.append(0, _DEPTHS))
+        outside = np.exp(-depth) * (areas[1:] - areas[0]) @ _DEPTH_WEIGHTS
+        return float(np.clip(outside / self._total_mass, 0, 1))
+
+    def contour(self, depth: float) -> Floats:
+        """A closed curve of (a, b)."""
+        points = self.mode + self._radii(np.array([depth]))[0, :, None] * self._rays
+        return np.vstack([points, points[:1]])
+
+    def depth_enclosing(self, mass: float) -> float:
+        # The outside mass is very nearly exp(-depth), so this settles at once.
+        depth = -np.log1p(-mass)
+        for _ in range(2):
+            depth += np.log(self.mass_outside(depth) / (1 - mass))
+        return float(depth)
+
+    @cached_property
+    def _total_mass(self) -> float:
+        return float(self._areas(_DEPTHS) @ _DEPTH_WEIGHTS)
+
+    @cached_property
+    def _rays(self) -> Floats:
+        """Steps of one posterior standard deviation, all round the mode."""
+        relative = self.size * _information(self.mode) * np.outer(self.mode, self.mode)
+        values, vectors = np.linalg.eigh(relative)
+        circle = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
+        return np.asarray(circle @ (vectors / np.sqrt(values)) @ vectors.T * self.mode)
+
+    def _areas(self, depths: Floats) -> Floats:
+        return np.asarray((self._radii(depths) ** 2).mean(axis=1))
+
+    def _radii(self, depths: Floats) -> Floats:
+        """How far each ray runs to each depth: Newton's method, kept where a, b > 0."""
+        edge = 1 / np.maximum((-self._rays / self.mode).max(axis=1), 1e-12) * (1 - 1e-12)
+        target = log_likelihood(self.mode, self.means) - depths[:, None] / self.size
+        radii = np.minimum(np.sqrt(2 * depths[:, None] + 1e-12), 0.9 * edge)
+        for _ in range(60):
+            shape = self.mode + radii[..., None] * self._rays
+            slope = (_score(shape, self.means) * self._rays).sum(-1)
+            step = (log_likelihood(shape, self.means) - target) / np.maximum(-slope, 1e-12)
+            moved = np.clip(radii + step, radii / 10, np.minimum(10 * radii, edge - (edge - radii) / 10))
+            settled = np.abs(moved - radii).max() < 1e-5
+            radii = moved
+            if settled:
+                break
+        return np.asarray(radii)

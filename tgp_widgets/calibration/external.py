@@ -1,0 +1,64 @@
+"""`tgp.validate`: the held-out checks for a Gaussian prediction made elsewhere."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from tgp_widgets._keywords import suggests_keywords
+from tgp_widgets._text import choice, count
+from tgp_widgets._types import Floats
+from tgp_widgets.calibration.check import Calibration, check_errors, check_held_out_size
+from tgp_widgets.calibration.whitening import BASES
+from tgp_widgets.data.axis import Axis
+from tgp_widgets.data.columns import as_series, numbers, require_equal_lengths
+
+
+@suggests_keywords
+def validate(
+    y: Any, mean: Any, covariance: Any, x: Any = None, basis: str = "symmetric"
+) -> Calibration:
+    """Check held-out observations against anyone's Gaussian prediction of them.
+
+    Args:
+        y: The N held-out observations.
+        mean: Their predicted means.
+        covariance: Their full (N, N) predictive covariance, observation noise included.
+        x: Their inputs. With these, the eigen and Cholesky bases do not depend on row order.
+        basis: "symmetric", "eigen" or "cholesky".
+    """
+    basis = choice("basis", basis, BASES)
+    columns = {"y": numbers(as_series(y, "y"), "y"), "mean": numbers(as_series(mean, "mean"), "mean")}
+    if x is not None:
+        inputs = as_series(x, "x")
+        columns["x"] = Axis.of(inputs).read(inputs)
+    require_equal_lengths({name: len(values) for name, values in columns.items()})
+    if np.isnan(columns["mean"]).any():
+        raise ValueError("mean has missing values. Give a prediction for every row.")
+    rows = np.flatnonzero(~np.isnan(np.array(list(columns.values()))).any(axis=0))
+    check_held_out_size(len(rows))
+    matrix = _read_covariance(covariance, len(columns["y"]))
+
+    order = np.argsort(columns["x"][rows] if x is not None else rows, kind="stable")
+    dropped = len(columns["y"]) - len(rows)
+    notes = (f"Dropped {count(dropped, 'row')} with a missing value.",) if dropped else ()
+    rows = rows[order]
+    errors = (columns["y"] - columns["mean"])[rows]
+    return check_errors(errors, matrix[np.ix_(rows, rows)], basis, order, notes=notes)
+
+
+def _read_covariance(covariance: Any, size: int) -> Floats:
+    if isinstance(covariance, torch.Tensor):
+        covariance = covariance.detach().numpy()
+    matrix = np.asarray(covariance, dtype=np.float64)
+    if matrix.shape != (size, size):
+        raise ValueError(
+            f"covariance has shape {matrix.shape}, but y needs ({size}, {size}). For independent "
+            "errors, pass np.diag(sd**2)."
+        )
+    if not np.isfinite(matrix).all():
+        raise ValueError("covariance has NaN or infinite entries. Check how it was computed.")
+    # Loose enough for a matrix that was computed in float32.
+    if np.abs(matrix - matrix.T).max() > 1e-4 * np.abs(matrix).max():
+        raise ValueError("covariance is not symmetric. Pass the matrix itself, not a factor of it.")
+    return (matrix + matrix.T) / 2

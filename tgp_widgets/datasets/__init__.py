@@ -1,0 +1,49 @@
+"""Small data sets to try things on. Each call returns a new DataFrame."""
+
+from importlib import resources
+
+import numpy as np
+import pandas as pd
+
+__all__ = ["co2", "growth", "puromycin", "rough_function"]
+
+
+def _read(name: str) -> pd.DataFrame:
+    with resources.files(__name__).joinpath(f"{name}.csv").open("rb") as file:
+        return pd.read_csv(file, float_precision="round_trip")
+
+
+def growth() -> pd.DataFrame:
+    """Simulated `height` (cm) of 100 children at each of six values of `age` (years).
+
+    The design is that of Nioche, Tanskanen, Hartmann and Klami, from Finnish growth charts.
+    """
+    ages, means, sds = [0, 5, 10, 12, 15, 20], [50, 112, 141, 152, 172, 180], [2, 4, 7, 7, 8, 6]
+    heights = np.random.RandomState(123).normal(np.repeat(means, 100), np.repeat(sds, 100))
+    return pd.DataFrame({"age": np.repeat(ages, 100), "height": heights})
+
+
+def rough_function() -> pd.DataFrame:
+    """A Matérn 3/2 draw (lengthscale 0.15, amplitude 1) with noise of SD 0.05, after Graziani.
+
+    Columns `x`, `y` and `role`: 40 "train", 80 "held_out" and 80 "extrapolation" rows. The draw
+    was picked because the RBF kernel fails on it while Matérn 5/2 passes.
+    """
+    return _read("rough_function")
+
+
+def puromycin() -> pd.DataFrame:
+    """An enzyme's reaction `rate` by substrate `conc`; `state` is "treated" or "untreated".
+
+    Treloar 1974, in Bates and Watts 1988.
+    """
+    return _read("puromycin")
+
+
+def co2() -> pd.DataFrame:
+    """Weekly `co2` (ppm) at Mauna Loa by `date`, 1958 to 2001; 59 values are missing.
+
+    Keeling and Whorf 2004; public domain.
+    """
+    table = _read("co2")
+    return table.assign(date=pd.to_datetime(table["date"].astype(str), format="%Y%m%d"))

@@ -1,0 +1,1 @@
+"""The discrepancy model: transforms, kernels, likelihoods, inference and `Fit`."""

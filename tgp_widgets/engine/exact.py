@@ -1,0 +1,99 @@
+"""Closed-form inference, for the identity transform with Gaussian noise."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from tgp_widgets.engine.inference import Latent, NumericalFailure, solve_lower
+from tgp_widgets.engine.likelihoods import PooledGaussian
+from tgp_widgets.engine.problem import Problem
+from tgp_widgets.engine.tensors import Values, row_blocks, tensor
+
+_JITTERS = (0.0, 1e-13, 1e-11, 1e-9)  # relative to the largest variance
+
+
+@dataclass(frozen=True, eq=False)
+class ExactLatent(Latent):
+    root: Tensor
+    whitened: Tensor
+
+    def _condition(self, cross: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        projected = solve_lower(self.root, cross)
+        return self.whitened @ projected, projected, projected[:0]
+
+
+class ExactEvidence:
+    def __init__(self, problem: Problem) -> None:
+        self._kernel, self._x = problem.kernel, problem.sites.x
+        self._pooled = cast(PooledGaussian, problem.sites.pooled)
+        self._errors = self._pooled.means - tensor(problem.sites.model)
+
+    def _lower_blocks(self, values: Values) -> Iterator[tuple[slice, Tensor]]:
+        """The kernel matrix is symmetric, so only the rows up to the diagonal are computed."""
+        x = self._x
+        for rows in row_blocks(len(x), len(x)):
+            yield rows, self._kernel.matrix(values, x[rows], x[: rows.stop])
+
+    def _scatter(self, values: Values) -> Tensor:
+        """The log likelihood of the rows, given the mean at each site."""
+        noise = self._pooled.noise_variance(values)
+        at_means = self._pooled.log_likelihood(self._pooled.means, values)
+        return at_means + (2 * math.pi * noise).log().sum() / 2
+
+    @torch.no_grad()
+    def latent(self, values: Values) -> ExactLatent:
+        size = len(self._x)
+        matrix = self._x.new_zeros(size, size)
+        for rows, block in self._lower_blocks(values):
+            matrix[rows, : rows.stop] = block
+        noise = self._pooled.noise_variance(values)
+        diagonal = matrix.diagonal() + noise
+        for jitter in _JITTERS:
+            matrix.diagonal().copy_(diagonal + jitter * diagonal.max())
+            root, failed = torch.linalg.cholesky_ex(matrix)
+            if not failed:
+                break
+        whitened = solve_lower(root, self._errors[:, None])[:, 0]
+        density = -whitened @ whitened / 2 - root.diagonal().log().sum()
+        evidence = float(density - size / 2 * math.log(2 * math.pi) + self._scatter(values))
+        if failed or not math.isfinite(evidence):
+            raise NumericalFailure(
+                "The kernel matrix is not positive definite at these hyperparameters. Try a "
+                "smaller amplitude or a larger noise_sd; if the kernel is your own, check it."
+            )
+        notes = [
+            "The noise is so small beside the amplitude that rounding errors rival it. The band "
+            "near the data, and any held-out check, are not reliable."
+        ]
+        blurred = max(jitter, 1e-15) * diagonal.max() > 0.05 * noise.min()
+        return ExactLatent(
+            self._kernel, values, self._x, evidence, tuple(notes if blurred else ()), root, whitened
+        )
+
+    def __call__(self, values: Values) -> Tensor:
+        latent = self.latent(values)
+        free = [value for value in values.values() if value.requires_grad]
+        if not free:
+            return tensor(latent.log_evidence)
+        # d log p = ½ tr((ααᵀ - K⁻¹) dK). Taking it block by block keeps memory to three matrices.
+        alpha = torch.linalg.solve_triangular(latent.root.T, latent.whitened[:, None], upper=True)
+        weights = torch.cholesky_inverse(latent.root).addmm_(alpha, alpha.T, beta=-1).tril_()
+        weights.diagonal().div_(2)
+
+        gradients = [torch.zeros_like(value) for value in free]
+
+        def accumulate(term: Tensor) -> None:
+            if term.requires_grad:
+                parts = torch.autograd.grad(term, free, materialize_grads=True)
+                for gradient, part in zip(gradients, parts, strict=True):
+                    gradient += part
+
+        accumulate(weights.diagonal() @ self._pooled.noise_variance(values) + self._scatter(values))
+        for rows, block in self._lower_blocks(values):
+            accumulate((weights[rows, : rows.stop] * block).sum())
+        tangent = sum(g * (value - value.detach()) for g, value in zip(gradients, free, strict=True))
+        return tensor(latent.log_evidence) + tangent

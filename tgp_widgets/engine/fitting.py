@@ -1,0 +1,51 @@
+"""`tgp.fit`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gpytorch.kernels import Kernel
+
+from tgp_widgets._keywords import suggests_keywords
+from tgp_widgets.engine.arguments import Arguments
+from tgp_widgets.engine.result import Fit, fit_arguments
+from tgp_widgets.engine.transforms import Transform
+
+
+@suggests_keywords
+def fit(
+    data: Any = None,
+    *,
+    x: Any,
+    y: Any,
+    model: Any,
+    transform: str | Transform | None = None,
+    limits: tuple[float, float] | None = None,
+    correction: str = "exact",
+    kernel: str | Kernel = "rbf",
+    kernel_params: Mapping[str, float | None] | None = None,
+    lengthscale: Any = None,
+    amplitude: float | None = None,
+    noise_sd: Any = None,
+    domain: Any = None,
+    seed: int = 0,
+) -> Fit:
+    """Fit the discrepancy between a model M and data: f = h(h⁻¹(M) + r), with r a Gaussian process.
+
+    Args:
+        data: A table. Optional when x and y are arrays.
+        x: The input, numbers or dates: a column name or an array.
+        y: The observations: a column name or an array.
+        model: A function of an array, an object with `predict`, or a `Curve` to fit first.
+        transform: h: "identity" (the default), "exp", "sigmoid", or a `Transform`.
+        limits: The range of the sigmoid, if not (0, 1).
+        correction: How E[f] is kept at M: "exact", "analytic", "taylor" or "none".
+        kernel: "rbf", "matern12", "matern32", "matern52", "rq", "periodic", "linear", sums and
+            products of these, or a GPyTorch kernel.
+        kernel_params: Pins other kernel parameters, such as {"periodic.period": 1.0}.
+        lengthscale: In the units of x, or in days for dates. None estimates it.
+        amplitude: The prior standard deviation of r. None estimates it.
+        noise_sd: In the units of y: a number, or error bars for each row. None estimates it.
+        domain: (start, end), over which δ is averaged. The default is the range of x.
+        seed: For draws and for simulated p-values.
+    """
+    return fit_arguments(Arguments().updated("fit", **locals()))

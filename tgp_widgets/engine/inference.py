@@ -1,0 +1,62 @@
+"""What every inference method provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from tgp_widgets.engine.kernels import Kernel
+from tgp_widgets.engine.tensors import Values
+
+
+class NumericalFailure(ValueError):
+    """The evidence cannot be computed at these hyperparameters."""
+
+
+@dataclass(frozen=True, eq=False)
+class Latent(ABC):
+    """A Gaussian posterior of r - μ, through the kernel's values at some anchor points."""
+
+    kernel: Kernel
+    values: Values
+    anchors: Tensor
+    log_evidence: float
+    notes: tuple[str, ...]
+
+    @abstractmethod
+    def _condition(self, cross: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """From k(anchors, x): the mean, and A and B in the covariance k - AᵀA + BᵀB."""
+
+    def marginals(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        means, variances = [], []
+        for part in x.split(max(2**21 // len(self.anchors), 1)):
+            mean, removed, added = self._condition(self._cross(part))
+            change = (added**2).sum(0) - (removed**2).sum(0)
+            means.append(mean)
+            variances.append(self.kernel.diagonal(self.values, part) + change)
+        return torch.cat(means), torch.cat(variances).clamp_min(0)
+
+    def joint(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        mean, removed, added = self._condition(self._cross(x))
+        covariance = self.kernel.matrix(self.values, x, x) - removed.T @ removed + added.T @ added
+        covariance = (covariance + covariance.T) / 2
+        covariance.diagonal().clamp_(min=0)
+        return mean, covariance
+
+    def _cross(self, x: Tensor) -> Tensor:
+        return self.kernel.matrix(self.values, x, self.anchors).T
+
+
+class Evidence(Protocol):
+    def __call__(self, values: Values) -> Tensor:
+        """The log evidence, or its lower bound; differentiable. May start from the last call."""
+
+    def latent(self, values: Values) -> Latent:
+        """The posterior, which depends on no earlier call."""
+
+
+def solve_lower(root: Tensor, right: Tensor) -> Tensor:
+    solution: Tensor = torch.linalg.solve_triangular(root, right, upper=False)
+    return solution

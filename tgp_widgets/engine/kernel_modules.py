@@ -1,0 +1,114 @@
+"""Evaluate a GPyTorch kernel as a pure function of its hyperparameters.
+
+Nothing is cached between calls and no solver of GPyTorch's runs, so `gpytorch.settings` and
+evaluation mode have no say in a result.
+"""
+
+import math
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from gpytorch import constraints, kernels
+from linear_operator import to_dense
+from torch import Tensor
+
+from tgp_widgets.engine.parameters import Role
+from tgp_widgets.engine.tensors import tensor
+
+# functional_call swaps a module's parameters while it runs, and a Fit is shared between threads.
+_SWAPPING = threading.RLock()
+
+# Correlations under 1e-20 change nothing, and subnormal numbers are very slow.
+_REACH = {kernels.RBFKernel: 10.0, kernels.MaternKernel: 50.0}
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One number inside a module."""
+
+    owner: kernels.Kernel
+    path: str
+    label: str
+    role: Role
+    value: float
+    low: float
+    high: float
+    frozen: bool
+
+
+def _distance(
+    x1: Tensor,
+    x2: Tensor,
+    diag: bool = False,
+    last_dim_is_batch: bool = False,
+    square_dist: bool = False,
+    *,
+    reach: float,
+    **_: Any,
+) -> Tensor:
+    """GPyTorch expands the square, which loses half the digits between close points."""
+    if last_dim_is_batch:
+        x1, x2 = x1.mT[..., None], x2.mT[..., None]
+    offset = x1 - x2 if diag else x1[..., :, None, :] - x2[..., None, :, :]
+    distance = offset[..., 0].abs() if offset.shape[-1] == 1 else offset.norm(dim=-1)
+    distance = distance.clamp_max(reach)
+    return distance**2 if square_dist else distance
+
+
+def _meaning(owner: kernels.Kernel, attribute: str) -> tuple[str, Role]:
+    name = attribute.removeprefix("raw_")
+    if name == "lengthscale":
+        dimensionless = isinstance(owner, kernels.PeriodicKernel)
+        return ("shape", "other") if dimensionless else (name, "lengthscale")
+    if name == "period_length":
+        return "period", "period"
+    return ("amplitude", "amplitude") if name == "outputscale" else (name, "other")
+
+
+class PureKernel(torch.nn.Module):
+    """Takes over the module it is given; the slots keep the constraints that it strips."""
+
+    def __init__(self, module: kernels.Kernel) -> None:
+        super().__init__()
+        self.module = module.double().eval()
+        self.slots = list(self._take_slots())
+        self.shapes = {path: raw.shape for path, raw in self.named_parameters()}
+        for part in self.module.modules():
+            if getattr(type(part), "covar_dist", None) is kernels.Kernel.covar_dist:
+                part.covar_dist = partial(_distance, reach=_REACH.get(type(part), math.inf))
+
+    def _take_slots(self) -> Iterator[Slot]:
+        for path, raw in list(self.named_parameters()):
+            owner_path, _, attribute = path.rpartition(".")
+            owner: Any = self.get_submodule(owner_path)
+            label, role = _meaning(owner, attribute)
+            values, low, high = raw.detach(), -math.inf, math.inf
+            constraint = getattr(owner, f"{attribute}_constraint", None)
+            if constraint is not None:
+                values = constraint.transform(values)
+                low, high = float(constraint.lower_bound.max()), float(constraint.upper_bound.min())
+                setattr(owner, f"{attribute}_constraint", constraints.Positive(transform=None))
+            if role == "amplitude":
+                values, low, high = values.sqrt(), math.sqrt(max(low, 0)), math.sqrt(high)
+            for index, value in enumerate(values.flatten().tolist()):
+                element = f"{label}[{index}]" if raw.numel() > 1 else label
+                yield Slot(owner, path, element, role, value, low, high, not raw.requires_grad)
+
+    def forward(self, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
+        dense: Tensor = to_dense(self.module.forward(x1, x2, diag=diag))
+        return dense
+
+    def evaluate(self, values: Mapping[int, Tensor], x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
+        """`values` is keyed by position in `slots`; the others keep their own values."""
+        elements: dict[str, list[Tensor]] = {path: [] for path in self.shapes}
+        for position, slot in enumerate(self.slots):
+            value = values[position] if position in values else tensor(slot.value)
+            elements[slot.path].append(value**2 if slot.role == "amplitude" else value)
+        raw = {path: torch.stack(elements[path]).view(shape) for path, shape in self.shapes.items()}
+        with _SWAPPING:
+            matrix: Tensor = torch.func.functional_call(self, raw, (x1, x2, diag), tie_weights=False)
+        return matrix

@@ -1,0 +1,107 @@
+"""Hyperparameters: their bounds and starting values, all relative to the data."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import signal
+
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.tensors import row_blocks
+
+Role = Literal["lengthscale", "amplitude", "period", "noise", "other"]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    role: Role
+    low: float
+    high: float
+    starts: tuple[float, ...]  # the first is the default
+    positive: bool = True  # searched on a log scale
+    scaled_by: tuple[str, ...] = ()  # without any of these amplitudes it has no effect
+    frozen: bool = False  # held at its default unless pinned
+
+
+def read_pin(name: str, value: Any, positive: bool = True) -> float:
+    """A number from the user. A duration becomes days, the unit of a date axis."""
+    if isinstance(value, np.ndarray | torch.Tensor) and value.ndim == 0:
+        value = value.item()
+    if is_duration(value):
+        value = pd.Timedelta(value) / pd.Timedelta(days=1)
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, or None to estimate it, not {value!r}.")
+    if not math.isfinite(value) or (positive and value <= 0):
+        raise ValueError(
+            f"{name} must be {'positive and ' if positive else ''}finite, not {value!r}. "
+            "To switch something off, give it a very small value."
+        )
+    return float(value)
+
+
+def is_duration(value: object) -> bool:
+    return isinstance(value, np.timedelta64) or hasattr(value, "total_seconds")
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """What the data suggest before any fit. Nothing in the search depends on units but these."""
+
+    x: Floats  # distinct and sorted
+    residuals: Floats  # mean of y - M at each
+    amplitude: float
+    max_amplitude: float
+    noise: float
+    residual_size: float
+    rows: int
+    noise_is_measured: bool  # by repeats or by error bars
+
+    @property
+    def span(self) -> float:
+        return float(np.ptp(self.x))
+
+    @property
+    def gap(self) -> float:
+        return float(np.median(np.diff(self.x)))
+
+    def parameter(self, name: str, role: Role, default: float = 1.0) -> Parameter:
+        if role == "lengthscale":
+            # Below the spacing of x, only repeats or error bars tell r from noise.
+            low = min(self.gap / 10, self.span / 400) if self.noise_is_measured else self.gap / 2
+            shortest = max(low, min(self.gap / 2, self.span / 20))
+            ladder = np.geomspace(self.span, shortest, 6)
+            return Parameter(name, role, low, 10 * self.span, (self.span / 5, *ladder.tolist()))
+        if role == "amplitude":
+            size = min(self.amplitude / default, self.max_amplitude / 3)
+            high = min(300 * size, self.max_amplitude)
+            return Parameter(name, role, 1e-4 * size, high, (size, size / 4))
+        if role == "period":
+            return Parameter(name, role, 2 * self.gap, 4 * self.span, self.periods)
+        if role == "noise":
+            return Parameter(name, role, 1e-3 * self.noise, 10 * self.residual_size, (self.noise,))
+        return Parameter(name, role, default / 100, default * 100, (default,))
+
+    @cached_property
+    def periods(self) -> tuple[float, ...]:
+        """The evidence has a narrow peak at each candidate period, so start on the peaks."""
+        position = (self.x - self.x[0]) / self.span
+        cycles = np.arange(0.5, min(self.span / self.gap / 2, len(self.x)), 0.125)
+        wiggle = signal.detrend(self.residuals) if len(self.x) > 8 else self.residuals
+        if len(cycles) < 3:
+            return (2 * self.span,)
+        power = np.concatenate(
+            [
+                np.atleast_1d(signal.lombscargle(position, wiggle, 2 * np.pi * cycles[block]))
+                for block in row_blocks(len(cycles), len(position))
+            ]
+        )
+        peaks, _ = signal.find_peaks(np.pad(power, 1, constant_values=-1))
+        best = cycles[peaks[np.argsort(-power[peaks - 1], kind="stable")][:3] - 1]
+        # The strongest peak may be a harmonic.
+        return tuple((self.span / np.append(best, best[0] / 2)).tolist())

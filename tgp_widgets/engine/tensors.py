@@ -1,0 +1,38 @@
+"""torch conventions: float64 on the CPU, whatever the user's defaults are."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tgp_widgets._types import Floats
+
+Values = Mapping[str, Tensor]  # hyperparameters by name, in the user's units
+
+
+def tensor(values: Any) -> Tensor:
+    return torch.from_numpy(np.array(values, dtype=np.float64))
+
+
+def array(values: Tensor) -> Floats:
+    return np.asarray(values.detach().numpy())
+
+
+def tensors(values: Mapping[str, float]) -> dict[str, Tensor]:
+    return {name: tensor(value) for name, value in values.items()}
+
+
+@contextmanager
+def recording() -> Iterator[None]:
+    """Gradients work even when the caller has switched them off. Both modes are per thread."""
+    with torch.inference_mode(False), torch.enable_grad():
+        yield
+
+
+def row_blocks(rows: int, columns: int) -> list[slice]:
+    """Blocks small enough that elementwise work stays in the processor's cache."""
+    height = max(1, 2**17 // max(columns, 1))
+    return [slice(start, min(start + height, rows)) for start in range(0, rows, height)]

@@ -1,0 +1,203 @@
+"""Full-rank Gaussian variational inference, by natural gradients run to convergence.
+
+The best Gaussian is the prior times one Gaussian factor exp(shift·r - precision·r²/2) for each
+site. Those factors describe the data and hardly depend on the hyperparameters, so they are the
+state that is carried from one evaluation to the next.
+"""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tgp_widgets.engine.corrections import Prior
+from tgp_widgets.engine.inducing import MAX_INDUCING, Basis, spread_out
+from tgp_widgets.engine.inference import Latent, NumericalFailure, solve_lower
+from tgp_widgets.engine.problem import Problem
+from tgp_widgets.engine.quadrature import gauss_hermite
+from tgp_widgets.engine.tensors import Values, array, recording
+
+MAX_STEPS = 300
+_TOLERANCE = 1e-10  # nats that one more full step would gain
+_FIRST_INDUCING = 24
+_MISSED_NATS = 0.01
+_NODES, _WEIGHTS = gauss_hermite(24)
+
+
+@dataclass(frozen=True, eq=False)
+class _Factors:
+    precision: Tensor
+    shift: Tensor
+
+    def towards(self, target: "_Factors", step: float) -> "_Factors":
+        return _Factors(
+            self.precision.lerp(target.precision, step), self.shift.lerp(target.shift, step)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Gaussian:
+    """q(v), and its marginals of r at the sites."""
+
+    factors: _Factors
+    root: Tensor  # of the precision of v
+    weights: Tensor  # the mean of v
+    mean: Tensor
+    variance: Tensor
+    divergence: Tensor  # from the prior
+
+
+@dataclass(frozen=True, eq=False)
+class VariationalLatent(Latent):
+    anchor_root: Tensor
+    precision_root: Tensor
+    weights: Tensor
+
+    def _condition(self, cross: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        features = solve_lower(self.anchor_root, cross)
+        return self.weights @ features, features, solve_lower(self.precision_root, features)
+
+
+class _Objective:
+    """The ELBO at fixed hyperparameters."""
+
+    def __init__(self, problem: Problem, values: Values, inducing: Tensor) -> None:
+        sites = problem.sites
+        self.values, self.pooled = values, sites.pooled
+        self.prior: Prior = problem.prior(values, sites.x, sites.model)
+        self.basis = Basis.build(problem.kernel, values, inducing, sites.x, self.prior.variance)
+
+    def gaussian(self, factors: _Factors) -> _Gaussian | None:
+        features, centre = self.basis.features, self.prior.mean
+        identity = torch.eye(features.shape[1], dtype=torch.float64)
+        precision = identity + features.T @ (factors.precision[:, None] * features)
+        root, failed = torch.linalg.cholesky_ex(precision)
+        if failed:
+            return None
+        pull = features.T @ (factors.shift - factors.precision * centre)
+        weights = torch.cholesky_solve(pull[:, None], root)[:, 0]
+        variance = (solve_lower(root, features.T) ** 2).sum(0)
+        # tr(P⁻¹) - rank equals -Σ precision·variance.
+        divergence = (weights @ weights - factors.precision @ variance) / 2
+        divergence = divergence + root.diagonal().log().sum()
+        mean = centre + features @ weights
+        return _Gaussian(factors, root, weights, mean, variance + self.basis.missed, divergence)
+
+    def expected(self, mean: Tensor, variance: Tensor) -> Tensor:
+        r = mean + variance.clamp_min(1e-200).sqrt() * _NODES[:, None]
+        return _WEIGHTS @ self.pooled.log_likelihood(self.prior.f(r), self.values)
+
+    def natural_target(self, mean: Tensor, variance: Tensor) -> tuple[float, _Factors]:
+        """The expected log likelihood, and the factors that a full natural step would give."""
+        with recording():
+            moments = [moment.detach().clone().requires_grad_() for moment in (mean, variance)]
+            expected = self.expected(*moments)
+            slope, curvature = torch.autograd.grad(expected, moments)
+        return float(expected.detach()), _Factors(-2 * curvature, slope - 2 * curvature * mean)
+
+    def narrow_start(self) -> _Factors:
+        """As sharp as the data are, but centred on M: a wide start overflows under exp."""
+        centre = torch.zeros_like(self.prior.mean)
+        _, target = self.natural_target(centre, 1e-6 * self.prior.variance)
+        return _Factors(target.precision.abs(), centre)
+
+    def score(self, factors: _Factors) -> tuple[float, _Gaussian, _Factors] | None:
+        q = self.gaussian(factors)
+        if q is None:
+            return None
+        expected, target = self.natural_target(q.mean, q.variance)
+        elbo = expected - float(q.divergence)
+        usable = math.isfinite(elbo + float(target.shift.sum()))
+        return (elbo, q, target) if usable else None
+
+    def maximise(self, start: _Factors | None) -> tuple[float, _Gaussian, bool]:
+        state = (start and self.score(start)) or self.score(self.narrow_start())
+        if state is None:
+            raise NumericalFailure(
+                "The likelihood overflows at these hyperparameters. Try a smaller amplitude: "
+                "under a transform it is not in the units of y."
+            )
+        elbo, q, target = state
+        step = 1.0
+        for _ in range(MAX_STEPS):
+            trial = self.score(q.factors.towards(target, step))
+            if trial is not None:
+                slope = _symmetric_divergence(q, trial[1]) / step**2
+                rounding = 1e-12 * (abs(elbo) + len(q.mean))
+                if trial[0] - elbo >= 0.2 * step * slope - rounding:
+                    elbo, q, target = trial
+                    if slope < _TOLERANCE + rounding:
+                        return elbo, q, True
+                    step = min(1.0, 1.5 * step)
+                    continue
+                if step * slope < 1e3 * rounding:
+                    return elbo, q, slope < 1e-4
+            step /= 2
+        return elbo, q, False
+
+
+def _symmetric_divergence(p: _Gaussian, q: _Gaussian) -> float:
+    """Over the step squared, this is the slope of the ELBO along the step."""
+    precision, shift = q.factors.precision - p.factors.precision, q.factors.shift - p.factors.shift
+    along_mean = (shift - precision * (p.mean + q.mean) / 2) @ (q.mean - p.mean)
+    return float(along_mean - precision @ (q.variance - p.variance) / 2)
+
+
+class VariationalEvidence:
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._candidates = problem.sites.x[spread_out(array(problem.sites.x))]
+        self._inducing = _FIRST_INDUCING
+        self._factors: _Factors | None = None
+
+    @torch.no_grad()
+    def _converge(self, values: Values) -> tuple[_Objective, float, _Gaussian, bool]:
+        """Adds inducing points until the variance they miss costs next to nothing."""
+        fixed = {name: value.detach() for name, value in values.items()}
+        while True:
+            objective = _Objective(self._problem, fixed, self._candidates[: self._inducing])
+            exhausted = self._inducing >= len(self._candidates)
+            factors = self._factors or objective.narrow_start()
+            if exhausted or _missed_nats(objective, factors) < _MISSED_NATS:
+                elbo, q, converged = objective.maximise(factors)
+                self._factors = q.factors if converged else None
+                if exhausted or _missed_nats(objective, q.factors) < _MISSED_NATS:
+                    return objective, elbo, q, converged
+            self._inducing += self._inducing // 2
+
+    def __call__(self, values: Values) -> Tensor:
+        _, elbo, q, _ = self._converge(values)
+        if not any(value.requires_grad for value in values.values()):
+            return q.mean.new_tensor(elbo)
+        # At the optimum, the factors' own dependence on the hyperparameters has no effect.
+        objective = _Objective(self._problem, values, self._candidates[: self._inducing])
+        traced = objective.gaussian(q.factors)
+        if traced is None:
+            raise NumericalFailure("The variational posterior is degenerate.")
+        return objective.expected(traced.mean, traced.variance) - traced.divergence
+
+    def latent(self, values: Values) -> VariationalLatent:
+        self._inducing, self._factors = _FIRST_INDUCING, None
+        objective, elbo, q, converged = self._converge(values)
+        notes = []
+        if not converged:
+            notes.append(
+                "Variational inference did not converge, so the bands and δ are not reliable. "
+                "Try a smaller amplitude, a larger noise, or another transform."
+            )
+        missed = _missed_nats(objective, q.factors)
+        if missed > 0.01 * len(q.mean):
+            notes.append(
+                f"The discrepancy has finer detail than {MAX_INDUCING:,} inducing points can "
+                "follow, so it is smoothed and the noise may be overstated. The identity "
+                "transform has no such limit."
+            )
+        basis = objective.basis
+        return VariationalLatent(
+            self._problem.kernel, values, basis.anchors, elbo, tuple(notes), basis.root, q.root, q.weights
+        )
+
+
+def _missed_nats(objective: _Objective, factors: _Factors) -> float:
+    return float(factors.precision.abs() @ objective.basis.missed) / 2

@@ -1,0 +1,107 @@
+"""Common curves, which find their own starting values. A date counts as days since 1970."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from tgp_widgets._types import Floats
+from tgp_widgets.data.axis import days_since_1970
+from tgp_widgets.engine.curve import Curve
+
+__all__ = ["jpps", "linear", "logistic", "michaelis_menten"]
+
+_Starts = Sequence[Sequence[float]]
+
+
+class _SelfStarting(Curve):
+    def __init__(
+        self,
+        function: Callable[..., Floats],
+        guess: Callable[[Floats, Floats], _Starts],
+        lower: Sequence[float],
+        upper: Sequence[float] | float = np.inf,
+    ) -> None:
+        super().__init__(function, np.ones(len(lower)), (lower, upper))
+        self._guess = guess
+
+    def _starts(self, x: Floats, y: Floats) -> _Starts:
+        return self._guess(x, y)
+
+
+def _numbers(x: Any) -> Floats:
+    return days_since_1970(x) if x.dtype.kind == "M" else np.asarray(x)
+
+
+def _best_multiples(shapes: list[Floats], others: _Starts, y: Floats, keep: int) -> _Starts:
+    """For curves a·shape: the best few candidates, each with its least-squares a put first."""
+    heights = [float(shape @ y / max(shape @ shape, 1e-300)) for shape in shapes]
+    costs = [np.sum((a * shape - y) ** 2) for a, shape in zip(heights, shapes, strict=True)]
+    return [[heights[i], *others[i]] for i in np.argsort(costs, kind="stable")[:keep]]
+
+
+def _linear(x: Any, intercept: float, slope: float) -> Floats:
+    return intercept + slope * _numbers(x)
+
+
+def _linear_starts(x: Floats, y: Floats) -> _Starts:
+    offset = x - x.mean()
+    slope = float(offset @ y / (offset @ offset)) if len(x) > 1 else 0.0
+    return [[y.mean() - slope * x.mean(), slope]]
+
+
+def _logistic(x: Any, a: float, k: float, x0: float) -> Floats:
+    return np.asarray(a * special.expit(k * (_numbers(x) - x0)))
+
+
+def _logistic_starts(x: Floats, y: Floats) -> _Starts:
+    span = float(np.ptp(x)) or 1.0
+    others = [
+        (steepness / span, x[0] + middle * span)
+        for steepness in (2, 6, 20, 60, -2, -6, -20, -60)
+        for middle in np.linspace(-0.2, 1.2, 15)
+    ]
+    return _best_multiples([_logistic(x, 1, *other) for other in others], others, y, keep=3)
+
+
+def _jpps(
+    x: Any, a: float, b1: float, b2: float, b3: float, c1: float, c2: float, c3: float
+) -> Floats:
+    since_conception = _numbers(x) + 0.75
+    terms = sum((since_conception / b) ** c for b, c in ((b1, c1), (b2, c2), (b3, c3)))
+    return np.asarray(a * (1 - 1 / (1 + terms)))
+
+
+def _jpps_starts(x: Floats, y: Floats) -> _Starts:
+    # Infancy, childhood and a spurt: at human ages, or stretched over the range of x.
+    others = [
+        (3 * stretch, 9 * stretch, spurt * stretch, 0.6, 3.0, 15.0)
+        for stretch in (1.0, max(x[-1] + 0.75, 0.1) / 20)
+        for spurt in (11.5, 14.0)
+    ]
+    with np.errstate(all="ignore"):
+        return _best_multiples([_jpps(x, 1, *other) for other in others], others, y, keep=3)
+
+
+def _michaelis_menten(x: Any, vmax: float, km: float) -> Floats:
+    return np.asarray(vmax * _numbers(x) / (km + _numbers(x)))
+
+
+def _michaelis_menten_starts(x: Floats, y: Floats) -> _Starts:
+    others = [(km,) for km in np.abs(x).max() * np.geomspace(1e-5, 10, 19)]
+    with np.errstate(all="ignore"):
+        return _best_multiples([_michaelis_menten(x, 1, *km) for km in others], others, y, keep=1)
+
+
+linear: Curve = _SelfStarting(_linear, _linear_starts, [-np.inf] * 2)
+"""intercept + slope·x"""
+
+logistic: Curve = _SelfStarting(_logistic, _logistic_starts, [-np.inf] * 3)
+"""a / (1 + exp(-k·(x - x0)))"""
+
+jpps: Curve = _SelfStarting(_jpps, _jpps_starts, [0] * 7, [np.inf] * 4 + [100] * 3)
+"""Height by age in years (Jolicoeur et al. 1988): a·(1 - 1/(1 + Σ ((x + 0.75)/bᵢ)^cᵢ))"""
+
+michaelis_menten: Curve = _SelfStarting(_michaelis_menten, _michaelis_menten_starts, [-np.inf, 0])
+"""vmax·x / (km + x)"""

@@ -7,5 +7,18 @@ from tgp_widgets.engine.curve import Curve
 from tgp_widgets.engine.fitting import fit
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.engine.transforms import Transform
+from tgp_widgets.widgets.explorer import Explorer
+from tgp_widgets.widgets.exploring import explore
 
-__all__ = ["Calibration", "Curve", "Fit", "Transform", "datasets", "fit", "models", "validate"]
+__all__ = [
+    "Calibration",
+    "Curve",
+    "Explorer",
+    "Fit",
+    "Transform",
+    "datasets",
+    "explore",
+    "fit",
+    "models",
+    "validate",
+]

@@ -119,7 +119,9 @@ class BetaPosterior:
             shape = self.mode + radii[..., None] * self._rays
             slope = (_score(shape, self.means) * self._rays).sum(-1)
             step = (log_likelihood(shape, self.means) - target) / np.maximum(-slope, 1e-12)
-            moved = np.clip(radii + step, radii / 10, np.minimum(10 * radii, edge - (edge - radii) / 10))
+            moved = np.clip(
+                radii + step, radii / 10, np.minimum(10 * radii, edge - (edge - radii) / 10)
+            )
             settled = np.abs(moved - radii).max() < 1e-5
             radii = moved
             if settled:

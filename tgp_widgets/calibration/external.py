@@ -28,7 +28,10 @@ def validate(
         basis: "symmetric", "eigen" or "cholesky".
     """
     basis = choice("basis", basis, BASES)
-    columns = {"y": numbers(as_series(y, "y"), "y"), "mean": numbers(as_series(mean, "mean"), "mean")}
+    columns = {
+        "y": numbers(as_series(y, "y"), "y"),
+        "mean": numbers(as_series(mean, "mean"), "mean"),
+    }
     if x is not None:
         inputs = as_series(x, "x")
         columns["x"] = Axis.of(inputs).read(inputs)

@@ -48,6 +48,16 @@ class Observations:
             per_row={name: values[rows] for name, values in self.per_row.items()},
         )
 
+    def joined(self, other: Self) -> Self:
+        return replace(
+            self,
+            x=np.append(self.x, other.x),
+            y=np.append(self.y, other.y),
+            positions=np.append(self.positions, other.positions),
+            per_row={name: np.append(v, other.per_row[name]) for name, v in self.per_row.items()},
+            notes=tuple(dict.fromkeys(self.notes + other.notes)),
+        )
+
 
 def read_observations(
     table: pd.DataFrame | None,

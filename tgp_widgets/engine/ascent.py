@@ -59,7 +59,10 @@ def ascend(
                 values[p.name] = origin * change.exp() if p.positive else origin + change
             try:
                 traced = evidence(values)
-                value, gradient = float(traced.detach()), array(torch.autograd.grad(traced, moved)[0])
+                value, gradient = (
+                    float(traced.detach()),
+                    array(torch.autograd.grad(traced, moved)[0]),
+                )
             except NumericalFailure:
                 value, gradient = math.nan, position
         if not math.isfinite(value + gradient.sum()):

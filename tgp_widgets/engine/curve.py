@@ -36,7 +36,9 @@ class Curve:
         if not callable(function):
             raise TypeError(f"Curve needs a function first, not a {type(function).__name__}.")
         self._function = function
-        self._names = _parameter_names(function, len(p0) if isinstance(p0, Mapping) else np.size(p0))
+        self._names = _parameter_names(
+            function, len(p0) if isinstance(p0, Mapping) else np.size(p0)
+        )
         if isinstance(p0, Mapping):
             if set(p0) != set(self._names):
                 raise ValueError(f"p0 names {list(p0)}, but the function takes {self._names}.")
@@ -152,4 +154,6 @@ def fit_curve(curve: Curve, rows: Observations, notes: tuple[str, ...] = ()) -> 
     if at_bound.any():
         names = listing([name for name, hit in zip(curve._names, at_bound, strict=True) if hit])
         notes += (f"The model's {names} reached a bound.",)
-    return FittedCurve(notes, curve._function, tuple(zip(curve._names, values.tolist(), strict=True)))
+    return FittedCurve(
+        notes, curve._function, tuple(zip(curve._names, values.tolist(), strict=True))
+    )

@@ -61,14 +61,14 @@ def estimate(
 
 
 def _collapse(search: Search, best: Point) -> tuple[Point, list[str]]:
-    """On a log scale an amplitude never reaches zero, so try the lower bound outright."""
+    """On a log scale nothing ever reaches zero, so try the lower bound outright."""
     collapsed = []
     for parameter in search.free:
-        if parameter.role == "amplitude":
+        if parameter.role in ("amplitude", "noise"):
             without = search.evaluate(best.values | {parameter.name: parameter.low})
             if without.log_evidence >= best.log_evidence - _COLLAPSE_NATS:
                 best = Point(without.values, without.log_evidence, best.converged)
-                collapsed.append(parameter.name)
+                collapsed += [parameter.name] if parameter.role == "amplitude" else []
     return best, collapsed
 
 

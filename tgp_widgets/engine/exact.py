@@ -8,7 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from tgp_widgets.engine.inference import Latent, NumericalFailure, solve_lower
+from tgp_widgets.engine.inference import ROUNDING, Latent, NumericalFailure, solve_lower
 from tgp_widgets.engine.likelihoods import PooledGaussian
 from tgp_widgets.engine.problem import Problem
 from tgp_widgets.engine.tensors import Values, row_blocks, tensor
@@ -65,14 +65,8 @@ class ExactEvidence:
                 "The kernel matrix is not positive definite at these hyperparameters. Try a "
                 "smaller amplitude or a larger noise_sd; if the kernel is your own, check it."
             )
-        notes = [
-            "The noise is so small beside the amplitude that rounding errors rival it. The band "
-            "near the data, and any held-out check, are not reliable."
-        ]
-        blurred = max(jitter, 1e-15) * diagonal.max() > 0.05 * noise.min()
-        return ExactLatent(
-            self._kernel, values, self._x, evidence, tuple(notes if blurred else ()), root, whitened
-        )
+        notes = (ROUNDING,) if max(jitter, 1e-15) * diagonal.max() > 0.05 * noise.min() else ()
+        return ExactLatent(self._kernel, values, self._x, evidence, notes, root, whitened)
 
     def __call__(self, values: Values) -> Tensor:
         latent = self.latent(values)
@@ -95,5 +89,7 @@ class ExactEvidence:
         accumulate(weights.diagonal() @ self._pooled.noise_variance(values) + self._scatter(values))
         for rows, block in self._lower_blocks(values):
             accumulate((weights[rows, : rows.stop] * block).sum())
-        tangent = sum(g * (value - value.detach()) for g, value in zip(gradients, free, strict=True))
+        tangent = sum(
+            g * (value - value.detach()) for g, value in zip(gradients, free, strict=True)
+        )
         return tensor(latent.log_evidence) + tangent

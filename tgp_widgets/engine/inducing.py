@@ -13,7 +13,7 @@ from tgp_widgets.engine.kernels import Kernel
 from tgp_widgets.engine.tensors import Values
 
 MAX_INDUCING = 1024
-_JITTER = 1e-11  # of the mean prior variance
+_JITTERS = (1e-13, 1e-11, 1e-9)  # of the mean prior variance
 
 
 def spread_out(x: Floats) -> Indices:
@@ -40,9 +40,12 @@ class Basis:
         cls, kernel: Kernel, values: Values, anchors: Tensor, x: Tensor, variance: Tensor
     ) -> Self:
         gram = kernel.matrix(values, anchors, anchors)
-        jitter = _JITTER * gram.diagonal().mean() * torch.eye(len(anchors), dtype=torch.float64)
-        root, failed = torch.linalg.cholesky_ex(gram + jitter)
-        if failed:
+        unit = gram.diagonal().mean() * torch.eye(len(anchors), dtype=torch.float64)
+        for jitter in _JITTERS:
+            root, failed = torch.linalg.cholesky_ex(gram + jitter * unit)
+            if not failed:
+                break
+        else:
             raise NumericalFailure("The kernel is not positive definite at these hyperparameters.")
         features = solve_lower(root, kernel.matrix(values, x, anchors).T).T
         return cls(anchors, root, features, (variance - (features**2).sum(1)).clamp_min(0))

@@ -10,6 +10,11 @@ from torch import Tensor
 from tgp_widgets.engine.kernels import Kernel
 from tgp_widgets.engine.tensors import Values
 
+ROUNDING = (
+    "The noise is so small beside the amplitude that rounding errors rival it. The band near the "
+    "data, and any held-out check, are not reliable."
+)
+
 
 class NumericalFailure(ValueError):
     """The evidence cannot be computed at these hyperparameters."""

@@ -110,5 +110,7 @@ class PureKernel(torch.nn.Module):
             elements[slot.path].append(value**2 if slot.role == "amplitude" else value)
         raw = {path: torch.stack(elements[path]).view(shape) for path, shape in self.shapes.items()}
         with _SWAPPING:
-            matrix: Tensor = torch.func.functional_call(self, raw, (x1, x2, diag), tie_weights=False)
+            matrix: Tensor = torch.func.functional_call(
+                self, raw, (x1, x2, diag), tie_weights=False
+            )
         return matrix

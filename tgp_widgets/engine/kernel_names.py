@@ -35,7 +35,9 @@ def parse_kernel(expression: str) -> tuple[str, list[str], list[tuple[int, ...]]
         if not (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Mult)):
             raise unreadable
         left, right = expand(node.left), expand(node.right)
-        return left + right if isinstance(node.op, ast.Add) else [a + b for a in left for b in right]
+        return (
+            left + right if isinstance(node.op, ast.Add) else [a + b for a in left for b in right]
+        )
 
     try:
         tree = ast.parse(expression.strip().lower(), mode="eval").body

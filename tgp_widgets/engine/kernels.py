@@ -40,6 +40,11 @@ class Kernel:
     is_users: bool = False
     notes: tuple[str, ...] = ()
 
+    @property
+    def names(self) -> list[str]:
+        own = [name for factor in self.factors for name in factor.names.values()]
+        return own + [name for name, _ in self.terms if name is not None]
+
     def _evaluate(self, values: Values, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
         parts = [factor(values, x1, x2, diag) for factor in self.factors]
         terms = []
@@ -49,7 +54,9 @@ class Kernel:
         return functools.reduce(torch.add, terms)
 
     def matrix(self, values: Values, x1: Tensor, x2: Tensor) -> Tensor:
-        blocks = [self._evaluate(values, x1[rows], x2, False) for rows in row_blocks(len(x1), len(x2))]
+        blocks = [
+            self._evaluate(values, x1[rows], x2, False) for rows in row_blocks(len(x1), len(x2))
+        ]
         return blocks[0] if len(blocks) == 1 else torch.cat(blocks)
 
     def diagonal(self, values: Values, x: Tensor) -> Tensor:

@@ -24,7 +24,9 @@ def natural_steps(residuals: Residuals, values: Floats, low: Floats, high: Float
             change = float(np.linalg.norm(residuals(moved) - here))
             if 3e-4 < change < 3e-3:
                 break
-            step *= float(np.clip(1e-3 / max(change, 1e-9), 0.01, 100)) if np.isfinite(change) else 0.01
+            step *= (
+                float(np.clip(1e-3 / max(change, 1e-9), 0.01, 100)) if np.isfinite(change) else 0.01
+            )
         else:
             step = first  # the parameter has no say here
         steps[index] = 1e3 * step

@@ -27,13 +27,14 @@ from tgp_widgets.engine.parameters import read_pin
 from tgp_widgets.engine.problem import Problem
 
 
-def _column_names(arguments: Arguments) -> dict[str, Any]:
-    """The name that each data argument had in training, if any."""
+def column_names(arguments: Arguments) -> dict[str, Any]:
+    """The name that each data argument had in training; for a bare array, the argument's own."""
     given = {"x": only_input(arguments.data, arguments.x), "y": arguments.y, **arguments.per_row}
-    return {
+    names = {
         argument: value if is_column_name(value, arguments.data) else getattr(value, "name", None)
         for argument, value in given.items()
     }
+    return {argument: argument if name is None else name for argument, name in names.items()}
 
 
 def _with_defaults(
@@ -42,18 +43,17 @@ def _with_defaults(
     """Arguments that were left out name the same columns as in training."""
     found = {argument: value for argument, value in given.items() if value is not None}
     if table is not None:
-        for argument, name in _column_names(arguments).items():
-            name = argument if name is None else name
+        for argument, name in column_names(arguments).items():
             if argument in ("x", "y") or name in table.columns:
                 found.setdefault(argument, name)
     return found
 
 
 def read_held_out(
-    arguments: Arguments, training: Observations, data: Any, x: Any, y: Any, noise_sd: Any
+    arguments: Arguments, training: Observations, data: Any, columns: dict[str, Any]
 ) -> Observations:
     table = as_table(data)
-    given = _with_defaults(arguments, table, {"x": x, "y": y, "noise_sd": noise_sd})
+    given = _with_defaults(arguments, table, columns)
     noise_sd = given.get("noise_sd")
     if noise_sd is None and "noise_sd" in training.per_row:
         raise ValueError(
@@ -72,7 +72,7 @@ def read_inputs(
 ) -> tuple[Floats, dict[str, Floats], pd.Index]:
     """From values of x or a table that has them: x, the per-row quantities, and an index."""
     table = as_table(x, "x") if is_table(x) else None
-    if table is None or table.shape[1] == 1 and _column_names(arguments)["x"] is None:
+    if table is None or (table.shape[1] == 1 and column_names(arguments)["x"] == "x"):
         given = {"x": [x] if np.ndim(x) == 0 and table is None else x, "noise_sd": noise_sd}
     else:
         given = _with_defaults(arguments, table, {"noise_sd": noise_sd})
@@ -84,7 +84,11 @@ def read_inputs(
     if noise_sd is None:
         return inputs, {}, series.index
     if not per_row_arguments(noise_sd):
-        return inputs, {"noise_sd": np.full(len(inputs), read_pin("noise_sd", noise_sd))}, series.index
+        return (
+            inputs,
+            {"noise_sd": np.full(len(inputs), read_pin("noise_sd", noise_sd))},
+            series.index,
+        )
     bars = column(table, noise_sd, "noise_sd")
     require_equal_lengths({"x": len(inputs), "noise_sd": len(bars)})
     values = numbers(bars, "noise_sd")

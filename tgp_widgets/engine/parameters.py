@@ -1,5 +1,6 @@
 """Hyperparameters: their bounds and starting values, all relative to the data."""
 
+import datetime
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,11 +30,13 @@ class Parameter:
     frozen: bool = False  # held at its default unless pinned
 
 
-def read_pin(name: str, value: Any, positive: bool = True) -> float:
+def read_pin(name: str, value: Any, positive: bool = True, along_time: bool = False) -> float:
     """A number from the user. A duration becomes days, the unit of a date axis."""
     if isinstance(value, np.ndarray | torch.Tensor) and value.ndim == 0:
         value = value.item()
-    if is_duration(value):
+    if isinstance(value, np.timedelta64 | datetime.timedelta):
+        if not along_time:
+            raise TypeError(f"{name} is a duration, but is not measured in time. Give a number.")
         value = pd.Timedelta(value) / pd.Timedelta(days=1)
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, or None to estimate it, not {value!r}.")
@@ -43,10 +46,6 @@ def read_pin(name: str, value: Any, positive: bool = True) -> float:
             "To switch something off, give it a very small value."
         )
     return float(value)
-
-
-def is_duration(value: object) -> bool:
-    return isinstance(value, np.timedelta64) or hasattr(value, "total_seconds")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +83,7 @@ class Scales:
         if role == "period":
             return Parameter(name, role, 2 * self.gap, 4 * self.span, self.periods)
         if role == "noise":
-            return Parameter(name, role, 1e-3 * self.noise, 10 * self.residual_size, (self.noise,))
+            return Parameter(name, role, 1e-5 * self.noise, 10 * self.residual_size, (self.noise,))
         return Parameter(name, role, default / 100, default * 100, (default,))
 
     @cached_property

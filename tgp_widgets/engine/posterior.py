@@ -47,14 +47,18 @@ class Marginals:
     def quantile(self, level: float) -> Floats:
         return array(self.prior.f(self.r_quantile(level)))
 
-    def observation_quantile(self, level: float, likelihood: Likelihood, settings: Settings) -> Floats:
+    def observation_quantile(
+        self, level: float, likelihood: Likelihood, settings: Settings
+    ) -> Floats:
         """Bisection on the CDF of y, a mixture over f."""
         # A node at the quantile of f keeps this accurate however small the noise is.
         nodes, weights = normal_lattice(0.2, 5, through=float(special.ndtri(level)))
         f = array(self.prior.f(self.r_mean + self.r_variance.sqrt() * tensor(nodes)[:, None]))
         # y rises with f and with the noise, which bounds its quantile by theirs.
         tail = min(level, 1 - level)
-        bracket = (tail / 2, math.sqrt(tail)) if level < 0.5 else (1 - math.sqrt(tail), 1 - tail / 2)
+        bracket = (
+            (tail / 2, math.sqrt(tail)) if level < 0.5 else (1 - math.sqrt(tail), 1 - tail / 2)
+        )
         low, high = (likelihood.quantile(p, self.quantile(p), settings) for p in bracket)
         for _ in range(13):
             middle = (low + high) / 2

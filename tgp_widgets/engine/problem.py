@@ -18,7 +18,7 @@ from tgp_widgets.engine.curve import Curve, fit_curve
 from tgp_widgets.engine.kernels import Kernel, read_kernel
 from tgp_widgets.engine.likelihoods import Gaussian, Likelihood, Pooled
 from tgp_widgets.engine.model import Model
-from tgp_widgets.engine.parameters import Parameter, Scales, is_duration, read_pin
+from tgp_widgets.engine.parameters import Parameter, Scales, read_pin
 from tgp_widgets.engine.ranges import check_range, check_transform, pinned_note
 from tgp_widgets.engine.tensors import Values, array, tensor
 from tgp_widgets.engine.transforms import Identity, Sigmoid, Warp, read_limits, read_transform
@@ -117,9 +117,7 @@ class Problem:
                 raise ValueError(f"{name}: the kernel {self.kernel.name} has none. Leave it None.")
             parameter = self.parameters[name]
             along_time = self.rows.axis.is_time and parameter.role in ("lengthscale", "period")
-            if is_duration(value) and not along_time:
-                raise TypeError(f"{name} is a duration, but is not measured in time. Give a number.")
-            pins[name] = read_pin(name, value, parameter.positive)
+            pins[name] = read_pin(name, value, parameter.positive, along_time)
         return pins
 
 
@@ -144,7 +142,9 @@ def prepare(arguments: Arguments) -> Problem:
     rows = arguments.read_rows()
     notes = rows.notes + check_trainable(rows)
     limits = read_limits(arguments.limits)
-    warp = read_transform("identity" if arguments.transform is None else arguments.transform, limits)
+    warp = read_transform(
+        "identity" if arguments.transform is None else arguments.transform, limits
+    )
     if limits and not isinstance(warp, Sigmoid):
         notes += (f"limits were not used: they rescale the sigmoid, not {warp.name}.",)
     correction = choice("correction", arguments.correction, CORRECTIONS)

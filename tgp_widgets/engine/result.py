@@ -1,6 +1,6 @@
 """`Fit`: the immutable result of `tgp.fit`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,7 +20,6 @@ from tgp_widgets.engine.new_rows import read_held_out, read_inputs, read_joint_i
 from tgp_widgets.engine.posterior import LEVELS, Averages, Posterior
 from tgp_widgets.engine.problem import TOP_LEVEL, Problem, prepare, read_seed
 from tgp_widgets.engine.regions import find_regions
-from tgp_widgets.engine.search import Progress
 from tgp_widgets.engine.summary import unit_of, where_sentence
 from tgp_widgets.engine.tensors import array, recording
 from tgp_widgets.engine.validation import validate_rows
@@ -34,6 +33,7 @@ class Fit:
     _arguments: Arguments
     _posterior: Posterior
     _estimated: frozenset[str]
+    _is_preview: bool  # in the middle of a drag: not re-estimated, and δ on a coarser grid
 
     @property
     def _problem(self) -> Problem:
@@ -41,7 +41,7 @@ class Fit:
 
     @cached_property
     def _averages(self) -> Averages:
-        return self._posterior.averages()
+        return self._posterior.averages(refine=not self._is_preview)
 
     @property
     def delta(self) -> float:
@@ -153,7 +153,8 @@ class Fit:
     ) -> Calibration:
         """Check the predictions against rows that the fit has not seen."""
         basis = choice("basis", basis, BASES)
-        rows = read_held_out(self._arguments, self._problem.rows, data, x, y, noise_sd)
+        columns = {"x": x, "y": y, "noise_sd": noise_sd}
+        rows = read_held_out(self._arguments, self._problem.rows, data, columns)
         return validate_rows(self._posterior, rows, basis, bool(self._estimated))
 
     def replace(self, **changes: Any) -> "Fit":
@@ -189,19 +190,21 @@ class Fit:
         return html_report(*self._report())
 
 
-def solve(
+def assemble(
     arguments: Arguments,
     problem: Problem,
     pins: Mapping[str, float],
-    progress: Progress = lambda _: None,
+    values: Mapping[str, float],
+    notes: Sequence[str],
+    is_preview: bool = False,
 ) -> Fit:
-    values, notes = estimate(problem, pins, progress)
     posterior = Posterior.at(problem, values)
     all_notes = (*problem.notes, *notes, *posterior.latent.notes)
-    return Fit(all_notes, arguments, posterior, frozenset(values) - frozenset(pins))
+    return Fit(all_notes, arguments, posterior, frozenset(values) - frozenset(pins), is_preview)
 
 
 def fit_arguments(arguments: Arguments) -> Fit:
     with recording():
         problem = prepare(arguments)
-        return solve(arguments, problem, problem.read_pins(arguments))
+        pins = problem.read_pins(arguments)
+        return assemble(arguments, problem, pins, *estimate(problem, pins, lambda _: None))

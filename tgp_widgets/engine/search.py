@@ -82,9 +82,13 @@ class Search:
             combinations = list(itertools.product(*grids))
         else:
             random = np.random.default_rng(0)
-            columns = [random.permutation(np.resize(grid, _MAX_SCREENED)).tolist() for grid in grids]
+            columns = [
+                random.permutation(np.resize(grid, _MAX_SCREENED)).tolist() for grid in grids
+            ]
             combinations = list(zip(*columns, strict=True))
-        screened = [self.evaluate({**pins, **dict(zip(names, c, strict=True))}) for c in combinations]
+        screened = [
+            self.evaluate({**pins, **dict(zip(names, c, strict=True))}) for c in combinations
+        ]
         starts: list[Point] = []
         for name, grid in zip(names, grids, strict=True):
             for value in grid:

@@ -23,9 +23,8 @@ def where_sentence(regions: Sequence[Region], problem: Problem) -> str:
     axis, span = problem.rows.axis, problem.domain[1] - problem.domain[0]
     worst = max(regions, key=lambda region: region.size)
     start, end = axis.format(worst.start, span), axis.format(worst.end, span)
-    fault = (
-        f"too {'low' if worst.sign > 0 else 'high'} by up to {number(worst.size)} "
-        + (f"near {axis.name} {start}" if start == end else f"for {axis.name} from {start} to {end}")
+    fault = f"too {'low' if worst.sign > 0 else 'high'} by up to {number(worst.size)} " + (
+        f"near {axis.name} {start}" if start == end else f"for {axis.name} from {start} to {end}"
     )
     if len(regions) == 1:
         return f"The model is {fault}."

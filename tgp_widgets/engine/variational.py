@@ -13,7 +13,7 @@ from torch import Tensor
 
 from tgp_widgets.engine.corrections import Prior
 from tgp_widgets.engine.inducing import MAX_INDUCING, Basis, spread_out
-from tgp_widgets.engine.inference import Latent, NumericalFailure, solve_lower
+from tgp_widgets.engine.inference import ROUNDING, Latent, NumericalFailure, solve_lower
 from tgp_widgets.engine.problem import Problem
 from tgp_widgets.engine.quadrature import gauss_hermite
 from tgp_widgets.engine.tensors import Values, array, recording
@@ -22,6 +22,10 @@ MAX_STEPS = 300
 _TOLERANCE = 1e-10  # nats that one more full step would gain
 _FIRST_INDUCING = 24
 _MISSED_NATS = 0.01
+_TOO_FINE = (
+    f"The discrepancy has finer detail than {MAX_INDUCING:,} inducing points can follow, so it is "
+    "smoothed and the noise may be overstated. The identity transform has no such limit."
+)
 _NODES, _WEIGHTS = gauss_hermite(24)
 
 
@@ -186,16 +190,18 @@ class VariationalEvidence:
                 "Variational inference did not converge, so the bands and δ are not reliable. "
                 "Try a smaller amplitude, a larger noise, or another transform."
             )
-        missed = _missed_nats(objective, q.factors)
-        if missed > 0.01 * len(q.mean):
-            notes.append(
-                f"The discrepancy has finer detail than {MAX_INDUCING:,} inducing points can "
-                "follow, so it is smoothed and the noise may be overstated. The identity "
-                "transform has no such limit."
-            )
+        if _missed_nats(objective, q.factors) > 0.01 * len(q.mean):
+            notes.append(_TOO_FINE if len(q.mean) > MAX_INDUCING else ROUNDING)
         basis = objective.basis
         return VariationalLatent(
-            self._problem.kernel, values, basis.anchors, elbo, tuple(notes), basis.root, q.root, q.weights
+            self._problem.kernel,
+            values,
+            basis.anchors,
+            elbo,
+            tuple(notes),
+            basis.root,
+            q.root,
+            q.weights,
         )
 
 

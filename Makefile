@@ -1,0 +1,33 @@
+PYTHON ?= python3
+TORCH := torch==2.13.0
+BIN := .venv/bin
+FRONT_END := $(shell find js/src -type f) js/package-lock.json
+
+.PHONY: lab test lint format
+
+# Installing builds the front end (hatch_build.py), with or without Node.js on PATH.
+.venv/installed: pyproject.toml hatch_build.py $(FRONT_END)
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet $(TORCH)
+	$(BIN)/python -m pip install --quiet $(TORCH) --editable ".[dev]"
+	mkdir -p .venv/share/jupyter/lab/settings
+	cp notebooks/overrides.json .venv/share/jupyter/lab/settings/
+	touch $@
+
+lab: .venv/installed
+	$(BIN)/jupyter lab notebooks/01_quickstart.ipynb $(LAB_FLAGS)
+
+# One thread for each of the two test processes: more would only fight over the cores.
+test: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 $(PYTEST_FLAGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	cd js && npm run --silent lint && npm run --silent typecheck
+
+format: .venv/installed
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	cd js && npm run --silent format

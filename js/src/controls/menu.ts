@@ -1,0 +1,34 @@
+import { h } from "../dom";
+import type { Link } from "../link";
+import type { MenuName } from "../protocol";
+
+export function field(label: string, help: string | undefined, ...inputs: Node[]): HTMLElement {
+  const caption = h("span", { class: "tgp-label tgp-term" }, label);
+  return h("div", { class: "tgp-field", "data-help": help ?? "" }, caption, ...inputs);
+}
+
+export function menu(link: Link, name: MenuName, label: string): HTMLElement {
+  const select = h("select", { "aria-label": label });
+  const element = field(label, link.get("_options").help[name], select);
+  select.addEventListener("change", () => link.set({ [name]: select.value }));
+  let shown = "";
+  link.onRefresh(() => {
+    const names = link.get("_options").menus[name];
+    const reasons = name === "transform" ? (link.get("_frame")?.ruled_out ?? {}) : {};
+    const wanted = JSON.stringify([names, reasons]);
+    if (wanted !== shown) {
+      shown = wanted;
+      select.replaceChildren(
+        ...names.map((value) => {
+          const option = h("option", { value }, value);
+          const reason = reasons[value];
+          // Still selectable: choosing it gives the full explanation and the remedy.
+          return reason ? h("optgroup", { label: reason }, option) : option;
+        }),
+      );
+    }
+    if (select.value !== link.get(name)) select.value = link.get(name);
+    element.hidden = names.length < 2;
+  });
+  return element;
+}

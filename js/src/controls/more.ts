@@ -1,0 +1,123 @@
+// The settings behind "More".
+
+import { button, h, parseNumber, TextBox } from "../dom";
+import type { Link } from "../link";
+import { parseInput } from "../plot/format";
+import { field, menu } from "./menu";
+import { PIN_NAMES, Slider } from "./slider";
+
+function limits(link: Link): HTMLElement {
+  let incomplete = false;
+  const commit = (): string | undefined => {
+    const texts = boxes.map((box) => box.element.value.trim());
+    const [low = Number.NaN, high = Number.NaN] = texts.map(parseNumber);
+    incomplete = texts.some(Boolean) && !(low < high);
+    if (!incomplete) link.set({ limits: low < high ? [low, high] : null });
+    const wrong = incomplete && texts.every(Boolean);
+    return wrong ? "Type two numbers, the lower one first." : undefined;
+  };
+  const boxes = ["Lower limit", "Upper limit"].map((label) => new TextBox(label, commit));
+  const inputs = boxes.map((box, side) => Object.assign(box.element, { placeholder: `${side}` }));
+  const element = field("Sigmoid limits", link.get("_options").help.limits, ...inputs);
+  link.on("change:limits", () => {
+    incomplete = false;
+  });
+  link.onRefresh(() => {
+    element.classList.toggle("tgp-wanted", !!link.get("_status")?.needs_limits);
+    if (incomplete) return;
+    for (const [side, box] of boxes.entries()) box.show(String(link.get("limits")?.[side] ?? ""));
+  });
+  return element;
+}
+
+function draws(link: Link): HTMLElement {
+  const { help, max_draws: most } = link.get("_options");
+  const box = new TextBox("Posterior draws", (text) => {
+    const count = Number(text);
+    if (!Number.isInteger(count) || count < 0 || count > most) {
+      return `Type a whole number from 0 to ${most}.`;
+    }
+    link.set({ draws: count });
+    return undefined;
+  });
+  link.onRefresh(() => box.show(String(link.get("draws"))));
+  return field("Posterior draws", help.draws, box.element);
+}
+
+function kernelExpression(link: Link): HTMLElement {
+  const box = new TextBox("Sum or product", (expression) => {
+    if (expression) link.send({ type: "kernel", expression });
+    return undefined;
+  });
+  box.element.classList.add("tgp-wide");
+  box.element.placeholder = "matern32 + periodic";
+  return field("Other kernel", link.get("_options").help.expression, box.element);
+}
+
+function typedPoint(link: Link): HTMLElement {
+  const [x, y] = [new TextBox("New point x").element, new TextBox("New point y").element];
+  const add = button("Add point", "", () => {
+    const scale = link.get("_frame")?.panels[0]?.x;
+    if (scale) link.send({ type: "add", x: parseInput(x.value, scale), y: parseNumber(y.value) });
+  });
+  y.placeholder = "y";
+  link.onRefresh(() => {
+    const isTime = link.get("_frame")?.panels[0]?.x.kind === "time";
+    x.placeholder = isTime ? "2001-12-31" : "x";
+    x.classList.toggle("tgp-wide", isTime);
+  });
+  return field("Held-out point", "Place a held-out point by typing its position.", x, y, add);
+}
+
+function kernelSliders(link: Link): HTMLElement {
+  const element = h("div", { class: "tgp-sliders" });
+  const sliders = new Map<string, Slider>();
+  link.onRefresh(() => {
+    const specs = link.get("_frame")?.sliders.filter(({ name }) => !PIN_NAMES.includes(name)) ?? [];
+    for (const spec of specs) {
+      const slider = sliders.get(spec.name) ?? new Slider(link, spec.name, spec.label);
+      if (!sliders.has(spec.name)) element.append(slider.element);
+      sliders.set(spec.name, slider);
+      slider.update(spec);
+    }
+    for (const [name, slider] of sliders) {
+      slider.element.hidden = !specs.some((spec) => spec.name === name);
+    }
+    element.hidden = !specs.length;
+  });
+  return element;
+}
+
+export function more(link: Link): { toggle: HTMLElement; drawer: HTMLElement } {
+  const drawer = h(
+    "div",
+    { class: "tgp-more", hidden: "" },
+    h(
+      "div",
+      { class: "tgp-row" },
+      menu(link, "correction", "Correction"),
+      menu(link, "basis", "Residual basis"),
+      limits(link),
+      draws(link),
+      kernelExpression(link),
+      typedPoint(link),
+    ),
+    kernelSliders(link),
+  );
+  const open = (wanted: boolean): void => {
+    drawer.hidden = !wanted;
+    toggle.setAttribute("aria-expanded", String(wanted));
+  };
+  const toggle = button("More", "Further settings, which few analyses need.", () =>
+    open(!!drawer.hidden),
+  );
+  toggle.classList.add("tgp-disclosure");
+  open(false);
+  let asked = false;
+  link.onRefresh(() => {
+    const needed = !!link.get("_status")?.needs_limits;
+    if (needed && !asked) open(true);
+    asked = needed;
+  });
+  return { toggle, drawer };
+}

@@ -1,0 +1,96 @@
+// The buttons for held-out points and for zooming.
+
+import { button, h, parseNumber, setText, TextBox } from "../dom";
+import type { Link } from "../link";
+import type { Editing, Tool } from "../plot/editing";
+import type { Zoom } from "../plot/zoom";
+
+const TOOLS: [Tool, string, string][] = [
+  [
+    "add",
+    "Add",
+    "Click in the data to place a held-out point; drag one to move it. With the plot in focus, " +
+      "Page Down picks a point, the arrow keys move it and Delete removes it.",
+  ],
+  ["simulate", "Simulate", "Click at an x to draw a fresh observation there from your truth."],
+  ["select", "Select", "Click an observation, or drag a box, to hold it out or to give it back."],
+  ["delete", "Delete", "Click or drag a box to delete added points and give held-out rows back."],
+];
+
+function group(label: string, ...children: Node[]): HTMLElement {
+  return h("div", { class: "tgp-group", role: "group", "aria-label": label }, ...children);
+}
+
+function toolButtons(link: Link, editing: Editing): HTMLElement[] {
+  const offered = TOOLS.filter(([tool]) => tool !== "simulate" || link.get("_options").has_truth);
+  return offered.map(([tool, label, help]) => {
+    const element = button(label, help, () => {
+      editing.tool = tool;
+      link.refresh();
+    });
+    link.onRefresh(() => element.setAttribute("aria-pressed", String(editing.tool === tool)));
+    return element;
+  });
+}
+
+function randomShare(link: Link): HTMLElement {
+  const share = new TextBox("Percent to hold out").element;
+  share.value = "20";
+  share.classList.add("tgp-narrow");
+  const help = "Keep a random share of the rows out of the fit, to check its predictions on.";
+  const go = button("Hold out", help, () => {
+    const percent = parseNumber(share.value);
+    const valid = percent >= 0 && percent < 100;
+    share.setCustomValidity(valid ? "" : "Type a percentage, from 0 to below 100.");
+    if (share.reportValidity()) link.send({ type: "fraction", fraction: percent / 100 });
+  });
+  return h("div", { class: "tgp-field" }, go, share, "%");
+}
+
+function simulationButtons(link: Link): HTMLElement[] {
+  if (!link.get("_options").has_truth) return [];
+  const draw = (label: string, where: string, beyond: boolean): HTMLElement =>
+    button(label, `Draw 20 fresh observations from your truth, ${where} the training range.`, () =>
+      link.send({ type: "simulate", beyond }),
+    );
+  return [group("Simulate", draw("Draw 20", "within", false), draw("Draw beyond", "past", true))];
+}
+
+export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement {
+  const size = h("span", { class: "tgp-label tgp-size" });
+  const undo = button("Undo", "Take back the last change to the held-out points.", () =>
+    link.send({ type: "undo" }),
+  );
+  const redo = button("Redo", "Make that change again.", () => link.send({ type: "redo" }));
+  const clear = button("Clear", "Hold nothing out.", () => link.send({ type: "clear" }));
+  const gestures = "Or hold Ctrl and scroll over a plot; drag a zoomed plot to move along x.";
+  const zoomButtons = (
+    [
+      ["+", "Zoom in", () => zoom.by(0.5)],
+      ["−", "Zoom out", () => zoom.by(2)],
+      ["↔", "Reset zoom", () => zoom.reset()],
+    ] as const
+  ).map(([sign, name, action]) => {
+    const element = button(sign, `${name}. ${gestures}`, action);
+    element.setAttribute("aria-label", name);
+    return element;
+  });
+  link.onRefresh(() => {
+    const added = link.get("_added");
+    setText(size, `Held out: ${added?.size ?? 0}`);
+    // Not `disabled`, which would drop the keyboard focus.
+    undo.setAttribute("aria-disabled", String(!added?.can_undo));
+    redo.setAttribute("aria-disabled", String(!added?.can_redo));
+    clear.setAttribute("aria-disabled", String(!added?.size));
+  });
+  return h(
+    "div",
+    { class: "tgp-row tgp-toolbar" },
+    size,
+    group("What a click does", ...toolButtons(link, editing)),
+    randomShare(link),
+    ...simulationButtons(link),
+    group("History", undo, redo, clear),
+    group("Zoom", ...zoomButtons),
+  );
+}

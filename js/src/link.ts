@@ -1,0 +1,68 @@
+// One view's connection to the model. Everything it subscribes to ends with the view.
+
+import type { Action, Model, State } from "./protocol";
+
+const ANSWERS = ["_frame", "_status", "_added"] as const;
+
+export class Link {
+  /** When this view last asked for something that Python has not answered yet. */
+  askedAt: number | null = null;
+  private readonly listeners: (() => void)[] = [];
+  private scheduled = 0;
+
+  constructor(
+    private readonly model: Model,
+    readonly signal: AbortSignal,
+  ) {
+    for (const name of ANSWERS) {
+      this.on(`change:${name}`, () => {
+        this.askedAt = null;
+      });
+    }
+    this.on("change", () => this.refresh());
+    signal.addEventListener("abort", () => cancelAnimationFrame(this.scheduled));
+  }
+
+  on(event: string, callback: () => void): void {
+    this.model.on(event, callback);
+    this.signal.addEventListener("abort", () => this.model.off(event, callback));
+  }
+
+  get<Name extends keyof State>(name: Name): State[Name] {
+    return this.model.get(name);
+  }
+
+  set(changes: Partial<State>): void {
+    for (const [name, value] of Object.entries(changes) as [keyof State, never][]) {
+      if (JSON.stringify(this.get(name)) === JSON.stringify(value)) continue;
+      this.askedAt ??= performance.now();
+      this.model.set(name, value);
+    }
+    this.model.save_changes();
+    this.refresh();
+  }
+
+  send(action: Action): void {
+    this.askedAt ??= performance.now();
+    this.model.send(action);
+    this.refresh();
+  }
+
+  /** True from the start of a drag until its last preview has been replaced. */
+  get steady(): boolean {
+    return this.get("_dragging") || this.get("_moving") !== null || !!this.get("_frame")?.preview;
+  }
+
+  onRefresh(listener: () => void): void {
+    this.listeners.push(listener);
+  }
+
+  /** However many changes arrive, the view is painted once a screen frame. */
+  refresh(): void {
+    if (this.scheduled || this.signal.aborted) return;
+    this.scheduled = requestAnimationFrame(() => {
+      this.scheduled = 0;
+      for (const listener of this.listeners) listener();
+    });
+  }
+}

@@ -1,0 +1,36 @@
+// What range an axis shows.
+
+import { at, type Layer, type Range, type Scale } from "../protocol";
+
+export function padded([low, high]: Range, share: number): Range {
+  const margin = (high - low || Math.abs(high) || 1) * share;
+  return [low - margin, high + margin];
+}
+
+/** The y range of what lies within `view` along x. */
+export function fitted(layers: Layer[], scale: Scale, view: Range): Range {
+  let [low, high] = [Math.min(...scale.include), Math.max(...scale.include)];
+  for (const layer of layers) {
+    if (layer.kind === "spans" || layer.role === "draw") continue;
+    for (const values of [layer.y, layer.low, layer.high]) {
+      for (let index = 0; index < values.length; index++) {
+        const [x, y] = [at(layer.x, index), at(values, index)];
+        if (x < view[0] || x > view[1] || !Number.isFinite(y)) continue;
+        [low, high] = [Math.min(low, y), Math.max(high, y)];
+      }
+    }
+    if (layer.kind === "bars") low = Math.min(low, 0);
+  }
+  if (!(low <= high)) return [0, 1];
+  const range = padded([low, high], 0.05);
+  return low === 0 && high > 0 ? [0, range[1]] : range;
+}
+
+/** Keeps the range on show if it still serves, so that small changes do not move the axis. */
+export function settle(shown: Range | undefined, wanted: Range): Range {
+  if (!shown) return wanted;
+  const [span, wantedSpan] = [shown[1] - shown[0], wanted[1] - wanted[0]];
+  const slack = 0.02 * wantedSpan;
+  const covers = shown[0] <= wanted[0] + slack && shown[1] >= wanted[1] - slack;
+  return covers && wantedSpan > 0.8 * span ? shown : wanted;
+}

@@ -1,0 +1,49 @@
+// Tells a click from a drag on a plot.
+
+import type { Range } from "../protocol";
+import type { Plot } from "./plot";
+
+export interface Gesture {
+  click?(): void;
+  drag?(to: Range): void;
+  drop?(to: Range): void;
+  /** Called last, also when the browser cancels the gesture. */
+  end?(): void;
+}
+
+const CLICK_PX = 4;
+
+export function onGesture(plot: Plot, begin: (from: Range) => Gesture): void {
+  const { surface } = plot;
+  surface.addEventListener("pointerdown", (down) => {
+    const from = plot.locate(down);
+    if (down.button !== 0 || !plot.contains(from)) return;
+    const gesture = begin(from);
+    const over = new AbortController();
+    const options = { signal: over.signal };
+    let dragged = false;
+    surface.setPointerCapture(down.pointerId);
+    surface.addEventListener(
+      "pointermove",
+      (event) => {
+        const to = plot.locate(event);
+        dragged ||= Math.hypot(to[0] - from[0], to[1] - from[1]) > CLICK_PX;
+        if (dragged) gesture.drag?.(to);
+      },
+      options,
+    );
+    surface.addEventListener(
+      "pointerup",
+      (event) => (dragged ? gesture.drop?.(plot.locate(event)) : gesture.click?.()),
+      options,
+    );
+    surface.addEventListener(
+      "lostpointercapture",
+      () => {
+        over.abort();
+        gesture.end?.();
+      },
+      options,
+    );
+  });
+}

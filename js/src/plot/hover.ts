@@ -1,0 +1,77 @@
+// The values under the pointer.
+
+import { bisectCenter, bisectRight } from "d3-array";
+import { h } from "../dom";
+import { at, type Layer, type Range } from "../protocol";
+import { formatValue } from "./format";
+import { nearest } from "./picking";
+import type { Plot } from "./plot";
+
+type Format = (value: number) => string;
+
+function valueAt(layer: Layer, x: number, formatX: Format, formatY: Format): string | undefined {
+  if (!layer.label || layer.role === "draw" || layer.role === "contour") return undefined;
+  if (layer.kind === "rule") return formatX(at(layer.x, 0));
+  if (x < at(layer.x, 0) || x > at(layer.x, layer.x.length - 1)) return undefined;
+  const index = layer.kind === "bars" ? bisectRight(layer.x, x) - 1 : bisectCenter(layer.x, x);
+  const values = layer.kind === "band" ? [layer.low, layer.high] : [layer.y];
+  const found = values.map((column) => at(column, index));
+  if (layer.kind === "points" || !found.every(Number.isFinite)) return undefined;
+  return (layer.role === "reference" ? found.slice(-1) : found).map(formatY).join(" to ");
+}
+
+function rowsAt(plot: Plot, pixel: Range): [string, string][] {
+  const { panel, scales } = plot;
+  if (!panel || !scales || !plot.contains(pixel)) return [];
+  const formatX: Format = (value) => formatValue(value, panel.x, scales.x.domain() as Range);
+  const formatY: Format = (value) => formatValue(value, panel.y, scales.y.domain() as Range);
+  const position = (x: number, y: number): [string, string][] => [
+    [panel.x.label, formatX(x)],
+    [panel.y.label, formatY(y)],
+  ];
+  const point = nearest(panel.layers, scales, pixel);
+  if (point) {
+    const { layer, index } = point;
+    return [[layer.label, ""], ...position(at(layer.x, index), at(layer.y, index))];
+  }
+  let x = scales.x.invert(pixel[0]);
+  // Report the x at which the curves were computed, not one beside it.
+  const grid = panel.layers.find((layer) => layer.kind === "band")?.x;
+  if (grid && x >= at(grid, 0) && x <= at(grid, grid.length - 1))
+    x = at(grid, bisectCenter(grid, x));
+  const rows = [...panel.layers].reverse().flatMap((layer): [string, string][] => {
+    const text = valueAt(layer, x, formatX, formatY);
+    return text ? [[layer.label, text]] : [];
+  });
+  return rows.length
+    ? [[panel.x.label, formatX(x)], ...rows]
+    : position(x, scales.y.invert(pixel[1]));
+}
+
+export function attachHover(plot: Plot): void {
+  const card = h("div", { class: "tgp-hover", hidden: "" });
+  const guide = plot.overlay.append("path").attr("class", "tgp-guide");
+  plot.surface.append(card);
+  const hide = (): void => {
+    card.hidden = true;
+    guide.attr("d", null);
+  };
+  plot.surface.addEventListener("pointerleave", hide);
+  plot.surface.addEventListener("pointerdown", hide);
+  plot.surface.addEventListener("wheel", hide, { passive: true });
+  plot.surface.addEventListener("pointermove", (event) => {
+    const pixel = plot.locate(event);
+    const rows = event.buttons ? [] : rowsAt(plot, pixel);
+    hide();
+    if (!rows.length) return;
+    card.hidden = false;
+    card.replaceChildren(
+      ...rows.flatMap(([name, text]) => [h("span", {}, name), h("b", {}, text)]),
+    );
+    const onRight = pixel[0] + 14 + card.offsetWidth < plot.surface.clientWidth;
+    card.style.left = `${Math.max(onRight ? pixel[0] + 14 : pixel[0] - 14 - card.offsetWidth, 0)}px`;
+    card.style.top = `${Math.max(pixel[1] - card.offsetHeight - 10, 0)}px`;
+    const [bottom, top] = plot.scales?.y.range() ?? [];
+    guide.attr("d", `M${pixel[0]},${top}V${bottom}`);
+  });
+}

@@ -1,0 +1,31 @@
+import { create } from "d3-selection";
+import { h } from "../dom";
+import type { Layer } from "../protocol";
+import { symbolOf } from "./marks";
+
+function swatch(layer: Layer): Node {
+  const shapes: Partial<Record<Layer["kind"], string>> = {
+    points: `M8,7${symbolOf(layer.role)}`,
+    line: "M0,7H16",
+    rule: "M8,1V13",
+  };
+  const svg = create("svg").attr("width", 16).attr("height", 14).attr("aria-hidden", "true");
+  svg
+    .append("path")
+    .attr("class", `tgp-${layer.kind} tgp-role-${layer.role}`)
+    .attr("d", shapes[layer.kind] ?? "M1,2h14v10h-14z");
+  return svg.node() as Node;
+}
+
+export function updateLegend(legend: HTMLElement, layers: Layer[]): void {
+  const shown = layers.filter(
+    (layer) => layer.label && (layer.kind !== "points" || layer.x.length),
+  );
+  const entries = new Map(shown.map((layer) => [layer.label, layer]));
+  const key = [...entries.keys()].join("\n");
+  if (legend.dataset.key === key) return;
+  legend.dataset.key = key;
+  legend.replaceChildren(
+    ...[...entries].map(([label, layer]) => h("span", {}, swatch(layer), label)),
+  );
+}

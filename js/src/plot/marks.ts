@@ -1,0 +1,94 @@
+// Each kind of layer as one SVG path. Colours and strokes are in styles/marks.css.
+
+import { range } from "d3-array";
+import type { ScaleContinuousNumeric } from "d3-scale";
+import { area, line } from "d3-shape";
+import { at, type Layer } from "../protocol";
+
+export interface Scales {
+  x: ScaleContinuousNumeric<number, number>;
+  y: ScaleContinuousNumeric<number, number>;
+}
+
+// Shape tells the roles apart without colour. Each is relative to the point's centre.
+const SYMBOLS: Record<string, string> = {
+  training: "m-2,0a2,2 0 1,0 4,0a2,2 0 1,0 -4,0",
+  "held-out": "m0,-4l4,4l-4,4l-4,-4z",
+  simulated: "m-3,-3h6v6h-6z",
+  hand: "m0,-6l5.5,9.5h-11z",
+  estimate: "m-3,0a3,3 0 1,0 6,0a3,3 0 1,0 -6,0",
+  target: "m-6,0h12m-6,-6v12",
+};
+
+export const symbolOf = (role: string): string => SYMBOLS[role] ?? SYMBOLS.training ?? "";
+
+// Browsers drop a path whose coordinates are astronomically far outside the view.
+const bounded = (pixel: number): number =>
+  Math.round(Math.max(-1e5, Math.min(1e5, pixel)) * 100) / 100;
+
+export function pathOf(layer: Layer, scales: Scales): string {
+  const x = (index: number, values = layer.x): number => bounded(scales.x(at(values, index)));
+  const y = (index: number, values = layer.y): number => bounded(scales.y(at(values, index)));
+  const [[left = 0, right = 0], [bottom = 0, top = 0]] = [scales.x.range(), scales.y.range()];
+  const each = (values: Float64Array, piece: (index: number) => string): string =>
+    range(values.length).map(piece).join("");
+  switch (layer.kind) {
+    case "line":
+      return (
+        line<number>(
+          (i) => x(i),
+          (i) => y(i),
+        ).defined((i) => Number.isFinite(y(i)))(range(layer.x.length)) ?? ""
+      );
+    case "band":
+      return (
+        area<number>(
+          (i) => x(i),
+          (i) => y(i, layer.low),
+          (i) => y(i, layer.high),
+        ).defined((i) => Number.isFinite(y(i, layer.low) + y(i, layer.high)))(
+          range(layer.x.length),
+        ) ?? ""
+      );
+    case "bars":
+      return each(layer.y, (i) => `M${x(i)},${bottom}V${y(i)}H${x(i + 1)}V${bottom}z`);
+    case "spans":
+      return each(
+        layer.low,
+        (i) => `M${x(i, layer.low)},${top}H${x(i, layer.high)}V${bottom}H${x(i, layer.low)}z`,
+      );
+    case "rule":
+      return each(layer.x, (i) => {
+        if (x(i) >= left && x(i) <= right) return `M${x(i)},${top}V${bottom}`;
+        // Off the scale: an arrow towards it.
+        const [edge, back] = x(i) < left ? [left + 2, 1] : [right - 2, -1];
+        return `M${edge + 26 * back},${(top + bottom) / 2}H${edge}m${7 * back},-6l${-7 * back},6l${7 * back},6`;
+      });
+    case "points":
+      return (
+        each(layer.low, (i) => `M${x(i)},${y(i, layer.low)}V${y(i, layer.high)}`) +
+        each(layer.x, (i) => `M${x(i)},${y(i)}${symbolOf(layer.role)}`)
+      );
+  }
+}
+
+/** Many points are cheaper on a canvas, as plain dots. */
+export function paintCloud(
+  context: CanvasRenderingContext2D,
+  layer: Layer,
+  scales: Scales,
+  colour: string,
+): void {
+  const [left = 0, right = 0] = scales.x.range();
+  const size = layer.x.length > 20_000 ? 1.5 : 2.2;
+  context.fillStyle = colour;
+  context.globalAlpha = layer.x.length > 20_000 ? 0.2 : 0.6;
+  for (let index = 0; index < layer.x.length; index++) {
+    const x = scales.x(at(layer.x, index));
+    if (x < left || x > right) continue;
+    context.fillRect(x - size / 2, scales.y(at(layer.y, index)) - size / 2, size, size);
+    if (!layer.low.length) continue;
+    const top = scales.y(at(layer.high, index));
+    context.fillRect(x - 0.25, top, 0.5, scales.y(at(layer.low, index)) - top);
+  }
+}

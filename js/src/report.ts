@@ -1,0 +1,93 @@
+// The numbers and sentences: readout, verdict, warnings, errors and notes.
+
+import { select } from "d3-selection";
+import { h, setText, showText } from "./dom";
+import type { Link } from "./link";
+
+const MARKS: Record<string, string> = { ok: "✓", too_few: "…", unchecked: "" };
+
+export function readout(link: Link): HTMLElement {
+  const element = h("div", { class: "tgp-readout" });
+  link.onRefresh(() => {
+    select(element)
+      .selectAll<HTMLElement, unknown>(".tgp-reading")
+      .data(link.get("_frame")?.readings ?? [])
+      .join((enter) =>
+        enter.append(() =>
+          h(
+            "span",
+            { class: "tgp-reading", tabindex: "0" },
+            h("span", { class: "tgp-label tgp-term" }),
+            " ",
+            h("output", { "aria-live": "off" }),
+          ),
+        ),
+      )
+      .attr("data-help", (reading) => reading.help)
+      .attr("data-reading", (reading) => reading.name)
+      .each(function ({ label, text }) {
+        const [name, value] = this.children;
+        if (!name || !value) return;
+        const [symbol = "", subscript] = label.split("_");
+        if (value.getAttribute("aria-label") !== label) {
+          name.replaceChildren(symbol, ...(subscript ? [h("sub", {}, subscript)] : []));
+          value.setAttribute("aria-label", label);
+        }
+        setText(value, text);
+      });
+  });
+  return element;
+}
+
+export function messages(link: Link): HTMLElement {
+  const error = h("p", { class: "tgp-error", role: "alert", hidden: "" });
+  const refusal = h("p", { class: "tgp-error", role: "alert", hidden: "" });
+  const where = h("span", { class: "tgp-where" });
+  const verdict = h("span", { class: "tgp-verdict" });
+  const warning = h("p", { class: "tgp-warning", hidden: "" });
+  const summary = h(
+    "div",
+    { class: "tgp-summary", role: "status" },
+    h("p", {}, where, " ", verdict),
+    warning,
+  );
+  let width = 0;
+  link.onRefresh(() => {
+    const [frame, failure] = [link.get("_frame"), link.get("_status")?.error];
+    // The plots below must not jump under the pointer: this never shrinks, nor grows in a drag.
+    const height = summary.clientWidth === width ? `${summary.offsetHeight}px` : "";
+    width = summary.clientWidth;
+    summary.style.minHeight = height;
+    summary.style.maxHeight = link.steady ? height : "";
+
+    const stale = frame ? " The picture below is out of date." : "";
+    showText(error, failure ? `${failure}${stale}` : "");
+    const refused = link.get("_added")?.refusal;
+    showText(refusal, refused ? `${refused} Nothing was changed.` : "");
+    setText(where, frame?.where ?? "");
+    setText(verdict, frame?.verdict ?? "");
+    verdict.dataset.status = frame?.status ?? "unchecked";
+    verdict.dataset.mark = MARKS[verdict.dataset.status] ?? "✕";
+    showText(warning, frame?.warning ?? "");
+  });
+  return h("div", { class: "tgp-messages" }, error, refusal, summary);
+}
+
+export function notes(link: Link): HTMLElement {
+  const list = h("ul", { class: "tgp-notes", "aria-label": "Notes" });
+  link.onRefresh(() => {
+    const frame = link.get("_frame");
+    const preview = "Preview: the values on auto are estimated again when you let go.";
+    const sentences = [...(frame?.preview ? [preview] : []), ...(frame?.notes ?? [])];
+    // A page scrolled to its end would jump if this shrank during a drag.
+    list.style.minHeight = link.steady ? `${list.offsetHeight}px` : "";
+    select(list)
+      .selectAll<HTMLElement, unknown>("li")
+      .data(sentences)
+      .join("li")
+      .each(function (sentence) {
+        setText(this, sentence);
+      });
+  });
+  return list;
+}

@@ -1,0 +1,218 @@
+"""Drives a notebook in JupyterLab, and an explorer in it, as a user would."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from tgp_widgets._text import number, probability
+
+PANEL = "jupyterapp.shell.currentWidget"
+
+
+@dataclass
+class Server:
+    url: str
+    token: str
+    folder: Path
+
+
+class Lab:
+    def __init__(self, page, server, name):
+        self.page, self._errors = page, []
+        page.on("pageerror", lambda error: self._errors.append(f"{error.message} {error.stack}"))
+        page.on("console", self._record)
+        kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+        notebook = {
+            "cells": [],
+            "metadata": {"kernelspec": kernel},
+            "nbformat": 4,
+            "nbformat_minor": 5,
+        }
+        (server.folder / f"{name}.ipynb").write_text(json.dumps(notebook))
+        page.goto(f"{server.url}/lab/workspaces/{name}/tree/{name}.ipynb?token={server.token}")
+        page.wait_for_function(
+            f"window.jupyterapp && {PANEL}?.sessionContext?.session?.kernel?.status === 'idle'",
+            timeout=120_000,
+        )
+        page.evaluate("jupyterapp.shell.collapseLeft()")
+        self.python("import numpy as np, pandas as pd, tgp_widgets as tgp")
+
+    def _record(self, message):
+        if message.type == "error":
+            self._errors.append(f"{message.text} {message.location['url']}")
+
+    def our_errors(self):
+        """anywidget loads our code from a blob; the browser itself reports malformed SVG."""
+        errors, self._errors = self._errors, []
+        return [error for error in errors if re.search(r"blob:|anywidget|<\w+> attribute", error)]
+
+    def reset(self):
+        self.page.set_viewport_size({"width": 1400, "height": 1300})
+        self.page.evaluate(
+            f"{PANEL}.model.sharedModel.deleteCellRange(0, {PANEL}.model.cells.length)"
+        )
+
+    def run(self, source):
+        """Runs a new cell, with its input folded away."""
+        self.page.evaluate(
+            f"""async (source) => {{
+                const notebook = {PANEL}.content, index = notebook.model.cells.length;
+                const metadata = {{ trusted: true, jupyter: {{ source_hidden: true }} }};
+                notebook.model.sharedModel.insertCell(index, {{ cell_type: "code", source, metadata }});
+                notebook.activeCellIndex = index;
+                await jupyterapp.commands.execute("notebook:run-cell");
+            }}""",
+            source,
+        )
+        assert (
+            self.page.locator("[data-mime-type='application/vnd.jupyter.stderr']").all_inner_texts()
+            == []
+        )
+
+    def explore(self, source):
+        """Runs a cell that ends in an explorer, and waits for its first picture."""
+        views = self.page.get_by_role("group", name="Discrepancy explorer")
+        index = views.count()
+        self.run(source)
+        view = View(views.nth(index))
+        expect(view.reading("delta")).to_be_visible()
+        return view.settle()
+
+    def python(self, code="", value="None"):
+        """Runs code in the kernel, outside any cell; returns the value of an expression."""
+        reply = self.page.evaluate(
+            f"""async ([code, value]) => {{
+                const request = {{ code, silent: true, user_expressions: {{ value }} }};
+                return (await {PANEL}.sessionContext.session.kernel.requestExecute(request).done).content;
+            }}""",
+            [code, f"__import__('IPython').display.JSON({{'value': {value}}})"],
+        )
+        assert reply["status"] == "ok", reply.get("evalue")
+        result = reply["user_expressions"]["value"]
+        assert result["status"] == "ok", result.get("evalue")
+        return result["data"]["application/json"]["value"]
+
+    def theme(self, name):
+        self.page.evaluate(
+            "theme => jupyterapp.commands.execute('apputils:change-theme', { theme })",
+            f"JupyterLab {name}",
+        )
+        expect(self.page.locator("body")).to_have_attribute(
+            "data-jp-theme-name", f"JupyterLab {name}"
+        )
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def shut_down(self):
+        self.page.evaluate(f"{PANEL}.sessionContext.shutdown()")
+
+
+class View:
+    def __init__(self, root):
+        self.root, self.page = root, root.page
+
+    def control(self, name):
+        return self.root.get_by_label(name, exact=True)
+
+    def press(self, name):
+        self.root.get_by_role("button", name=name, exact=True).click()
+        return self
+
+    def type(self, name, text):
+        self.control(name).fill(text)
+        self.control(name).press("Enter")
+        return self
+
+    def reading(self, name):
+        return self.root.locator(f"[data-reading={name}] output")
+
+    def panel(self, name):
+        return self.root.locator(f"[data-panel={name}]")
+
+    def ticks(self, panel, axis):
+        return self.panel(panel).locator(f".tgp-axis-{axis} text").all_text_contents()
+
+    def paint(self):
+        self.page.evaluate(
+            "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+        )
+
+    def settle(self, state="idle"):
+        self.paint()
+        expect(self.root).to_have_attribute("data-state", state)
+        return self
+
+    def holds_out(self, size):
+        expect(self.root.locator(".tgp-size")).to_have_text(f"Held out: {size}")
+        return self.settle()
+
+    def shows(self, fit, check=None):
+        """The screen has the numbers of this fit and this check."""
+        expect(self.reading("delta")).to_have_text(number(fit.delta))
+        expect(self.reading("u_delta")).to_have_text(number(fit.u_delta))
+        expect(self.reading("log_evidence")).to_have_text(
+            f"{fit.log_evidence:.1f}".replace("-", "−")
+        )
+        if check is not None:
+            chi2 = f"{number(check.chi2)} on {check.dof}, p {probability(check.p_value)}"
+            expect(self.reading("chi2")).to_have_text(chi2)
+            expect(self.root.locator(".tgp-verdict")).to_have_text(check.verdict)
+        if check is not None and check.dof >= 5:
+            shape = f"a {number(check.beta_a)}, b {number(check.beta_b)}"
+            expect(self.reading("beta")).to_have_text(
+                f"{shape}, p {probability(check.beta_p_value)}"
+            )
+        return self.settle()
+
+    def pixel(self, x, y, panel="fit"):
+        """Where a data point is on the page, read off the axes as a person would."""
+        self.panel(panel).scroll_into_view_if_needed()
+        found = []
+        for axis, value, size in (("x", x, "width"), ("y", y, "height")):
+            ticks = self.panel(panel).locator(f".tgp-axis-{axis} .tick")
+            (a, at_a), (b, at_b) = (
+                (float(tick.text_content().replace("−", "-")), box[axis] + box[size] / 2)
+                for tick in (ticks.first, ticks.last)
+                for box in [
+                    tick.locator("line").evaluate("e => e.getBoundingClientRect().toJSON()")
+                ]
+            )
+            found.append(at_a + (value - a) / (b - a) * (at_b - at_a))
+        return found
+
+    def click(self, x, y):
+        self.page.mouse.click(*self.pixel(x, y))
+        return self
+
+    def drag(self, start, end, release=True):
+        start, end = self.pixel(*start), self.pixel(*end)
+        self.page.mouse.move(*start)
+        self.page.mouse.down()
+        self.page.mouse.move(*end, steps=8)
+        if release:
+            self.page.mouse.up()
+        return self
+
+    def slide(self, name, share):
+        """Moves the pointer to a share of a slider's track, and leaves the button as it is."""
+        box = self.control(name).bounding_box()
+        self.page.mouse.move(
+            box["x"] + 8 + share * (box["width"] - 16), box["y"] + box["height"] / 2, steps=4
+        )
+
+    def grab(self, name, share):
+        self.control(name).scroll_into_view_if_needed()
+        self.slide(name, share)
+        self.page.mouse.down()
+
+    def value(self, name):
+        self.paint()
+        return float(self.control(f"{name} value").input_value())
+
+    def screenshot(self, name):
+        """Kept only where SCREENSHOTS names a folder."""
+        if folder := os.environ.get("SCREENSHOTS"):
+            self.root.screenshot(path=Path(folder) / f"{name}.png")

@@ -1,0 +1,1 @@
+"""Results turned into what to draw. Painters know these layers and no statistics."""

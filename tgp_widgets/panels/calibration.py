@@ -1,0 +1,93 @@
+"""The three panels of the held-out check."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from tgp_widgets._types import Floats
+from tgp_widgets.calibration.beta import MIN_POINTS, BetaPosterior
+from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.panels.description import Layer, Panel, Scale
+
+_CHI2 = Panel(
+    "chi2",
+    "Size of the errors",
+    "χ² adds up the squared held-out errors, each measured against its predicted size. If the "
+    "predictions are honest, the line falls under the hump. To the right of it they are too "
+    "confident; to the left, too cautious.",
+    Scale("χ²"),
+    Scale("density"),
+)
+_RESIDUALS = Panel(
+    "residuals",
+    "Shape of the errors",
+    "Where each held-out error falls in its predicted distribution, from 0 (far below) to 1 "
+    "(far above). Honest predictions give a flat histogram. A U means the bands are too narrow, "
+    "a hump too wide, and a slope a bias.",
+    Scale("residual quantile", domain=(0, 1)),
+    Scale("density"),
+)
+_BETA = Panel(
+    "beta",
+    "Is that shape flat?",
+    "The values of a and b that could describe the histogram. Flat is (1, 1), the cross, which "
+    "should lie inside the outer ring. Below 1 the bands are too narrow; above 1, too wide.",
+    Scale("a", "log"),
+    Scale("b", "log"),
+)
+
+
+def calibration_panels(check: Calibration | None, when_empty: str) -> tuple[Panel, ...]:
+    if check is None:
+        return tuple(replace(panel, message=when_empty) for panel in (_CHI2, _RESIDUALS, _BETA))
+    if check._beta is None:
+        few = f"Needs {MIN_POINTS} held-out points or more."
+        return _chi2(check), _residuals(check), replace(_BETA, message=few)
+    return _chi2(check), _residuals(check), _beta(check._beta)
+
+
+def _chi2(check: Calibration) -> Panel:
+    # The axis depends on the reference alone, so it stays put while the observed value moves.
+    dof, simulated = check.dof, check._simulated_chi2
+    low, high = max(dof - 6 * np.sqrt(2 * dof), 0), dof + 7 * np.sqrt(2 * dof)
+    if simulated is None:
+        x = np.linspace(max(low, high / 200), high, 150)
+        log_density = (dof / 2 - 1) * np.log(x / 2) - x / 2 - special.gammaln(dof / 2)
+        density = np.exp(log_density) / 2
+        reference = Layer("band", "reference", "if honest", x, low=np.zeros(len(x)), high=density)
+    else:
+        low, high = min(low, simulated.min()), max(high, np.quantile(simulated, 0.98))
+        counts, edges = np.histogram(simulated, 45, (low, high))
+        density = counts / len(simulated) / np.diff(edges)
+        reference = Layer("bars", "reference", "if honest (simulated)", edges, density)
+    observed = Layer("rule", "observed", "observed", np.array([check.chi2]))
+    return replace(_CHI2, x=Scale("χ²", domain=(low, high)), layers=(reference, observed))
+
+
+def _residuals(check: Calibration) -> Panel:
+    bins = int(np.clip(np.sqrt(check.dof), 4, 20))
+    heights, edges = np.histogram(check.pit, bins, (0, 1), density=True)
+    top = max(2.0, 1.15 * heights.max())
+    layers = [
+        Layer("bars", "histogram", "held out", edges, heights),
+        Layer("line", "model", "if honest", np.array([0.0, 1.0]), np.ones(2)),
+    ]
+    if check._beta is not None:
+        u, a, b = np.linspace(0.002, 0.998, 125), check.beta_a, check.beta_b
+        log_density = (a - 1) * np.log(u) + (b - 1) * np.log1p(-u) - special.betaln(a, b)
+        layers.append(Layer("line", "mean", "Beta fit", u, np.exp(log_density)))
+    return replace(_RESIDUALS, y=Scale("density", domain=(0, top)), layers=tuple(layers))
+
+
+def _beta(posterior: BetaPosterior) -> Panel:
+    outer, inner = (posterior.contour(posterior.depth_enclosing(mass)) for mass in (0.95, 0.5))
+    one: Floats = np.ones(1)
+    domain = (min(outer.min(), 1) / 1.25, max(outer.max(), 1) * 1.25)
+    layers = (
+        Layer("line", "contour", "50%, 95%", outer[:, 0], outer[:, 1]),
+        Layer("line", "contour", "50%, 95%", inner[:, 0], inner[:, 1]),
+        Layer("points", "estimate", "best fit", posterior.mode[:1], posterior.mode[1:]),
+        Layer("points", "target", "flat", one, one),
+    )
+    return replace(_BETA, x=Scale("a", "log", domain), y=Scale("b", "log", domain), layers=layers)

@@ -1,0 +1,99 @@
+"""The two panels along x: the corrected model, and its discrepancy."""
+
+import numpy as np
+
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.corrections import outside_range
+from tgp_widgets.engine.parameters import Scales
+from tgp_widgets.engine.posterior import LEVELS, Posterior
+from tgp_widgets.engine.regions import find_regions
+from tgp_widgets.engine.result import Fit
+from tgp_widgets.panels.description import Layer, Panel, Scale, input_scale
+
+_MAX_POINTS = 3_000
+_MAX_DRAW_POINTS = 800
+
+FIT_HELP = (
+    "Your data and your model M, with f: the model after the data have corrected it. The true "
+    "curve should lie in the inner band, and a new observation in the outer one, 95% of the time."
+)
+DISCREPANCY_HELP = (
+    "How far reality is from the model, f − M. Above zero, the model is too low. Shading marks "
+    "where the 95% band leaves zero; each x is judged alone, so a narrow mark can be chance."
+)
+
+
+def _grid(posterior: Posterior, extent: tuple[float, float]) -> Floats:
+    size = int(np.clip(5 * (extent[1] - extent[0]) / posterior.finest_scale, 300, _MAX_POINTS))
+    sites = posterior.problem.scales.x
+    # At a short lengthscale f has a spike at each observed x, which a grid would miss.
+    return np.union1d(np.linspace(*extent, size), sites if len(sites) <= 300 else [])
+
+
+def _model_for_drawing(posterior: Posterior, x: Floats) -> Floats:
+    """NaN where M is undefined or out of the transform's range, as it may be beyond the data."""
+    problem = posterior.problem
+    try:
+        model = problem.model.where_defined(x)
+    except ValueError:  # an interpolator, say, which refuses to extrapolate
+        seen = (x >= problem.scales.x[0]) & (x <= problem.scales.x[-1])
+        model = np.full(len(x), np.nan)
+        model[seen] = problem.model.where_defined(x[seen])
+    return np.where(outside_range(problem.warp, model), np.nan, model)
+
+
+def _typical_gap(scales: Scales) -> float:
+    """A floor for the axis, so that a negligible discrepancy is not magnified to fill it."""
+    standard_error = scales.noise * np.sqrt(len(scales.x) / scales.rows)
+    seen = max(1.5 * np.sqrt(np.mean(scales.residuals**2)), 5 * standard_error)
+    return float(min(scales.residual_size, seen))
+
+
+def curve_panels(fit: Fit, extent: tuple[float, float], draws: int = 0) -> tuple[Panel, Panel]:
+    """The observations are not among the layers: they change less often, and are sent apart."""
+    posterior, problem = fit._posterior, fit._problem
+    x = _grid(posterior, extent)
+    model = _model_for_drawing(posterior, x)
+    defined = np.isfinite(model)
+    at = posterior.marginals(x[defined])
+
+    def padded(values: Floats) -> Floats:
+        full = np.full(len(x), np.nan)
+        full[defined] = values
+        return full
+
+    mean = padded(at.moments[0])
+    lower, upper = (padded(at.quantile(level)) for level in LEVELS)
+    y_lower, y_upper = map(padded, posterior.observation_band(at, {}))
+    coarse = np.flatnonzero(defined)[:: 1 + len(x) // _MAX_DRAW_POINTS]
+    random = np.random.default_rng(problem.seed)
+    samples = list(posterior.joint(x[coarse]).sample(draws, random)) if draws else []
+
+    def draw_layers(baseline: Floats) -> list[Layer]:
+        return [
+            Layer("line", "draw", "draws of f", x[coarse], f - baseline[coarse]) for f in samples
+        ]
+
+    regions = find_regions(fit._averages)
+    starts, ends = np.array([(r.start, r.end) for r in regions]).reshape(-1, 2).T
+    scale, y_name = input_scale(problem.rows.axis, extent), problem.rows.y_name
+    reach = _typical_gap(problem.scales)
+    gap_scale = Scale(f"{y_name} − model", include=(-reach, reach))
+    corrected = (
+        Layer("band", "observation-band", "95% for new data", x, low=y_lower, high=y_upper),
+        Layer("band", "band", "95% for f", x, low=lower, high=upper),
+        *draw_layers(np.zeros(len(x))),
+        Layer("line", "model", "model M", x, model),
+        Layer("line", "mean", "corrected f", x, mean),
+    )
+    discrepancy = (
+        Layer("spans", "off", "model is off", low=starts, high=ends),
+        Layer("band", "band", "95% band", x, low=lower - model, high=upper - model),
+        *draw_layers(model),
+        Layer("line", "model", "", np.array(extent), np.zeros(2)),
+        Layer("line", "mean", "f − M", x, mean - model),
+    )
+    return (
+        Panel("fit", "Data and model", FIT_HELP, scale, Scale(y_name), corrected),
+        Panel("discrepancy", "Discrepancy", DISCREPANCY_HELP, scale, gap_scale, discrepancy),
+    )

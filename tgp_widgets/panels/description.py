@@ -1,0 +1,63 @@
+"""A panel is plain data: two axes and some layers."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._types import Floats
+from tgp_widgets.data.axis import Axis
+
+Kind = Literal["points", "line", "band", "bars", "rule", "spans"]
+
+
+def _nothing() -> Floats:
+    return np.empty(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """One kind of mark. NaN in a line or a band is a gap.
+
+    points: (x, y), with error bars from `low` to `high` if given. line: (x, y). band: `low` to
+    `high` along x. bars: heights y between the edges x. rule: verticals at x. spans: stretches
+    of the x axis from `low` to `high`.
+    """
+
+    kind: Kind
+    role: str  # what it stands for, which decides its style
+    label: str = ""  # in the legend and on hover
+    x: Floats = field(default_factory=_nothing)
+    y: Floats = field(default_factory=_nothing)
+    low: Floats = field(default_factory=_nothing)
+    high: Floats = field(default_factory=_nothing)
+    ids: Floats = field(default_factory=_nothing)  # of points that can be edited
+
+
+@dataclass(frozen=True)
+class Scale:
+    label: str
+    kind: Literal["linear", "log", "time"] = "linear"  # time is in days since 1970
+    domain: tuple[float, float] | None = None  # None fits the layers
+    include: tuple[float, ...] = ()  # values to keep in view when it does
+    utc_offset_days: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    name: str
+    title: str
+    help: str
+    x: Scale
+    y: Scale
+    layers: tuple[Layer, ...] = ()
+    message: str = ""  # shown when there is nothing to draw
+
+
+def input_scale(axis: Axis, domain: tuple[float, float]) -> Scale:
+    if axis.zone is None:
+        return Scale(axis.name, "time" if axis.is_time else "linear", domain)
+    start = pd.Timestamp(axis.to_user(np.array(domain))[0])
+    offset = pd.Timedelta(start.utcoffset() or 0) / pd.Timedelta(days=1)
+    return Scale(f"{axis.name} (UTC{start.strftime('%z')})", "time", domain, utc_offset_days=offset)

@@ -1,0 +1,65 @@
+"""The headline numbers, each with a line of help."""
+
+from dataclasses import dataclass
+
+from tgp_widgets._text import number, probability
+from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.engine.result import Fit
+
+
+@dataclass(frozen=True)
+class Reading:
+    name: str
+    label: str
+    text: str
+    help: str
+
+
+def readings(fit: Fit, check: Calibration | None) -> list[Reading]:
+    y = fit._problem.rows.y_name
+    bound = "" if fit._problem.is_gaussian else " Here it is a lower bound."
+    found = [
+        Reading(
+            "delta",
+            "δ",
+            number(fit.delta),
+            f"How wrong the model is: the average gap between it and the corrected curve, in the "
+            f"units of {y}.",
+        ),
+        Reading(
+            "u_delta",
+            "u_δ",
+            number(fit.u_delta),
+            f"How unsure that is: the average width of the 95% band on f, in the units of {y}.",
+        ),
+        Reading(
+            "log_evidence",
+            "log evidence",
+            f"{fit.log_evidence:.1f}".replace("-", "−"),
+            "How well these settings explain the training data. Higher is better, and a "
+            f"difference of 3 or more matters. Compare only on the same rows.{bound}",
+        ),
+    ]
+    if check is not None:
+        found.append(
+            Reading(
+                "chi2",
+                "χ²",
+                f"{number(check.chi2)} on {check.dof}, p {probability(check.p_value)}",
+                "The size of the held-out errors, which should be near the number of points. A p "
+                "near 0 means they are larger than predicted; near 1, smaller. Tuning sliders "
+                "until this passes uses up the held-out points.",
+            )
+        )
+    if check is not None and check._beta is not None:
+        shape = f"a {number(check.beta_a)}, b {number(check.beta_b)}"
+        found.append(
+            Reading(
+                "beta",
+                "Beta",
+                f"{shape}, p {probability(check.beta_p_value)}",
+                "The shape of the held-out errors. Both a and b should be near 1; a small p "
+                "means that they are not.",
+            )
+        )
+    return found

@@ -1,0 +1,1 @@
+"""The live explorer. It adds no mathematics to the engine."""

@@ -1,0 +1,215 @@
+"""The explorer: one anywidget, joining the controls, the held-out set and the background work."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import anywidget
+import pandas as pd
+import traitlets
+
+from tgp_widgets._keywords import suggests_keywords
+from tgp_widgets._text import count, suggestion
+from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.calibration.whitening import BASES
+from tgp_widgets.engine.arguments import Arguments
+from tgp_widgets.engine.corrections import CORRECTIONS
+from tgp_widgets.engine.result import Fit
+from tgp_widgets.widgets.controls import HELP
+from tgp_widgets.widgets.editor import Editor
+from tgp_widgets.widgets.frame import encode
+from tgp_widgets.widgets.runner import Runner, error_text
+from tgp_widgets.widgets.settings import MAX_DRAWS, Settings
+from tgp_widgets.widgets.workbench import Outcome, Request
+
+_STATIC = Path(__file__).parent.parent / "static"
+
+
+def _output(name: str) -> traitlets.Any:
+    """Sent with send_state and never assigned: traitlets' notifications are not thread-safe."""
+    return traitlets.Any(read_only=True).tag(
+        sync=True, to_json=lambda _, explorer: explorer._outputs.get(name)
+    )
+
+
+class Explorer(Settings, anywidget.AnyWidget):  # type: ignore[misc]
+    """The live dashboard that `tgp.explore` returns. docs/api.md lists its traits."""
+
+    _esm = _STATIC / "explorer.js"
+    _css = _STATIC / "explorer.css"
+
+    # Traits, because the browser drops stale values of a trait but queues every message.
+    _dragging = traitlets.Bool(False).tag(sync=True, control=True)
+    _moving = traitlets.Any(None).tag(sync=True, control=True)
+
+    _options = _output("_options")
+    _rows = _output("_rows")
+    _added = _output("_added")
+    _frame = _output("_frame")
+    _status = _output("_status")
+
+    def __init__(
+        self, arguments: Arguments, held_out: Any, truth: Callable[[Any], Any] | None
+    ) -> None:
+        self._outputs: dict[str, Any] = {}
+        # Messages from the browser may arrive on another thread than the user's cells.
+        self._lock = threading.RLock()
+        self._editor = Editor(arguments, held_out, truth)
+        self._adopt(arguments, self._editor.rows)
+        self._runner = Runner(self._request(), self._publish)
+        self._sent_mask: Any = None
+        self._edits = 0
+        self._publish_options()
+        super().__init__()
+        self.observe(self._control_changed, self.trait_names(control=True))
+        self.on_msg(self._receive)
+        self._held_out_changed()
+
+    @property
+    def fit(self) -> Fit:
+        """The last finished result, as `tgp.fit` gives it. After a change, `wait()` first."""
+        return self._outcome().fit
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """The check of `fit` on the held-out points, or None if there are none."""
+        return self._outcome().calibration
+
+    @property
+    def error(self) -> str | None:
+        """Why the last update failed, if it did. `fit` is then out of date."""
+        return None if self._runner.error is None else error_text(self._runner.error)
+
+    @property
+    def held_out(self) -> pd.DataFrame:
+        """The held-out points. Assign a fraction, a mask, a table or None to replace them."""
+        return self._editor.table()
+
+    @held_out.setter
+    def held_out(self, held_out: Any) -> None:
+        self._edit(lambda: self._editor.replace_all(held_out))
+
+    @suggests_keywords
+    def add_held_out(
+        self, data: Any = None, *, x: Any = None, y: Any = None, noise_sd: Any = None
+    ) -> None:
+        """Add points to check against: a table with the training columns, or x= and y=."""
+        self._edit(lambda: self._editor.add(data, x=x, y=y, noise_sd=noise_sd))
+
+    def undo(self) -> None:
+        """Take back the last change to the held-out points."""
+        self._edit(self._editor.history.undo)
+
+    def redo(self) -> None:
+        self._edit(self._editor.history.redo)
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Return once the results match the controls, or raise the error that prevented it."""
+        # A page that was closed in the middle of a drag never sent the release.
+        self._dragging, self._moving = False, None
+        if not self._runner.wait(timeout):
+            raise TimeoutError(f"The explorer was still working after {timeout} s.")
+        if self._runner.error is not None:
+            raise self._runner.error
+
+    def close(self) -> None:
+        """Stop the background thread and remove every view."""
+        if hasattr(self, "_runner"):
+            self._runner.close()
+        super().close()
+
+    def __repr__(self) -> str:
+        rows, held_out = self._editor.rows, len(self._editor.present)
+        return (
+            f"Explorer of {rows.y_name} against {rows.axis.name}: {count(len(rows), 'row')}, "
+            f"{count(held_out, 'held-out point')}"
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_") and not hasattr(type(self), name):
+            controls = [n for n in self.trait_names(control=True) if not n.startswith("_")]
+            raise AttributeError(f"The explorer has no {name!r}. {suggestion(name, controls)}")
+        super().__setattr__(name, value)
+
+    def _outcome(self) -> Outcome:
+        if self._runner.outcome is None:
+            self.wait()
+        if self._runner.outcome is None:
+            raise ValueError("The explorer was closed before its first result.")
+        return self._runner.outcome
+
+    def _request(self) -> Request:
+        held_out = self._editor.present
+        if self._moving is not None:
+            held_out = held_out.move(*self._moving)
+        return Request(
+            arguments=self._arguments(),
+            training=self._editor.training_rows(held_out),
+            held_out=held_out,
+            extent=self._editor.extent(),
+            limits=self.limits,
+            basis=self.basis,
+            draws=self.draws,
+            dragging=self._dragging,
+        )
+
+    def _publish(self, name: str, message: Any) -> None:
+        self._outputs[name] = message
+        if self.comm is not None:
+            self.send_state(name)
+
+    def _publish_options(self) -> None:
+        for name, menu in self._menus.items():
+            menu.name_of(getattr(self, name))
+        menus = {name: list(menu.options) for name, menu in self._menus.items()}
+        options = {
+            "menus": menus | {"correction": list(CORRECTIONS), "basis": list(BASES)},
+            "help": HELP,
+            "has_truth": self._editor.truth is not None,
+            "has_error_bars": "noise_sd" in self._editor.rows.per_row,
+            "max_draws": MAX_DRAWS,
+        }
+        if options != self._outputs.get("_options"):
+            self._publish("_options", options)
+
+    def _control_changed(self, _: Any) -> None:
+        with self._lock:
+            self._publish_options()
+            self._runner.submit(self._request())
+
+    def _edit(self, edit: Callable[[], None]) -> None:
+        with self._lock:
+            edit()
+            self._held_out_changed()
+
+    def _held_out_changed(self) -> None:
+        present = self._editor.present
+        if present.mask is not self._sent_mask:
+            self._sent_mask = present.mask
+            self._publish("_rows", encode(present.row_layers()))
+        self._publish_added()
+        self._runner.submit(self._request())
+
+    def _publish_added(self, refusal: str = "") -> None:
+        history = self._editor.history
+        self._edits += 1
+        added = {
+            "layers": history.present.added_layers(),
+            "size": len(history.present),
+            "can_undo": bool(history.past),
+            "can_redo": bool(history.future),
+            "refusal": refusal,
+            "edits": self._edits,  # so that a repeated refusal is still an answer
+        }
+        self._publish("_added", encode(added))
+
+    def _receive(self, _: Any, action: Any, __: Any) -> None:
+        try:
+            if action.get("type") == "kernel":
+                self.kernel = action["expression"]
+                self._publish_added()
+            else:
+                self._edit(lambda: self._editor.apply(action))
+        except (ValueError, TypeError) as error:
+            self._publish_added(error_text(error))

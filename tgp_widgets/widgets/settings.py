@@ -1,0 +1,160 @@
+"""The explorer's controls, as traits that are checked on assignment."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import traitlets
+from traitlets import HasTraits, observe, validate
+
+from tgp_widgets._text import choice, suggestion
+from tgp_widgets.calibration.whitening import BASES
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.arguments import Arguments
+from tgp_widgets.engine.corrections import CORRECTIONS
+from tgp_widgets.engine.curve import Curve
+from tgp_widgets.engine.kernel_names import KERNELS
+from tgp_widgets.engine.kernels import kernel_label, read_kernel
+from tgp_widgets.engine.model import Model
+from tgp_widgets.engine.parameters import read_pin
+from tgp_widgets.engine.problem import TOP_LEVEL
+from tgp_widgets.engine.transforms import TRANSFORMS, Transform, read_limits
+from tgp_widgets.widgets.controls import COMPOSITE_KERNELS, Choices
+
+MAX_DRAWS = 50
+
+
+class _Checked(traitlets.Any):
+    allow_none = False  # or traitlets would let None past the validators
+
+
+def _menu(name: str) -> traitlets.Any:
+    """The browser knows a user's object only by its name in the menu."""
+    return _Checked().tag(
+        sync=True,
+        control=True,
+        to_json=lambda value, owner: owner._menus[name].name_of(value),
+        from_json=lambda text, owner: text if name == "model" else owner._menus[name].options[text],
+    )
+
+
+def _control(default: Any = None) -> traitlets.Any:
+    return _Checked(default).tag(sync=True, control=True)
+
+
+class Settings(HasTraits):
+    model = _menu("model")
+    transform = _menu("transform")
+    kernel = _menu("kernel")
+    lengthscale = _control()
+    amplitude = _control()
+    noise_sd = _control()
+    kernel_params = _control()
+    limits = _control()
+    correction = _control("exact")
+    basis = _control("symmetric")
+    draws = _control(0)
+
+    def _adopt(self, arguments: Arguments, rows: Observations) -> None:
+        self._base, self._observations = arguments, rows
+        self._amplitudes: dict[str, float | None] = {}
+        self._menus = {
+            "model": Choices((), lambda model: getattr(model, "__name__", "your model")),
+            "transform": Choices(TRANSFORMS, lambda transform: transform.name),
+            "kernel": Choices((*KERNELS, *COMPOSITE_KERNELS), kernel_label),
+        }
+        model = arguments.model
+        if isinstance(model, Mapping):
+            if not model:
+                raise ValueError("model is an empty dict. Give at least one model.")
+            self._menus["model"].options = {str(k): self._checked(m) for k, m in model.items()}
+            model = str(next(iter(model)))
+        self.model, self.transform, self.kernel = model, arguments.transform, arguments.kernel
+        for name in (*TOP_LEVEL, "kernel_params", "limits", "correction"):
+            if name not in arguments.per_row:
+                setattr(self, name, getattr(arguments, name))
+
+    def _arguments(self) -> Arguments:
+        names = (*TOP_LEVEL, "kernel_params", "correction", "transform", "kernel")
+        changes = {name: getattr(self, name) for name in names if name not in self._base.per_row}
+        changes["model"] = self._menus["model"].resolve("model", self.model)
+        changes["limits"] = self.limits if self.transform == "sigmoid" else None
+        return replace(self._base, **changes)
+
+    def _checked(self, model: Any) -> Any:
+        return model if isinstance(model, Curve) else Model(model, self._observations.axis).source
+
+    @validate("model")
+    def _check_model(self, proposal: Any) -> Any:
+        self._checked(self._menus["model"].resolve("model", proposal.value))
+        return proposal.value
+
+    @validate("transform")
+    def _check_transform(self, proposal: Any) -> str | Transform:
+        value = "identity" if proposal.value is None else proposal.value
+        return value if isinstance(value, Transform) else choice("transform", value, TRANSFORMS)
+
+    @validate("kernel")
+    def _check_kernel(self, proposal: Any) -> Any:
+        kernel = proposal.value
+        name = read_kernel(kernel, self._observations.x).name
+        if isinstance(kernel, str):
+            return name
+        known = any(kernel is option for option in self._menus["kernel"].options.values())
+        return kernel if known else copy.deepcopy(kernel)
+
+    @validate(*TOP_LEVEL)
+    def _check_pin(self, proposal: Any) -> float | None:
+        name, value = proposal.trait.name, proposal.value
+        if value is not None and name in self._base.per_row:
+            raise ValueError(f"{name} is given for each row, so there is no one value to pin.")
+        along_time = name == "lengthscale" and self._observations.axis.is_time
+        return None if value is None else read_pin(name, value, along_time=along_time)
+
+    @validate("kernel_params")
+    def _check_kernel_params(self, proposal: Any) -> dict[str, float]:
+        pins = {} if proposal.value is None else proposal.value
+        if not isinstance(pins, Mapping):
+            raise TypeError("kernel_params must be a dict, such as {'periodic.period': 1.0}.")
+        # Pins of an earlier kernel stay, for when it is chosen again.
+        kernel = read_kernel(self.kernel, self._observations.x)
+        known = [name for name in kernel.names if name not in TOP_LEVEL]
+        for name in pins:
+            if name not in known and name not in (self.kernel_params or {}):
+                raise ValueError(
+                    f"kernel_params: {kernel.name} has no {name!r}. {suggestion(name, known)}"
+                )
+        along_time = self._observations.axis.is_time
+        return {
+            name: read_pin(name, value, not kernel.is_users, along_time)
+            for name, value in pins.items()
+            if value is not None
+        }
+
+    @validate("limits")
+    def _check_limits(self, proposal: Any) -> tuple[float, float] | None:
+        return read_limits(proposal.value)
+
+    @validate("correction", "basis")
+    def _check_name(self, proposal: Any) -> str:
+        name = proposal.trait.name
+        return choice(name, proposal.value, CORRECTIONS if name == "correction" else BASES)
+
+    @validate("draws")
+    def _check_draws(self, proposal: Any) -> int:
+        if proposal.value not in range(MAX_DRAWS + 1):
+            raise ValueError(f"draws must be a whole number from 0 to {MAX_DRAWS}.")
+        return int(proposal.value)
+
+    @observe("amplitude")
+    def _remember_amplitude(self, change: Any) -> None:
+        self._amplitudes[self._menus["transform"].name_of(self.transform)] = change.new
+
+    @observe("transform")
+    def _recall_amplitude(self, change: Any) -> None:
+        """An amplitude of 5 cm means nothing under exp, so each transform keeps its own."""
+        name_of = self._menus["transform"].name_of
+        # It differs from the remembered one only if it was set together with the transform.
+        if change.old and self.amplitude == self._amplitudes.get(name_of(change.old)):
+            self.amplitude = self._amplitudes.get(name_of(change.new))

@@ -36,7 +36,7 @@ def _numbers(x: Any) -> Floats:
 
 def _best_multiples(shapes: list[Floats], others: _Starts, y: Floats, keep: int) -> _Starts:
     """For curves a·shape: the best few candidates, each with its least-squares a put first."""
-    heights = [float(shape @ y / max(shape @ shape, 1e-300)) for shape in shapes]
+    heights = [float(shape @ y / (shape @ shape + 1e-300)) for shape in shapes]
     costs = [np.sum((a * shape - y) ** 2) for a, shape in zip(heights, shapes, strict=True)]
     return [[heights[i], *others[i]] for i in np.argsort(costs, kind="stable")[:keep]]
 

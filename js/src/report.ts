@@ -7,8 +7,12 @@ import type { Link } from "./link";
 const MARKS: Record<string, string> = { ok: "✓", too_few: "…", unchecked: "" };
 
 export function readout(link: Link): HTMLElement {
-  const element = h("div", { class: "tgp-readout" });
+  const pointer = h("span", { class: "tgp-see-notes", tabindex: "0" });
+  const element = h("div", { class: "tgp-readout" }, pointer);
   link.onRefresh(() => {
+    const found = link.get("_frame")?.notes ?? [];
+    showText(pointer, found.length ? `${found.length} note${found.length > 1 ? "s" : ""} ↓` : "");
+    pointer.dataset.help = found.join(" ");
     select(element)
       .selectAll<HTMLElement, unknown>(".tgp-reading")
       .data(link.get("_frame")?.readings ?? [])

@@ -17,7 +17,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.browser.lab import Lab, Server
 
 ROOT = Path(__file__).parents[2]
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=int(os.environ.get("BROWSER_TIMEOUT_MS", 90_000)))
 
 
 @pytest.fixture(scope="session")

@@ -62,7 +62,8 @@ class Lab:
             f"""async (source) => {{
                 const notebook = {PANEL}.content, index = notebook.model.cells.length;
                 const metadata = {{ trusted: true, jupyter: {{ source_hidden: true }} }};
-                notebook.model.sharedModel.insertCell(index, {{ cell_type: "code", source, metadata }});
+                const cell = {{ cell_type: "code", source, metadata }};
+                notebook.model.sharedModel.insertCell(index, cell);
                 notebook.activeCellIndex = index;
                 await jupyterapp.commands.execute("notebook:run-cell");
             }}""",
@@ -75,10 +76,12 @@ class Lab:
 
     def explore(self, source):
         """Runs a cell that ends in an explorer, and waits for its first picture."""
-        views = self.page.get_by_role("group", name="Discrepancy explorer")
-        index = views.count()
+        index = self.page.locator(".tgp-explorer").count()
         self.run(source)
-        view = View(views.nth(index))
+        return self.view(index)
+
+    def view(self, index):
+        view = View(self.page.get_by_role("group", name="Discrepancy explorer").nth(index))
         expect(view.reading("delta")).to_be_visible()
         return view.settle()
 
@@ -87,7 +90,8 @@ class Lab:
         reply = self.page.evaluate(
             f"""async ([code, value]) => {{
                 const request = {{ code, silent: true, user_expressions: {{ value }} }};
-                return (await {PANEL}.sessionContext.session.kernel.requestExecute(request).done).content;
+                const {{ kernel }} = {PANEL}.sessionContext.session;
+                return (await kernel.requestExecute(request).done).content;
             }}""",
             [code, f"__import__('IPython').display.JSON({{'value': {value}}})"],
         )

@@ -10,7 +10,7 @@ __all__ = ["co2", "growth", "puromycin", "rough_function"]
 
 def _read(name: str) -> pd.DataFrame:
     with resources.files(__name__).joinpath(f"{name}.csv").open("rb") as file:
-        return pd.read_csv(file, float_precision="round_trip")
+        return pd.read_csv(file)
 
 
 def growth() -> pd.DataFrame:

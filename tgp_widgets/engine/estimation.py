@@ -46,7 +46,7 @@ def estimate(
     if collapsed == amplitudes:
         notes = [COLLAPSED]
     else:
-        notes = [f"{name} collapsed to zero: the data do not need that term." for name in collapsed]
+        notes = [f"A term is not needed: {name} collapsed to zero." for name in collapsed]
     if not best.converged:
         notes.append(
             "The search for hyperparameters did not converge, so a better fit may exist. Pin "

@@ -57,6 +57,7 @@ class Scales:
     amplitude: float
     max_amplitude: float
     noise: float
+    resolution: float  # below this, differences in y are lost to rounding
     residual_size: float
     rows: int
     noise_is_measured: bool  # by repeats or by error bars
@@ -83,7 +84,7 @@ class Scales:
         if role == "period":
             return Parameter(name, role, 2 * self.gap, 4 * self.span, self.periods)
         if role == "noise":
-            return Parameter(name, role, 1e-5 * self.noise, 10 * self.residual_size, (self.noise,))
+            return Parameter(name, role, max(1e-5 * self.noise, self.resolution), 10 * self.residual_size, (self.noise,))
         return Parameter(name, role, default / 100, default * 100, (default,))
 
     @cached_property

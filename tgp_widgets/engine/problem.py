@@ -75,8 +75,8 @@ class Problem:
         errors = rows.y - sites.model[sites.of_row]
         means = np.bincount(sites.of_row, errors) / np.bincount(sites.of_row)
         repeats = len(rows) - len(means)
-        floor = 1e-9 * float(np.abs(rows.y).max() or 1)
-        size = max(float(np.sqrt(np.mean(errors**2))), floor)
+        floor = 1e-11 * float(np.abs(rows.y).max() or 1)
+        size = max(float(np.sqrt(np.mean(errors**2))), 100 * floor)
         within = np.sqrt(np.sum((errors - means[sites.of_row]) ** 2) / max(repeats, 1))
         between = np.sqrt(np.mean(np.diff(means) ** 2) / 2)
         measured = repeats >= 3 and within > floor
@@ -86,7 +86,8 @@ class Problem:
             residuals=means,
             amplitude=size / max(float(np.sqrt(np.mean(slope**2))), 1e-200),
             max_amplitude=self.warp.max_amplitude,
-            noise=max(float(within if measured else between), 1e-4 * size * (between <= floor)),
+            noise=max(float(within if measured else between), 1e-4 * size * (between <= floor), floor),
+            resolution=floor,
             residual_size=size,
             rows=len(rows),
             noise_is_measured=bool(measured) or "noise_sd" in rows.per_row,
@@ -118,6 +119,12 @@ class Problem:
             parameter = self.parameters[name]
             along_time = self.rows.axis.is_time and parameter.role in ("lengthscale", "period")
             pins[name] = read_pin(name, value, parameter.positive, along_time)
+        if pins.get("amplitude", 0) > 2 * self.warp.max_amplitude:
+            raise ValueError(
+                f"amplitude={pins['amplitude']:g} is too large for the {self.warp.name} transform, "
+                f"where it is in {self.warp.amplitude_unit} and not in the units of y. Use at "
+                f"most {2 * self.warp.max_amplitude:g}; 0.1 moves f by up to about 10%."
+            )
         return pins
 
 

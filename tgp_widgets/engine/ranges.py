@@ -67,7 +67,7 @@ def pinned_note(warp: Warp, model: Floats, rows: Observations) -> tuple[str, ...
         return ()
     first = rows.axis.format(rows.x[pinned].min(), float(np.ptp(rows.x)))
     return (
-        f"The model is on a limit of the {warp.name} transform for {count(int(pinned.sum()), 'row')}"
-        f" (from {rows.axis.name} = {first}), so f is pinned to it there and can show no "
-        "discrepancy.",
+        f"The model is on a limit of the {warp.name} transform for "
+        f"{count(int(pinned.sum()), 'row')} (from {rows.axis.name} = {first}), so f is pinned to "
+        "it there and can show no discrepancy.",
     )

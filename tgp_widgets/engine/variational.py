@@ -124,11 +124,13 @@ class _Objective:
             )
         elbo, q, target = state
         step = 1.0
+        # Very precise data magnify the last digit of h⁻¹(M) + r.
+        magnified = float(q.factors.precision.abs().sqrt() @ (1 + self.prior.base.abs()))
         for _ in range(MAX_STEPS):
+            rounding = 1e-12 * (abs(elbo) + len(q.mean)) + 1e-15 * magnified
             trial = self.score(q.factors.towards(target, step))
             if trial is not None:
                 slope = _symmetric_divergence(q, trial[1]) / step**2
-                rounding = 1e-12 * (abs(elbo) + len(q.mean))
                 if trial[0] - elbo >= 0.2 * step * slope - rounding:
                     elbo, q, target = trial
                     if slope < _TOLERANCE + rounding:

@@ -87,7 +87,7 @@ def sliders(fit: Fit) -> list[Mapping[str, Any]]:
             "value": fit._posterior.values[name],
             "range": _slider_range(parameter),
             "log": parameter.positive,
-            "unit": unit_of(parameter, problem).removeprefix("units of "),
+            "unit": unit_of(parameter, problem),
             "help": HELP.get(name.rpartition(".")[2], "A parameter of your kernel."),
         }
         for name, parameter in problem.parameters.items()

@@ -33,7 +33,7 @@ def _output(name: str) -> traitlets.Any:
     )
 
 
-class Explorer(Settings, anywidget.AnyWidget):  # type: ignore[misc]
+class Explorer(Settings, anywidget.AnyWidget):
     """The live dashboard that `tgp.explore` returns. docs/api.md lists its traits."""
 
     _esm = _STATIC / "explorer.js"

@@ -134,13 +134,14 @@ class Workbench:
 
 def applicable_pins(wanted: Arguments, base: Arguments, problem: Problem) -> Arguments:
     """The explorer remembers pins that the present kernel has no use for."""
-    top = {name: getattr(wanted, name) for name in TOP_LEVEL if name not in base.per_row}
+    pins: dict[str, Any] = {
+        name: getattr(wanted, name) if name in problem.parameters else None
+        for name in TOP_LEVEL
+        if name not in base.per_row
+    }
     others = wanted.kernel_params or {}
-    return replace(
-        base,
-        kernel_params={name: v for name, v in others.items() if name in problem.parameters},
-        **{name: value if name in problem.parameters else None for name, value in top.items()},
-    )
+    pins["kernel_params"] = {name: v for name, v in others.items() if name in problem.parameters}
+    return replace(base, **pins)
 
 
 def _trim(oldest_first: dict[Any, Any], size: int) -> None:

@@ -1,0 +1,48 @@
+"""The examples run, and the layers keep their order."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import tgp_widgets as tgp
+
+ROOT = Path(__file__).parents[1]
+LAYERS = ["data", "calibration", "engine", "studies", "panels", "widgets"]
+
+
+def code_in(path):
+    text = path.read_text(encoding="utf-8")
+    if path.suffix == ".md":
+        return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    return ["".join(c["source"]) for c in json.loads(text)["cells"] if c["cell_type"] == "code"]
+
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("notebooks/*.ipynb")]
+
+
+@pytest.mark.parametrize("path", list(filter(code_in, PAGES)), ids=lambda path: path.name)
+def test_examples_run(path):
+    names = {}
+    for block in code_in(path):
+        exec(block, names)
+    for value in names.values():
+        if isinstance(value, tgp.Explorer) and value.comm is not None:
+            value.wait()
+            value.close()
+    assert "tgp" in names
+
+
+def test_every_public_name_is_documented():
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    names = [*tgp.__all__, *tgp.models.__all__, *tgp.datasets.__all__]
+    names += [name for name in dir(tgp.Fit) if not name.startswith("_")]
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", page)] == []
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_one_way(layer):
+    for path in (ROOT / "tgp_widgets" / layer).glob("*.py"):
+        imported = re.findall(r"from tgp_widgets\.(\w+)", path.read_text(encoding="utf-8"))
+        assert not set(imported) & set(LAYERS[LAYERS.index(layer) + 1 :]), path

@@ -42,11 +42,17 @@ export class TextBox {
       this.typing = true;
       input.setCustomValidity("");
     });
-    input.addEventListener("change", () => {
+    const finish = (): void => {
+      if (!this.typing) return;
       const fault = commit(input.value.trim());
       input.setCustomValidity(fault ?? "");
       if (fault && document.activeElement === input) input.reportValidity();
       this.typing = !!fault;
+    };
+    input.addEventListener("change", finish);
+    // In a JupyterLab notebook, Enter does not lead to a change event.
+    input.addEventListener("keydown", (event) => {
+      if (event.key === "Enter") finish();
     });
     input.addEventListener("blur", () => {
       this.typing = false;

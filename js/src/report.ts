@@ -59,7 +59,8 @@ export function messages(link: Link): HTMLElement {
   link.onRefresh(() => {
     const [frame, failure] = [link.get("_frame"), link.get("_status")?.error];
     // The plots below must not jump under the pointer: this never shrinks, nor grows in a drag.
-    const height = summary.clientWidth === width ? `${summary.offsetHeight}px` : "";
+    const height =
+      summary.clientWidth === width ? `${summary.getBoundingClientRect().height}px` : "";
     width = summary.clientWidth;
     summary.style.minHeight = height;
     summary.style.maxHeight = link.steady ? height : "";
@@ -84,7 +85,7 @@ export function notes(link: Link): HTMLElement {
     const preview = "Preview: the values on auto are estimated again when you let go.";
     const sentences = [...(frame?.preview ? [preview] : []), ...(frame?.notes ?? [])];
     // A page scrolled to its end would jump if this shrank during a drag.
-    list.style.minHeight = link.steady ? `${list.offsetHeight}px` : "";
+    list.style.minHeight = link.steady ? `${list.getBoundingClientRect().height}px` : "";
     select(list)
       .selectAll<HTMLElement, unknown>("li")
       .data(sentences)

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 import tgp_widgets as tgp
 
 X = np.arange(21.0)
-DATA = pd.DataFrame({"x": X, "y": X + 2 * np.sin(X / 2) + 0.4 * np.cos(7 * X)})
+DATA = pd.DataFrame({"x": X, "y": X + 2 * np.sin(X / 2) + 0.4 * np.cos(7 * X**2)})
 SETUP = f"""
 data = pd.DataFrame({DATA.to_dict("list")})
 def truth(x):
@@ -66,7 +66,7 @@ def test_click_and_brush_observations_in_and_out(lab):
     assert points(lab, view.click(3, DATA.y[3]), 5).x.tolist() == [10, 11, 12, 13, 14]
     points(lab, view.drag(*box), 0)
 
-    view.drag((-0.3, -0.5), (20.3, 20.5))
+    view.drag((-0.3, 0), (20.3, 22))
     expect(view.root.get_by_role("alert")).to_contain_text("too little to train on")
     view.holds_out(0)
 

@@ -84,7 +84,13 @@ class Scales:
         if role == "period":
             return Parameter(name, role, 2 * self.gap, 4 * self.span, self.periods)
         if role == "noise":
-            return Parameter(name, role, max(1e-5 * self.noise, self.resolution), 10 * self.residual_size, (self.noise,))
+            return Parameter(
+                name,
+                role,
+                max(1e-5 * self.noise, self.resolution),
+                10 * self.residual_size,
+                (self.noise,),
+            )
         return Parameter(name, role, default / 100, default * 100, (default,))
 
     @cached_property

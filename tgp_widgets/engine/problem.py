@@ -86,7 +86,9 @@ class Problem:
             residuals=means,
             amplitude=size / max(float(np.sqrt(np.mean(slope**2))), 1e-200),
             max_amplitude=self.warp.max_amplitude,
-            noise=max(float(within if measured else between), 1e-4 * size * (between <= floor), floor),
+            noise=max(
+                float(within if measured else between), 1e-4 * size * (between <= floor), floor
+            ),
             resolution=floor,
             residual_size=size,
             rows=len(rows),

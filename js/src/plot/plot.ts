@@ -31,7 +31,7 @@ export class Plot {
   private readonly legend = h("div", { class: "tgp-legend" });
   private readonly message = h("p", { class: "tgp-empty", hidden: "" });
   private readonly canvas = h("canvas");
-  private readonly svg = create("svg");
+  private readonly svg = create("svg").attr("aria-hidden", "true");
   private readonly xAxis = this.svg.append("g").attr("class", "tgp-axis tgp-axis-x");
   private readonly yAxis = this.svg.append("g").attr("class", "tgp-axis tgp-axis-y");
   private readonly xTitle = this.svg.append("text").attr("class", "tgp-axis-title");

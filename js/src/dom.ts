@@ -50,7 +50,7 @@ export class TextBox {
       this.typing = !!fault;
     };
     input.addEventListener("change", finish);
-    // In a JupyterLab notebook, Enter does not lead to a change event.
+    // Some hosts swallow the change event that Enter would lead to.
     input.addEventListener("keydown", (event) => {
       if (event.key === "Enter") finish();
     });

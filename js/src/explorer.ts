@@ -16,8 +16,10 @@ function render({ model, el }: RenderProps<State>): () => void {
     class: "tgp-explorer mathjax_ignore tex2jax_ignore",
     role: "group",
     "aria-label": "Discrepancy explorer",
-    // Otherwise JupyterLab takes the arrow keys, and letters run notebook commands.
-    "data-lm-suppress-shortcuts": "true",
+  });
+  // Otherwise JupyterLab takes the keys for notebook commands. It looks at the focused element.
+  root.addEventListener("focusin", (event) => {
+    (event.target as Element).setAttribute("data-lm-suppress-shortcuts", "true");
   });
   root.append(settings(link, root), readout(link), messages(link), ...panels(link), notes(link));
   attachHelp(root);

@@ -14,9 +14,11 @@ import tgp_widgets as tgp
 REFERENCE = json.loads((Path(__file__).parent / "data/reference.json").read_text())
 SHIPPED = {
     "growth.csv": tgp.datasets.growth,
+    "coal_yearly.csv": tgp.datasets.coal,
     "puromycin.csv": tgp.datasets.puromycin,
     "rough_function.csv": tgp.datasets.rough_function,
 }
+LOTTERIES = tgp.Lotteries(a=["a1", "a2"], pa=["pa1", "pa2"], b=["b1", "b2"], pb=["pb1", "pb2"])
 PINNED = {"lengthscale": 1.5, "amplitude": 0.5, "noise_sd": 0.2}
 
 

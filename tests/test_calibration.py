@@ -7,7 +7,7 @@ from scipy import linalg, special, stats
 import tgp_widgets as tgp
 from benchmarks.verdict_rates import alarm_rates
 from tests.support import fit_wavy, has_note, rbf, wavy
-from tgp_widgets.calibration.verdict import holm_status
+from tgp_widgets.calibration import verdict
 
 BASES = ["symmetric", "eigen", "cholesky"]
 
@@ -107,10 +107,14 @@ def test_verdicts(residuals, status, words):
     assert check.verdict in repr(check)
 
 
-def test_holm_steps_down():
-    assert holm_status({"too_narrow": 0.02, "too_wide": 0.98, "wrong_shape": 0.03}) == "ok"
-    assert holm_status({"too_narrow": 0.02, "too_wide": 0.98, "wrong_shape": 0.01}) == "too_narrow"
-    assert holm_status({"too_narrow": 0.03, "too_wide": 0.97, "wrong_shape": 0.01}) == "wrong_shape"
+@pytest.mark.parametrize(
+    ("chi2", "beta", "status"),
+    [(0.02, 0.03, None), (0.02, 0.01, "too_narrow"), (0.03, 0.01, "wrong_shape")],
+)
+def test_holm_steps_down(chi2, beta, status):
+    p_values = {"too_narrow": chi2, "too_wide": 1 - chi2, "wrong_shape": beta}
+    rejected = verdict.first_rejected([verdict.Test(*item) for item in p_values.items()])
+    assert (rejected and rejected.status) == status
 
 
 @pytest.mark.parametrize("transform", ["identity", "exp"])

@@ -62,7 +62,7 @@ def test_a_curve_on_its_bound_says_so():
     curve = tgp.Curve(lambda x, a, b: a + b * x, [0, 0], bounds=(-np.inf, [np.inf, 0.1]))
     fit = fit_wavy(model=curve)
     assert fit.model.params == pytest.approx({"a": (wavy().y - 0.1 * wavy().x).mean(), "b": 0.1})
-    assert has_note(fit, "b reached a bound")
+    assert has_note(fit, "b (0.100) reached a bound")
 
 
 @pytest.mark.parametrize(

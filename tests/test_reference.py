@@ -3,7 +3,7 @@
 import pytest
 
 import tgp_widgets as tgp
-from tests.support import REFERENCE, formula, table
+from tests.support import LOTTERIES, REFERENCE, formula, table
 
 
 def cases(section):
@@ -14,7 +14,8 @@ def fit_case(case):
     data = table(case["data"])
     data = data.query(case["rows"]) if "rows" in case else data
     data = data[data.role == "train"] if "role" in case else data
-    return tgp.fit(data, x=case["x"], y=case["y"], model=formula(case["model"]), **case["options"])
+    x, y = case.get("x", LOTTERIES), case.get("y", "chose_b")
+    return tgp.fit(data, x=x, y=y, model=formula(case["model"]), **case["options"])
 
 
 @cases("exact")
@@ -42,7 +43,7 @@ def test_held_out(case):
         assert getattr(check, name) == pytest.approx(value, rel=tolerances.get(name, 0.03)), name
 
 
-@pytest.mark.parametrize("case", REFERENCE["sampled"][:1], ids=lambda case: case["name"])
+@cases("sampled")
 def test_sampled(case):
     fit, expected = fit_case(case), case["expect"]
     assert fit.u_delta == pytest.approx(expected["u_delta"], rel=0.1)

@@ -6,7 +6,7 @@ import torch
 from scipy import integrate, special, stats
 
 import tgp_widgets as tgp
-from tests.support import fit_wavy, has_note, line, wavy
+from tests.support import PINNED, fit_wavy, has_note, line, wavy
 from tgp_widgets.engine import variational
 
 SOFTPLUS = tgp.Transform(
@@ -75,7 +75,7 @@ def test_limits_rescale_the_sigmoid():
 
 @pytest.mark.parametrize(("kernel", "size"), [("rbf", 200), ("matern12", 60), ("matern52", 120)])
 def test_variational_is_exact_for_an_affine_transform(kernel, size):
-    options = dict(data=wavy(size), kernel=kernel, lengthscale=None, amplitude=None, noise_sd=None)
+    options = {"data": wavy(size), "kernel": kernel} | dict.fromkeys(PINNED)
     exact, approximate = fit_wavy(**options), fit_wavy(transform=AFFINE, **options)
     assert approximate.log_evidence == pytest.approx(exact.log_evidence, abs=0.02)
     assert 2 * approximate.amplitude == pytest.approx(exact.amplitude, rel=0.01)

@@ -70,3 +70,8 @@ def html_report(title: str, rows: Sequence[tuple[str, str]], sentences: Sequence
         '<div class="tex2jax_ignore mathjax_ignore">'
         f"<strong>{html.escape(title)}</strong><table>{cells}</table>{paragraphs}</div>"
     )
+
+
+def error_text(error: BaseException) -> str:
+    plain = isinstance(error, ValueError | TypeError)
+    return str(error) if plain else f"{type(error).__name__}: {error}"

@@ -10,7 +10,7 @@ from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import days_since_1970
 from tgp_widgets.engine.curve import Curve
 
-__all__ = ["jpps", "linear", "logistic", "michaelis_menten"]
+__all__ = ["jpps", "linear", "logistic", "michaelis_menten", "power_utility"]
 
 _Starts = Sequence[Sequence[float]]
 
@@ -94,6 +94,15 @@ def _michaelis_menten_starts(x: Floats, y: Floats) -> _Starts:
         return _best_multiples([_michaelis_menten(x, 1, *km) for km in others], others, y, keep=1)
 
 
+def _power_utility(x: Any, a: float) -> Floats:
+    return np.sign(x) * np.abs(x) ** a
+
+
+def _power_utility_starts(x: Floats, y: Floats) -> _Starts:
+    # The likelihood of choices often has several peaks along a.
+    return [[a] for a in (1.0, 0.7, 0.5, 0.3, 0.15, 0.05, 1.5, 2.5, 5.0)]
+
+
 linear: Curve = _SelfStarting(_linear, _linear_starts, [-np.inf] * 2)
 """intercept + slope·x"""
 
@@ -105,3 +114,6 @@ jpps: Curve = _SelfStarting(_jpps, _jpps_starts, [0] * 7, [np.inf] * 4 + [100] *
 
 michaelis_menten: Curve = _SelfStarting(_michaelis_menten, _michaelis_menten_starts, [-np.inf, 0])
 """vmax·x / (km + x)"""
+
+power_utility: Curve = _SelfStarting(_power_utility, _power_utility_starts, [0.01], [10])
+"""x^a, and -|x|^a for a loss. Scale the outcomes so that the largest is about 1."""

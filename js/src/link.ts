@@ -1,12 +1,13 @@
 // One view's connection to the model. Everything it subscribes to ends with the view.
 
-import type { Action, Model, State } from "./protocol";
+import type { Action, Model, Preferences, State } from "./protocol";
 
 const ANSWERS = ["_frame", "_status", "_added"] as const;
 
 export class Link {
   /** When this view last asked for something that Python has not answered yet. */
   askedAt: number | null = null;
+  readonly preferences: Preferences = {};
   private readonly listeners: (() => void)[] = [];
   private scheduled = 0;
 
@@ -44,7 +45,7 @@ export class Link {
 
   send(action: Action): void {
     this.askedAt ??= performance.now();
-    this.model.send(action);
+    this.model.send({ ...this.preferences, ...action });
     this.refresh();
   }
 

@@ -1,4 +1,4 @@
-// The five panels and their toolbar.
+// The panels and their toolbar.
 
 import { toolbar } from "./controls/toolbar";
 import { h } from "./dom";
@@ -15,17 +15,20 @@ export function panels(link: Link): HTMLElement[] {
   const checks = h("div", { class: "tgp-checks" });
   const zoom = new Zoom(() => link.refresh());
   const [fit, discrepancy] = [new Plot("fit"), new Plot("discrepancy")];
-  const editing = new Editing(link, fit, zoom);
-  const plots = new Map([
-    ["fit", fit],
-    ["discrepancy", discrepancy],
-  ]);
-  for (const plot of plots.values()) {
-    zoom.attach(plot);
+  // A component's rows have no one x, so they are picked where their predictions are shown.
+  const rates = link.get("_options").is_component ? new Plot("rates") : undefined;
+  const editing = new Editing(link, rates ?? fit, zoom);
+  const plots = new Map<string, Plot>();
+  const linked = [fit, discrepancy];
+  for (const plot of rates ? [...linked, rates] : linked) {
+    plots.set(plot.name, plot);
     attachHover(plot);
     curves.append(plot.element);
   }
-  onGesture(discrepancy, (from) => zoom.pan(discrepancy, from));
+  for (const plot of linked) {
+    zoom.attach(plot);
+    if (plot !== fit || rates) onGesture(plot, (from) => zoom.pan(plot, from));
+  }
 
   const plotFor = (name: string): Plot => {
     const known = plots.get(name);
@@ -41,20 +44,23 @@ export function panels(link: Link): HTMLElement[] {
     const described = link.get("_frame")?.panels ?? [];
     // Every panel must be in the page before any measures its width.
     for (const panel of described) plotFor(panel.name);
+    for (const [name, plot] of plots) {
+      plot.element.hidden = described.length > 0 && !described.some((panel) => panel.name === name);
+    }
     for (const panel of described) {
       const plot = plotFor(panel.name);
       let layers = panel.layers.map(unpack);
       if (plot === fit) {
-        const [lines, bands] = [true, false].map((wanted) =>
-          layers.filter((layer) => (layer.kind === "line") === wanted),
+        const [bands, others] = [true, false].map((wanted) =>
+          layers.filter((layer) => (layer.kind === "band") === wanted),
         );
-        layers = [...(bands ?? []), ...editing.rows(), ...(lines ?? []), ...editing.added()];
+        layers = [...(bands ?? []), ...editing.rows(), ...(others ?? []), ...editing.added()];
       }
-      const linked = plot.element.parentElement === curves && panel.x.domain;
+      const extent = linked.includes(plot) && panel.x.domain;
       plot.paint(
         { ...panel, layers },
         link.steady,
-        linked ? zoom.view(linked, link.steady) : undefined,
+        extent ? zoom.view(extent, link.steady) : undefined,
       );
     }
     editing.paint();

@@ -5,7 +5,7 @@ import type { AnyModel } from "@anywidget/types";
 export type Range = [number, number];
 
 interface LayerOf<Numbers> {
-  kind: "points" | "line" | "band" | "bars" | "rule" | "spans";
+  kind: "points" | "line" | "band" | "bars" | "rule" | "spans" | "rug";
   role: string;
   label: string;
   x: Numbers;
@@ -34,10 +34,13 @@ export interface Panel<L = Layer> {
   y: Scale;
   layers: L[];
   message: string;
+  section: "curves" | "checks";
 }
 
 export interface SliderSpec {
   name: string;
+  /** Where its pin lives: a trait of its own, or a dict of pins. */
+  trait: PinName | PinsName;
   label: string;
   value: number;
   range: Range;
@@ -55,16 +58,18 @@ export interface Frame {
   warning: string;
   notes: string[];
   sliders: SliderSpec[];
+  noise_reason: string;
   ruled_out: Record<string, string>;
   preview: boolean;
 }
 
-export type MenuName = "model" | "transform" | "kernel" | "correction" | "basis";
-export type PinName = "lengthscale" | "amplitude" | "noise_sd";
+export type MenuName = "model" | "likelihood" | "transform" | "kernel" | "correction" | "basis";
+export type PinName = "lengthscale" | "amplitude" | "noise_sd" | "inverse_temperature";
+export type PinsName = "kernel_params" | "likelihood_params";
 
 export type State = Record<MenuName, string> &
-  Record<PinName, number | null> & {
-    kernel_params: Record<string, number>;
+  Record<PinName, number | null> &
+  Record<PinsName, Record<string, number>> & {
     limits: Range | null;
     draws: number;
     _dragging: boolean;
@@ -73,7 +78,12 @@ export type State = Record<MenuName, string> &
       menus: Record<MenuName, string[]>;
       help: Record<string, string>;
       has_truth: boolean;
-      has_error_bars: boolean;
+      unsuited: Record<string, string>;
+      is_component: boolean;
+      /** What a single row is called, and what a group of them. */
+      units: [string, string] | null;
+      by_group: boolean;
+      size: { name: string; value: number } | null;
       max_draws: number;
     };
     _rows: PackedLayer[] | null;
@@ -88,8 +98,14 @@ export type State = Record<MenuName, string> &
     _status: { task: string; progress: number | null; error: string; needs_limits: boolean } | null;
   };
 
+/** The toolbar's choices, which go along with every action. */
+export interface Preferences {
+  size?: number;
+  by_group?: boolean;
+}
+
 export type Action =
-  | { type: "add"; x: number; y: number }
+  | { type: "add" | "type"; x: number; y: number }
   | { type: "move"; id: number; x: number; y: number }
   | { type: "toggle"; rows: number[] }
   | { type: "remove"; rows: number[]; added: number[] }
@@ -103,7 +119,7 @@ export type Model = AnyModel<State>;
 
 const unpacked = new WeakMap<PackedLayer, Layer>();
 
-function numbers(bytes: DataView | null): Float64Array {
+export function numbers(bytes: DataView | null): Float64Array {
   // The copy aligns the buffer, which a view into a message need not be.
   if (!bytes) return new Float64Array();
   return new Float64Array(

@@ -77,6 +77,10 @@ class BetaPosterior:
     def depth_of_uniform(self) -> float:
         return max(self.size * float(log_likelihood(self.mode, self.means)), 0.0)
 
+    @property
+    def p_value(self) -> float:
+        return self.mass_outside(self.depth_of_uniform)
+
     def mass_outside(self, depth: float) -> float:
         # ∫ exp(-d) dA over d > depth, by parts and Gauss-Laguerre quadrature.
         areas = self._areas(depth + np.append(0, _DEPTHS))

@@ -8,6 +8,7 @@ from scipy import special
 from tgp_widgets._text import html_report, number, probability, text_report
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.calibration import beta, verdict
+from tgp_widgets.calibration.reliability import Reliability
 from tgp_widgets.calibration.whitening import BASES, product, restore_order
 
 MAX_HELD_OUT = 3_000
@@ -25,6 +26,8 @@ class Calibration:
     beta_a: float
     beta_b: float
     beta_p_value: float
+    bias_p_value: float
+    pooled_p_value: float
     error_ratio: float
     status: verdict.Status
     verdict: str
@@ -32,6 +35,7 @@ class Calibration:
     notes: tuple[str, ...]
     _beta: beta.BetaPosterior | None
     _simulated_chi2: Floats | None
+    _reliability: Reliability | None
 
     def __post_init__(self) -> None:
         self.residuals.flags.writeable = self.pit.flags.writeable = False
@@ -44,6 +48,9 @@ class Calibration:
         if self._beta is not None:
             shape = f"a {number(self.beta_a)}, b {number(self.beta_b)}"
             rows.append(("Beta fit", f"{shape}, p {probability(self.beta_p_value)}"))
+        if not np.isnan(self.bias_p_value):
+            rows.append(("bias", f"p {probability(self.bias_p_value)}"))
+            rows.append(("pooled χ²", f"p {probability(self.pooled_p_value)}"))
         notes = [f"Note: {note}" for note in self.notes]
         return f"Calibration: {self.status}", rows, [self.verdict, *notes]
 
@@ -52,6 +59,24 @@ class Calibration:
 
     def _repr_html_(self) -> str:
         return html_report(*self._report())
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """The statistics that a verdict is drawn from."""
+
+    chi2: float
+    upper: float  # the two tails of χ²
+    lower: float
+    simulated_chi2: Floats | None
+    residuals: Floats
+    posterior: beta.BetaPosterior | None
+    beta_p_value: float
+    beta_counts: bool = True  # towards the verdict
+    bias: verdict.Test | None = None
+    pooled: verdict.Test | None = None
+    uninformative: bool = False
+    reliability: Reliability | None = None
 
 
 def check_held_out_size(size: int) -> None:
@@ -65,7 +90,9 @@ def check_held_out_size(size: int) -> None:
 
 def simulated_tail(simulated: Floats, observed: float) -> float:
     """The observation counts as one more draw, so the test is exact and p is never zero."""
-    return float((1 + np.sum(simulated >= observed)) / (1 + len(simulated)))
+    # Counts can tie exactly, and rounding must not break such a tie.
+    as_large = np.sum(simulated >= observed - 1e-9 * abs(observed))
+    return float((1 + as_large) / (1 + len(simulated)))
 
 
 def check_errors(
@@ -88,7 +115,7 @@ def check_errors(
     if simulated_errors is None:
         upper, lower = float(special.chdtrc(size, chi2)), float(special.chdtr(size, chi2))
         if posterior is not None:
-            beta_p_value = posterior.mass_outside(posterior.depth_of_uniform)
+            beta_p_value = posterior.p_value
     else:
         simulated = product(simulated_errors, whitener.T)
         simulated_chi2 = (simulated**2).sum(axis=1)
@@ -101,32 +128,42 @@ def check_errors(
             f"The predictions are not Gaussian, so p-values come from {len(simulated):,} "
             f"simulated held-out sets, and cannot fall below {1 / (1 + len(simulated)):.1g}.",
         )
+    statistics = Statistics(chi2, upper, lower, simulated_chi2, residuals, posterior, beta_p_value)
+    return conclude(statistics, basis, notes)
 
-    ratio = float(np.sqrt(chi2 / size))
-    status: verdict.Status = "too_few"
-    sentence = verdict.too_few_sentence(size, f"{beta.MIN_POINTS} are needed", ratio, upper)
-    if posterior is not None:
-        tests: dict[verdict.Status, float] = {
-            "too_narrow": upper,
-            "too_wide": lower,
-            "wrong_shape": beta_p_value,
-        }
-        status = verdict.holm_status(tests)
-        sentence = verdict.sentence(status, size, ratio, tests.get(status, upper), residuals)
+
+def conclude(found: Statistics, basis: str, notes: tuple[str, ...]) -> Calibration:
+    size, posterior = len(found.residuals), found.posterior
+    ratio = float(np.sqrt(found.chi2 / size))
+    tests = [verdict.Test("too_narrow", found.upper), verdict.Test("too_wide", found.lower)]
+    tests += [test for test in (found.bias, found.pooled) if test]
+    if posterior and found.beta_counts:
+        finding = verdict.shape_finding(found.residuals)
+        tests.append(verdict.Test("wrong_shape", found.beta_p_value, finding))
+    rejected = verdict.first_rejected(tests)
+    status = rejected.status if rejected else "ok"
+    bias = found.bias.finding if found.bias and found.bias.p_value < 0.01 else ""
+    sentence = verdict.sentence(rejected, size, ratio, bias)
+    if posterior is None or (found.uninformative and not rejected):
+        status = "too_few"
+        sentence = verdict.too_few_sentence(size, beta.MIN_POINTS, ratio, found.upper)
     return Calibration(
-        chi2=chi2,
+        chi2=found.chi2,
         dof=size,
-        p_value=upper,
-        residuals=residuals,
-        pit=special.ndtr(residuals),
-        beta_a=np.nan if posterior is None else float(posterior.mode[0]),
-        beta_b=np.nan if posterior is None else float(posterior.mode[1]),
-        beta_p_value=beta_p_value,
+        p_value=found.upper,
+        residuals=found.residuals,
+        pit=special.ndtr(found.residuals),
+        beta_a=float(posterior.mode[0]) if posterior else np.nan,
+        beta_b=float(posterior.mode[1]) if posterior else np.nan,
+        beta_p_value=found.beta_p_value,
+        bias_p_value=found.bias.p_value if found.bias else np.nan,
+        pooled_p_value=found.pooled.p_value if found.pooled else np.nan,
         error_ratio=ratio,
         status=status,
         verdict=sentence,
         basis=basis,
         notes=notes,
         _beta=posterior,
-        _simulated_chi2=simulated_chi2,
+        _simulated_chi2=found.simulated_chi2,
+        _reliability=found.reliability,
     )

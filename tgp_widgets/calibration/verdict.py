@@ -1,6 +1,7 @@
 """From several p-values to one status and one sentence."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -13,14 +14,21 @@ Status = Literal["ok", "too_narrow", "too_wide", "wrong_shape", "too_few"]
 LEVEL = 0.05
 
 
-def holm_status(p_values: Mapping[Status, float]) -> Status:
-    """Each test is keyed by the failure it detects; the first one listed and rejected wins."""
-    rejected = set()
-    for rank, name in enumerate(sorted(p_values, key=p_values.__getitem__)):
-        if p_values[name] > LEVEL / (len(p_values) - rank):
+@dataclass(frozen=True)
+class Test:
+    status: Status  # if it rejects
+    p_value: float
+    finding: str = ""  # for a wrong shape: what is wrong
+
+
+def first_rejected(tests: Sequence[Test]) -> Test | None:
+    """By Holm's rule, which holds the chance of any false alarm to LEVEL."""
+    rejected = []
+    for rank, test in enumerate(sorted(tests, key=lambda test: test.p_value)):
+        if test.p_value > LEVEL / (len(tests) - rank):
             break
-        rejected.add(name)
-    return next((name for name in p_values if name in rejected), "ok")
+        rejected.append(test)
+    return next((test for test in tests if test in rejected), None)
 
 
 def _times(ratio: float) -> str:
@@ -35,37 +43,39 @@ def error_size(ratio: float) -> str:
     return f"{_times(ratio)} times larger than predicted"
 
 
-def too_few_sentence(size: int, needed: str, ratio: float, p_value: float) -> str:
-    sentence = f"Too few held-out points for a verdict: {size}, where {needed}"
+def too_few_sentence(size: int, needed: int, ratio: float, p_value: float) -> str:
+    if size >= needed:
+        return (
+            f"Too few held-out points for a verdict: these {size} would often miss even a large "
+            "error in the predictions."
+        )
+    sentence = f"Too few held-out points for a verdict: {size}, where {needed} are needed"
     if p_value < 0.01:
         return f"{sentence}, though the errors so far are {error_size(ratio)}."
     return f"{sentence}."
 
 
-def sentence(status: Status, size: int, ratio: float, p_value: float, residuals: Floats) -> str:
-    """`p_value` is that of the test which decided the status."""
-    p = f"p {probability(p_value)}" if p_value < 1e-12 else f"p = {probability(p_value)}"
-    if status == "ok":
+def sentence(rejected: Test | None, size: int, ratio: float, bias: str = "") -> str:
+    """`bias` is a finding to add to one about the size of the errors."""
+    if rejected is None:
         return (
             f"No evidence against the predictions of new observations: on "
             f"{count(size, 'held-out point')}, errors are {ratio:.2f} times the predicted size."
         )
-    if status == "wrong_shape":
-        return (
-            f"Predictions of new observations have the wrong shape: {_shape(residuals)}, though "
-            f"errors are {ratio:.2f} times the predicted size overall ({p})."
-        )
-    fault = "too confident" if status == "too_narrow" else "too cautious"
+    p = f"p {'' if rejected.p_value < 1e-12 else '= '}{probability(rejected.p_value)}"
+    if rejected.status == "wrong_shape":
+        return f"Predictions of new observations are off: {rejected.finding} ({p})."
+    fault = "too confident" if rejected.status == "too_narrow" else "too cautious"
     return (
         f"Predictions of new observations are {fault}: held-out errors are "
-        f"{error_size(ratio)} ({p})."
+        f"{error_size(ratio)} ({p}){f', and {bias}' if bias else ''}."
     )
 
 
-def _shape(residuals: Floats) -> str:
+def shape_finding(residuals: Floats) -> str:
     shift, spread = residuals.mean(), residuals.std()
     # Compare the two departures in standard errors: 1/√n for the mean, 1/√(2n) for the spread.
     if abs(shift) > np.sqrt(2) * abs(spread - 1):
         side = "above" if shift > 0 else "below"
         return f"held-out points lie {abs(shift):.2f} standard deviations {side} them on average"
-    return f"held-out residuals {'scatter too widely' if spread > 1 else 'bunch too closely'}"
+    return f"the scatter of the held-out residuals is {error_size(float(spread))}"

@@ -131,6 +131,8 @@ def numbers(series: pd.Series, argument: str) -> Floats:
 
 def _parse_numbers(series: pd.Series, name: str) -> Floats:
     text = stripped_text(series)
+    for word, digit in (("false", "0"), ("true", "1")):
+        text = text.mask(text.str.lower().isin([word]), digit)
     unreadable = np.flatnonzero(text.notna() & pd.to_numeric(text, errors="coerce").isna())
     if len(unreadable):
         example = text.iloc[unreadable[0]]
@@ -145,3 +147,13 @@ def _parse_numbers(series: pd.Series, name: str) -> Floats:
             f"is not a number. {remedy}"
         )
     return np.array(text.fillna("nan").tolist(), dtype=np.float64)
+
+
+def lists_columns(table: pd.DataFrame | None, value: Any) -> bool:
+    """Whether a list holds names of columns, and not data."""
+    return (
+        table is not None
+        and isinstance(value, list)
+        and bool(value)
+        and all(isinstance(name, str) and name in table.columns for name in value)
+    )

@@ -1,30 +1,54 @@
 """Choose rows to hold out."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from tgp_widgets._types import Mask
-from tgp_widgets.data.columns import as_series
+from tgp_widgets._types import Indices, Mask
+from tgp_widgets.data.columns import as_series, column, lists_columns, require_equal_lengths
 from tgp_widgets.data.observations import Observations
 
 
-def random_split(rows: Observations, fraction: float, random: np.random.Generator) -> Mask:
+def read_labels(table: pd.DataFrame | None, by: Any, argument: str, given: int) -> pd.DataFrame:
+    """The column or columns that put rows into groups, indexed by position."""
+    several = isinstance(by, list) and table is not None and len(by) != given
+    columns = [
+        column(table, value, argument)
+        for value in (by if several or lists_columns(table, by) else [by])
+    ]
+    if not columns:
+        raise ValueError(f"{argument} is empty. Name at least one column.")
+    for labels in columns:
+        require_equal_lengths({argument: len(labels), "y": given})
+    return pd.DataFrame({"group" if s.name is None else s.name: s.array for s in columns})
+
+
+def read_groups(
+    table: pd.DataFrame | None, split_by: Any, rows: Observations, given: int
+) -> Indices:
+    """Each complete row's group, numbered in the sorted order of the groups' labels."""
+    keys = read_labels(table, split_by, "split_by", given).iloc[rows.positions]
+    if keys.isna().to_numpy().any():
+        raise ValueError("split_by has missing values. Give every row a group, or drop those rows.")
+    return keys.groupby(list(keys.columns), observed=True).ngroup().to_numpy(np.intp)
+
+
+def random_split(
+    rows: Observations, fraction: float, random: np.random.Generator, groups: Indices | None
+) -> Mask:
+    """A share of the rows or, given each row's group, of the groups."""
     if not 0 <= fraction < 1:
         raise ValueError(f"held_out must be a fraction from 0 to below 1, not {fraction!r}.")
-    size = max(round(fraction * len(rows)), 1) if fraction else 0
-    # Sorting first makes the same rows come out however the table is ordered.
-    chosen = np.lexsort([rows.y, rows.x])[random.permutation(len(rows))[:size]]
-    return np.isin(np.arange(len(rows)), chosen)
+    # Numbering in sorted order makes the same rows come out however the table is ordered.
+    units = np.argsort(rows.order()) if groups is None else groups
+    total = int(units.max(initial=-1)) + 1
+    size = max(round(fraction * total), 1) if fraction else 0
+    return np.isin(units, random.permutation(total)[:size])
 
 
-def read_split(
-    held_out: Any, rows: Observations, given_rows: int, random: np.random.Generator
-) -> Mask:
-    """A mask over the complete rows, from a fraction or from a mask over the user's rows."""
-    if isinstance(held_out, Real) and not isinstance(held_out, bool):
-        return random_split(rows, float(held_out), random)
+def read_mask(held_out: Any, rows: Observations, given_rows: int) -> Mask:
+    """A mask over the complete rows, from one over the user's rows."""
     mask = as_series(held_out, "held_out")
     if mask.dtype.kind != "b" or np.ndim(held_out) == 0:
         raise TypeError(

@@ -5,7 +5,10 @@ from importlib import resources
 import numpy as np
 import pandas as pd
 
-__all__ = ["co2", "growth", "puromycin", "rough_function"]
+from tgp_widgets.datasets._choices import choices
+from tgp_widgets.datasets._cpc18 import cpc18
+
+__all__ = ["choices", "co2", "coal", "cpc18", "growth", "menarche", "puromycin", "rough_function"]
 
 
 def _read(name: str) -> pd.DataFrame:
@@ -47,3 +50,16 @@ def co2() -> pd.DataFrame:
     """
     table = _read("co2")
     return table.assign(date=pd.to_datetime(table["date"].astype(str), format="%Y%m%d"))
+
+
+def menarche() -> pd.DataFrame:
+    """Of `Total` Warsaw girls at each mean `Age`, the number who had reached `Menarche`.
+
+    Milicer and Szczotka 1966.
+    """
+    return _read("menarche")
+
+
+def coal() -> pd.DataFrame:
+    """The `count` of British coal-mine disasters in each `year`, 1851 to 1962. Jarrett 1979."""
+    return _read("coal_yearly")

@@ -10,16 +10,14 @@ import pandas as pd
 from gpytorch.kernels import Kernel
 
 from tgp_widgets._keywords import reject_unknown
-from tgp_widgets._types import Mask
-from tgp_widgets.data.columns import as_series, as_table, is_column_name
+from tgp_widgets._types import Indices
+from tgp_widgets.data.columns import as_series, as_table, column, lists_columns
 from tgp_widgets.data.observations import Observations, read_observations
 from tgp_widgets.engine.transforms import Transform
 
 
-def per_row_arguments(noise_sd: Any) -> dict[str, Any]:
-    """A single number is a pinned hyperparameter; a column or an array is data."""
-    is_data = isinstance(noise_sd, str | list | tuple) or np.ndim(noise_sd) > 0
-    return {"noise_sd": noise_sd} if is_data else {}
+def is_array_or_column(value: Any) -> bool:
+    return isinstance(value, str | list | tuple) or np.ndim(value) > 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +34,16 @@ class Arguments:
     lengthscale: Any = None
     amplitude: Any = None
     noise_sd: Any = None
+    likelihood: Any = None
+    trials: Any = None
+    exposure: Any = None
+    inverse_temperature: Any = None
     domain: Any = None
     seed: int = 0
 
     def updated(self, function: str, **changes: Any) -> Self:
         """Takes copies, so that what the user edits later cannot reach a result."""
-        reject_unknown(function, changes, [field.name for field in fields(self)])
+        reject_unknown(function, changes, ARGUMENTS)
         for name, value in changes.items():
             if name == "data":
                 changes[name] = as_table(value)
@@ -53,19 +55,32 @@ class Arguments:
 
     @property
     def per_row(self) -> dict[str, Any]:
-        return per_row_arguments(self.noise_sd)
+        """A single noise_sd is a pinned hyperparameter, and not data."""
+        bars = self.noise_sd if is_array_or_column(self.noise_sd) else None
+        given = {"noise_sd": bars, "trials": self.trials, "exposure": self.exposure}
+        return {name: value for name, value in given.items() if value is not None}
 
     def read_rows(self) -> Observations:
         return read_observations(self.data, self.x, self.y, self.per_row)
 
-    def take(self, rows: Mask) -> Self:
+    @property
+    def given_rows(self) -> int:
+        return len(column(self.data, self.y, "y"))
+
+    def take(self, rows: Indices) -> Self:
         """The same arguments for some of the user's rows."""
-        given = {"x": self.x, "y": self.y, **self.per_row}
+        given, size = {"x": self.x, "y": self.y, **self.per_row}, self.given_rows
         arrays = {
-            name: as_series(value, name).iloc[np.flatnonzero(rows)]
+            name: as_series(value, name).iloc[rows]
             for name, value in given.items()
-            if not is_column_name(value, self.data) and len(value) == len(rows)
+            if is_array_or_column(value)
+            and not isinstance(value, str)
+            and not lists_columns(self.data, value)
+            and len(value) == size
         }
-        used = self.data is not None and len(self.data) == len(rows)
-        data = self.data[rows] if self.data is not None and used else self.data
+        used = self.data is not None and len(self.data) == size
+        data = self.data.iloc[rows] if self.data is not None and used else self.data
         return replace(self, data=data, **arrays)  # type: ignore[arg-type]
+
+
+ARGUMENTS = tuple(field.name for field in fields(Arguments))

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,15 @@ from tgp_widgets._keywords import suggests_keywords
 from tgp_widgets._text import count, listing, number
 from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import Axis
-from tgp_widgets.data.columns import as_series, as_table
-from tgp_widgets.data.observations import Observations, read_observations
-from tgp_widgets.engine.arguments import per_row_arguments
-from tgp_widgets.engine.least_squares import minimise
+from tgp_widgets.data.columns import as_series
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.arguments import Arguments
+from tgp_widgets.engine.design import Design
+from tgp_widgets.engine.likelihoods import Likelihood
 from tgp_widgets.engine.model import Model, call_for_numbers
+from tgp_widgets.engine.model_fitting import ModelFit
+from tgp_widgets.engine.pairing import likelihood_pins, read_likelihood, support_of_f
+from tgp_widgets.engine.parameters import read_pin
 
 
 class Curve:
@@ -62,11 +66,26 @@ class Curve:
 
     @suggests_keywords
     def fit(
-        self, data: Any = None, *, x: Any = None, y: Any = None, noise_sd: Any = None
+        self,
+        data: Any = None,
+        *,
+        x: Any = None,
+        y: Any = None,
+        likelihood: Any = None,
+        noise_sd: Any = None,
+        trials: Any = None,
+        exposure: Any = None,
+        inverse_temperature: float | None = None,
     ) -> "FittedCurve":
-        """Least squares, weighted where `noise_sd` gives error bars."""
-        rows = read_observations(as_table(data), x, y, per_row_arguments(noise_sd))
-        return fit_curve(self, rows, rows.notes)
+        """Fit by maximum likelihood. The arguments are those of `tgp.fit`."""
+        given = {name: value for name, value in locals().items() if name != "self"}
+        arguments = Arguments().updated("fit", **given)
+        rows = arguments.read_rows()
+        if len(rows) == 0:
+            raise ValueError("Too few rows: none is complete.")
+        chosen = read_likelihood(likelihood, rows)
+        fitted = fit_curve(self, rows, chosen, model_pins(arguments, rows))
+        return replace(fitted, notes=rows.notes + fitted.notes)
 
     def _starts(self, x: Floats, y: Floats) -> Sequence[Sequence[float] | Floats]:
         """Given the distinct x, in order, and the mean y at each."""
@@ -80,20 +99,35 @@ class FittedCurve:
     notes: tuple[str, ...]
     _function: Callable[..., Any]
     _params: tuple[tuple[str, float], ...]
+    _component_params: tuple[tuple[str, float], ...]
+    _standard_errors: tuple[tuple[str, float], ...]
+    _support: tuple[float, float]
+    _at_bound: bool
 
     @property
     def params(self) -> dict[str, float]:
         return dict(self._params)
+
+    @property
+    def likelihood_params(self) -> dict[str, float]:
+        """Those of a component, such as the inverse temperature of choices."""
+        return dict(self._component_params)
+
+    @property
+    def standard_errors(self) -> dict[str, float]:
+        """From Fisher's information, if the curve is right. NaN on a bound or if unidentified."""
+        return dict(self._standard_errors)
 
     def __call__(self, x: Any) -> Floats:
         series = as_series(x, "x")
         axis = Axis.of(series)
         function = _with_parameters(self._function, list(self.params.values()))
         values = Model(function, axis).where_defined(axis.read_complete(series, "x"))
-        return values.reshape(np.shape(x))
+        return values.clip(*self._support).reshape(np.shape(x))
 
     def __repr__(self) -> str:
-        values = ", ".join(f"{name}={number(value, 5)}" for name, value in self._params)
+        errors = {n: f" ± {number(e, 2)}" for n, e in self._standard_errors if np.isfinite(e)}
+        values = ", ".join(f"{n}={number(v, 5)}{errors.get(n, '')}" for n, v in self._params)
         return f"{_title(self._function)}({values})"
 
 
@@ -120,40 +154,76 @@ def _parameter_names(function: Callable[..., Any], size: int) -> list[str]:
     return (named + [f"p{index}" for index in range(len(named), size)])[:size]
 
 
-def fit_curve(curve: Curve, rows: Observations, notes: tuple[str, ...] = ()) -> FittedCurve:
-    if len(rows) == 0:
-        raise ValueError("Too few rows: none is complete.")
-    x, site = np.unique(rows.x, return_inverse=True)
-    row_weights = rows.per_row.get("noise_sd", np.ones(len(rows))) ** -2.0
-    weights = np.bincount(site, row_weights)
-    means = np.bincount(site, row_weights * rows.y) / weights
-    spread = float(means.std() or np.abs(means).max() or 1)
-    roots = np.sqrt(weights / weights.sum()) / spread
+def model_pins(arguments: Arguments, rows: Observations) -> dict[str, float]:
+    """The pins that can have a say in the fit of the model."""
+    pins = likelihood_pins(arguments.likelihood)
+    if arguments.noise_sd is not None and "noise_sd" not in arguments.per_row:
+        pins["noise_sd"] = read_pin("noise_sd", arguments.noise_sd)
+    if arguments.inverse_temperature is not None:
+        if not (rows.component and "inverse_temperature" in rows.component._parameters):
+            raise ValueError("inverse_temperature is for choices (x=tgp.Lotteries). Leave it out.")
+        pins["inverse_temperature"] = read_pin("inverse_temperature", arguments.inverse_temperature)
+    return pins
 
-    def residuals(values: Floats) -> Floats:
-        function = _with_parameters(curve._function, values)
-        return roots * (call_for_numbers(function, x, rows.axis, "model") - means)
 
-    starts = [np.clip(start, curve._low, curve._high) for start in curve._starts(x, means)]
-    usable = [start for start in starts if np.isfinite(residuals(start)).all()]
-    if not usable:
+class FixedModel(Curve):
+    """A curve without parameters, so that a component's can be fitted under any model."""
+
+    def __init__(self, model: Model) -> None:
+        self._function, self._names = model.predict, []
+        self._p0 = self._low = self._high = np.empty(0)
+
+
+def fit_curve(
+    curve: Curve, rows: Observations, likelihood: Likelihood, pins: Mapping[str, float]
+) -> FittedCurve:
+    design = Design.of(rows)
+
+    def model(values: Floats) -> Floats:
+        return call_for_numbers(
+            _with_parameters(curve._function, values), design.x, rows.axis, "model"
+        )
+
+    fitter = ModelFit(model, rows, design, likelihood, pins)
+    # A component's observations are not values of M, so a straight line stands in for them.
+    guesses = curve._starts(design.x, design.x if rows.component else fitter.rates)
+    starts = [np.clip(start, curve._low, curve._high) for start in guesses]
+    found = fitter.run(starts, curve._low, curve._high)
+    if found is None:
         raise ValueError(
             f"model: {curve!r} returns NaN or infinity at its starting values. Check p0, and "
             "that the curve is defined at every x."
         )
-    values, converged, at_bound = minimise(residuals, usable, curve._low, curve._high)
 
-    if len(values) >= len(x):
-        notes += (
-            f"The model has {count(len(values), 'parameter')} but the data have only {len(x)} "
-            f"distinct values of {rows.axis.name}, so it can pass through them all. It is "
-            "untestable here: a small δ says nothing in its favour.",
+    size, names = len(curve._names), [*curve._names, *fitter.free]
+    values = dict(zip(names, found.values.tolist(), strict=True))
+    support, fitted = support_of_f(likelihood, rows), model(found.values[:size])
+    notes = []
+    if size and len(names) >= len(design.reads):
+        kind = "rows" if rows.component else f"values of {rows.axis.name}"
+        notes.append(
+            f"The model has {count(len(names), 'parameter')} but the data have only "
+            f"{len(design.reads)} distinct {kind}, so it can pass through them all. It is "
+            "untestable here: a small δ says nothing in its favour."
         )
-    if not converged:
-        notes += ("The fit of the model's own parameters did not converge. Try another p0.",)
-    if at_bound.any():
-        names = listing([name for name, hit in zip(curve._names, at_bound, strict=True) if hit])
-        notes += (f"The model's {names} reached a bound.",)
+    if not found.converged:
+        notes.append("The fit of the model's own parameters did not converge. Try another p0.")
+    if found.at_bound.any():
+        hit = [
+            f"{n} ({number(values[n])})" for n, on in zip(names, found.at_bound, strict=True) if on
+        ]
+        notes.append(f"The model's {listing(hit)} reached a bound, so the data do not fix it.")
+    if (fitted != fitted.clip(*support)).any():
+        notes.append(
+            f"The fitted curve leaves the range of a {likelihood.name} mean, and is cut off at its "
+            "limit there."
+        )
     return FittedCurve(
-        notes, curve._function, tuple(zip(curve._names, values.tolist(), strict=True))
+        tuple(notes),
+        curve._function,
+        tuple(values.items())[:size],
+        (*fitter.pinned.items(), *tuple(values.items())[size:]),
+        tuple(zip(names, found.standard_errors.tolist(), strict=True)),
+        support,
+        bool(found.at_bound.any()),
     )

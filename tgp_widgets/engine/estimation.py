@@ -77,6 +77,8 @@ _BOUND_MEANING = {
     ("lengthscale", "upper"): "the discrepancy is nearly constant",
     ("noise", "lower"): "the discrepancy takes up all the scatter. If the data are noisy, pin "
     "noise_sd or use a smoother kernel",
+    ("tails", "upper"): "the noise looks Gaussian",
+    ("tails", "lower"): "the noise has very heavy tails, so noise_sd means little",
     ("amplitude", "upper"): "the model is very far off, or the transform does not suit it",
 }
 

@@ -26,6 +26,10 @@ def fit(
     lengthscale: Any = None,
     amplitude: float | None = None,
     noise_sd: Any = None,
+    likelihood: Any = None,
+    trials: Any = None,
+    exposure: Any = None,
+    inverse_temperature: float | None = None,
     domain: Any = None,
     seed: int = 0,
 ) -> Fit:
@@ -33,10 +37,11 @@ def fit(
 
     Args:
         data: A table. Optional when x and y are arrays.
-        x: The input, numbers or dates: a column name or an array.
+        x: The input, numbers or dates: a column name or an array. Or `Lotteries`, or another
+            `Component`, when each observation depends on f at several inputs.
         y: The observations: a column name or an array.
         model: A function of an array, an object with `predict`, or a `Curve` to fit first.
-        transform: h: "identity" (the default), "exp", "sigmoid", or a `Transform`.
+        transform: h: "identity", "exp", "sigmoid", or a `Transform`. None suits the likelihood.
         limits: The range of the sigmoid, if not (0, 1).
         correction: How E[f] is kept at M: "exact", "analytic", "taylor" or "none".
         kernel: "rbf", "matern12", "matern32", "matern52", "rq", "periodic", "linear", sums and
@@ -45,6 +50,11 @@ def fit(
         lengthscale: In the units of x, or in days for dates. None estimates it.
         amplitude: The prior standard deviation of r. None estimates it.
         noise_sd: In the units of y: a number, or error bars for each row. None estimates it.
+        likelihood: "gaussian", "student_t", "gamma", "bernoulli", "binomial", "poisson", or an
+            object of `tgp.likelihoods`. None is Gaussian unless other arguments imply another.
+        trials: For binomial counts: how many trials each is out of.
+        exposure: For Poisson counts: f is the rate for one unit of it.
+        inverse_temperature: β, for choices. None fits it under the model.
         domain: (start, end), over which δ is averaged. The default is the range of x.
         seed: For draws and for simulated p-values.
     """

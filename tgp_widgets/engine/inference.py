@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from tgp_widgets.engine.kernels import Kernel
-from tgp_widgets.engine.tensors import Values
+from tgp_widgets.engine.tensors import Values, tensor
 
 ROUNDING = (
     "The noise is so small beside the amplitude that rounding errors rival it. The band near the "
@@ -49,6 +50,16 @@ class Latent(ABC):
         covariance = (covariance + covariance.T) / 2
         covariance.diagonal().clamp_(min=0)
         return mean, covariance
+
+    def draws(self, x: Tensor, size: int, random: np.random.Generator) -> Tensor:
+        """Cheap joint draws, which take as independent whatever the anchors miss."""
+        mean, removed, added = self._condition(self._cross(x))
+        missed = (self.kernel.diagonal(self.values, x) - (removed**2).sum(0)).clamp_min(0)
+        shared, own = (
+            tensor(random.standard_normal((n, size // 2))).T for n in (len(added), len(x))
+        )
+        offsets = shared @ added + own * missed.sqrt()
+        return mean + torch.cat([offsets, -offsets])
 
     def _cross(self, x: Tensor) -> Tensor:
         return self.kernel.matrix(self.values, x, self.anchors).T

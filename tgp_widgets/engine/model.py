@@ -43,6 +43,7 @@ class Model:
 
     source: Any
     axis: Axis
+    guard: tuple[float, float] = (-np.inf, np.inf)
 
     def __post_init__(self) -> None:
         if not (callable(self.source) or hasattr(self.source, "predict")):
@@ -51,7 +52,7 @@ class Model:
                 f"not a {type(self.source).__name__}. For a constant c, use lambda x: c."
             )
 
-    def _predict(self, x: Any) -> Any:
+    def predict(self, x: Any) -> Any:
         if not hasattr(self.source, "predict"):
             return self.source(x)
         # scikit-learn and statsmodels formulas look their input up by name.
@@ -65,8 +66,8 @@ class Model:
     def where_defined(self, x: Floats) -> Floats:
         """NaN where the model has no finite value."""
         distinct, position = np.unique(x, return_inverse=True)
-        values = call_for_numbers(self._predict, distinct, self.axis, "model")
-        return np.where(np.isfinite(values), values, np.nan)[position]
+        values = call_for_numbers(self.predict, distinct, self.axis, "model")
+        return np.where(np.isfinite(values), values.clip(*self.guard), np.nan)[position]
 
     def __call__(self, x: Floats) -> Floats:
         values = self.where_defined(x)

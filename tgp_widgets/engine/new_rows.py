@@ -1,6 +1,5 @@
 """Read inputs and held-out rows that arrive after training, by the training rows' rules."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,21 +14,25 @@ from tgp_widgets.data.columns import (
     numbers,
     require_equal_lengths,
 )
+from tgp_widgets.data.components import Component
 from tgp_widgets.data.observations import (
     MAX_DISTINCT_X,
     Observations,
     only_input,
+    per_row_column,
     read_observations,
     require_positive,
 )
-from tgp_widgets.engine.arguments import Arguments, per_row_arguments
-from tgp_widgets.engine.parameters import read_pin
+from tgp_widgets.engine.arguments import Arguments, is_array_or_column
+from tgp_widgets.engine.likelihoods import Likelihood
 from tgp_widgets.engine.problem import Problem
 
 
 def column_names(arguments: Arguments) -> dict[str, Any]:
     """The name that each data argument had in training; for a bare array, the argument's own."""
     given = {"x": only_input(arguments.data, arguments.x), "y": arguments.y, **arguments.per_row}
+    single = {name for name, value in arguments.per_row.items() if not is_array_or_column(value)}
+    given = {name: None if name in single else value for name, value in given.items()}
     names = {
         argument: value if is_column_name(value, arguments.data) else getattr(value, "name", None)
         for argument, value in given.items()
@@ -40,66 +43,83 @@ def column_names(arguments: Arguments) -> dict[str, Any]:
 def _with_defaults(
     arguments: Arguments, table: pd.DataFrame | None, given: dict[str, Any]
 ) -> dict[str, Any]:
-    """Arguments that were left out name the same columns as in training."""
+    """What was left out names the same column as in training, or is the same single number."""
     found = {argument: value for argument, value in given.items() if value is not None}
     if table is not None:
+        if isinstance(arguments.x, Component):
+            found.setdefault("x", arguments.x)
         for argument, name in column_names(arguments).items():
             if argument in ("x", "y") or name in table.columns:
                 found.setdefault(argument, name)
+    for argument, value in arguments.per_row.items():
+        if not is_array_or_column(value):
+            found.setdefault(argument, value)
     return found
 
 
+def _per_row(given: dict[str, Any], likelihood: Likelihood) -> dict[str, Any]:
+    per_row = {name: value for name, value in given.items() if name not in ("x", "y")}
+    for name in per_row:
+        if name != likelihood.per_row:
+            raise ValueError(f"{name} has no meaning for a {likelihood.name} fit. Leave it out.")
+    return per_row
+
+
 def read_held_out(
-    arguments: Arguments, training: Observations, data: Any, columns: dict[str, Any]
+    arguments: Arguments,
+    training: Observations,
+    likelihood: Likelihood,
+    data: Any,
+    columns: dict[str, Any],
 ) -> Observations:
     table = as_table(data)
     given = _with_defaults(arguments, table, columns)
-    noise_sd = given.get("noise_sd")
-    if noise_sd is None and "noise_sd" in training.per_row:
-        raise ValueError(
-            "noise_sd is missing: the training rows have error bars, so held-out rows need them "
-            "too. Pass noise_sd=, as a column name, an array or one number."
-        )
-    per_row = per_row_arguments(noise_sd)
-    rows = read_observations(table, given.get("x"), given.get("y"), per_row, training.axis)
-    if noise_sd is None or per_row:
-        return rows
-    return replace(rows, per_row={"noise_sd": np.full(len(rows), read_pin("noise_sd", noise_sd))})
+    per_row = _per_row(given, likelihood)
+    for name in training.per_row:
+        if name not in per_row:
+            raise ValueError(
+                f"{name} is missing: the training rows have "
+                f"{'error bars' if name == 'noise_sd' else name}, so held-out rows need the same. "
+                f"Pass {name}=, as a column name, an array or one number."
+            )
+    x = given.get("x")
+    if training.component and not isinstance(x, Component):
+        raise TypeError("The fit has a component as x, so give a table with its columns.")
+    rows = read_observations(table, x, given.get("y"), per_row, training.axis)
+    likelihood.check(rows)
+    return rows
 
 
 def read_inputs(
-    arguments: Arguments, problem: Problem, x: Any, noise_sd: Any = None
+    arguments: Arguments, problem: Problem, x: Any, columns: dict[str, Any]
 ) -> tuple[Floats, dict[str, Floats], pd.Index]:
     """From values of x or a table that has them: x, the per-row quantities, and an index."""
     table = as_table(x, "x") if is_table(x) else None
     if table is None or (table.shape[1] == 1 and column_names(arguments)["x"] == "x"):
-        given = {"x": [x] if np.ndim(x) == 0 and table is None else x, "noise_sd": noise_sd}
-    else:
-        given = _with_defaults(arguments, table, {"noise_sd": noise_sd})
+        table, columns = None, {**columns, "x": [x] if np.ndim(x) == 0 else x}
+    elif problem.rows.component:
+        raise TypeError(
+            f"x must be the values of {problem.rows.axis.name} to give f at, not a table."
+        )
+    given = _with_defaults(arguments, table, columns)
     series = column(table, given["x"], "x")
     inputs = problem.rows.axis.read_complete(series, "x")
     if not len(inputs):
         raise ValueError("x is empty. Give at least one value.")
-    noise_sd = given.get("noise_sd")
-    if noise_sd is None:
-        return inputs, {}, series.index
-    if not per_row_arguments(noise_sd):
-        return (
-            inputs,
-            {"noise_sd": np.full(len(inputs), read_pin("noise_sd", noise_sd))},
-            series.index,
-        )
-    bars = column(table, noise_sd, "noise_sd")
-    require_equal_lengths({"x": len(inputs), "noise_sd": len(bars)})
-    values = numbers(bars, "noise_sd")
-    require_positive(values, bars, "noise_sd")
-    if np.isnan(values).any():
-        raise ValueError("noise_sd has missing values. Give one for every x.")
-    return inputs, {"noise_sd": values}, series.index
+    per_row = {}
+    for name, value in _per_row(given, problem.likelihood).items():
+        extra = per_row_column(table, value, name, len(inputs))
+        require_equal_lengths({"x": len(inputs), name: len(extra)})
+        per_row[name] = numbers(extra, name)
+        require_positive(per_row[name], extra, name)
+        if np.isnan(per_row[name]).any() or (name == "trials" and (per_row[name] % 1).any()):
+            kind = "a whole number" if name == "trials" else "a number"
+            raise ValueError(f"{name} must be {kind} for every x. Correct it, or leave it out.")
+    return inputs, per_row, series.index
 
 
 def read_joint_inputs(arguments: Arguments, problem: Problem, x: Any) -> Floats:
-    inputs, _, _ = read_inputs(arguments, problem, x)
+    inputs, _, _ = read_inputs(arguments, problem, x, {})
     if len(inputs) > MAX_DISTINCT_X:
         raise ValueError(
             f"x has {len(inputs):,} values; the limit for a joint distribution is "

@@ -15,7 +15,7 @@ from scipy import signal
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.tensors import row_blocks
 
-Role = Literal["lengthscale", "amplitude", "period", "noise", "other"]
+Role = Literal["lengthscale", "amplitude", "period", "noise", "spread", "tails", "other"]
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Scales:
     resolution: float  # below this, differences in y are lost to rounding
     residual_size: float
     rows: int
-    noise_is_measured: bool  # by repeats or by error bars
+    shortest: float  # the shortest lengthscale that the data could show
 
     @property
     def span(self) -> float:
@@ -72,8 +72,7 @@ class Scales:
 
     def parameter(self, name: str, role: Role, default: float = 1.0) -> Parameter:
         if role == "lengthscale":
-            # Below the spacing of x, only repeats or error bars tell r from noise.
-            low = min(self.gap / 10, self.span / 400) if self.noise_is_measured else self.gap / 2
+            low = self.shortest
             shortest = max(low, min(self.gap / 2, self.span / 20))
             ladder = np.geomspace(self.span, shortest, 6)
             return Parameter(name, role, low, 10 * self.span, (self.span / 5, *ladder.tolist()))

@@ -14,7 +14,7 @@ from torch import Tensor
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.corrections import Prior
 from tgp_widgets.engine.inference import Latent
-from tgp_widgets.engine.likelihoods import Likelihood, Settings
+from tgp_widgets.engine.likelihoods import Likelihood, Settings, size_of
 from tgp_widgets.engine.problem import Problem, midpoints
 from tgp_widgets.engine.quadrature import normal_lattice
 from tgp_widgets.engine.search import evidence_of
@@ -52,7 +52,8 @@ class Marginals:
     ) -> Floats:
         """Bisection on the CDF of y, a mixture over f."""
         # A node at the quantile of f keeps this accurate however small the noise is.
-        nodes, weights = normal_lattice(0.2, 5, through=float(special.ndtri(level)))
+        spacing = 0.35 if likelihood.is_discrete else 0.2
+        nodes, weights = normal_lattice(spacing, 4.5, through=float(special.ndtri(level)))
         f = array(self.prior.f(self.r_mean + self.r_variance.sqrt() * tensor(nodes)[:, None]))
         # y rises with f and with the noise, which bounds its quantile by theirs.
         tail = min(level, 1 - level)
@@ -60,11 +61,23 @@ class Marginals:
             (tail / 2, math.sqrt(tail)) if level < 0.5 else (1 - math.sqrt(tail), 1 - tail / 2)
         )
         low, high = (likelihood.quantile(p, self.quantile(p), settings) for p in bracket)
-        for _ in range(13):
-            middle = (low + high) / 2
-            reached = np.einsum("k,kn->n", weights, likelihood.cdf(middle, f, settings)) >= level
-            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
-        return (low + high) / 2
+        if not likelihood.is_discrete:
+            for _ in range(13):
+                middle = (low + high) / 2
+                reached = (
+                    np.einsum("k,kn->n", weights, likelihood.cdf(middle, f, settings)) >= level
+                )
+                low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+            return (low + high) / 2
+        resolution = np.maximum(1e-4 * (high - low), 0.5)
+        while len(open_ := np.flatnonzero(high - low > resolution)):
+            middle = np.floor((low + high) / 2)[open_]
+            there = {n: v[open_] if isinstance(v, np.ndarray) else v for n, v in settings.items()}
+            reached = (
+                np.einsum("k,kn->n", weights, likelihood.cdf(middle, f[:, open_], there)) >= level
+            )
+            high[open_[reached]], low[open_[~reached]] = middle[reached], middle[~reached] + 1
+        return high
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,13 +140,15 @@ class Posterior:
 
     def settings(self, per_row: Mapping[str, Floats]) -> Settings:
         """Per-row quantities that are not given take their training median."""
-        typical = {name: float(np.median(v)) for name, v in self.problem.rows.per_row.items()}
-        return {**self.values, **typical, **per_row}
+        return {**self.values, **self.problem.rows.typical(), **per_row}
 
     def observation_band(self, at: Marginals, per_row: Mapping[str, Floats]) -> list[Floats]:
         likelihood, settings = self.problem.likelihood, self.settings(per_row)
+        if self.problem.rows.component:  # no observation is of f at one x
+            return [np.full(len(at.model), np.nan)] * 2
         if not self.problem.is_gaussian:
-            return [at.observation_quantile(level, likelihood, settings) for level in LEVELS]
+            ends = (at.observation_quantile(level, likelihood, settings) for level in LEVELS)
+            return [end / size_of(settings) for end in ends]
         mean, variance = at.moments
         sd = np.sqrt(variance + likelihood.mean_variance(mean, variance, settings))
         return [mean + special.ndtri(level) * sd for level in LEVELS]

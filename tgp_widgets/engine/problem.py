@@ -8,19 +8,30 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
-from tgp_widgets._text import choice, suggestion
-from tgp_widgets._types import Floats, Indices, Mask
+from tgp_widgets._text import choice, number, suggestion
+from tgp_widgets._types import Floats, Mask
 from tgp_widgets.data.axis import Axis
-from tgp_widgets.data.observations import Observations, check_trainable
-from tgp_widgets.engine.arguments import Arguments
-from tgp_widgets.engine.corrections import CORRECTIONS, Prior, transformed
-from tgp_widgets.engine.curve import Curve, fit_curve
+from tgp_widgets.data.columns import column, require_equal_lengths
+from tgp_widgets.data.components import Component
+from tgp_widgets.data.observations import Observations, check_trainable, only_input
+from tgp_widgets.engine.arguments import Arguments, is_array_or_column
+from tgp_widgets.engine.corrections import CORRECTIONS, Prior
+from tgp_widgets.engine.curve import Curve, FixedModel, fit_curve, model_pins
+from tgp_widgets.engine.design import Design
+from tgp_widgets.engine.guard import EPSILON, guard_limits
 from tgp_widgets.engine.kernels import Kernel, read_kernel
-from tgp_widgets.engine.likelihoods import Gaussian, Likelihood, Pooled
+from tgp_widgets.engine.likelihoods import Binomial, Gaussian, Likelihood, Pooled
 from tgp_widgets.engine.model import Model
+from tgp_widgets.engine.pairing import (
+    check_pairing,
+    default_transform,
+    likelihood_pins,
+    read_likelihood,
+)
 from tgp_widgets.engine.parameters import Parameter, Scales, read_pin
 from tgp_widgets.engine.ranges import check_range, check_transform, pinned_note
-from tgp_widgets.engine.tensors import Values, array, tensor
+from tgp_widgets.engine.scales import measure_scales
+from tgp_widgets.engine.tensors import Values, tensor
 from tgp_widgets.engine.transforms import Identity, Sigmoid, Warp, read_limits, read_transform
 
 TOP_LEVEL = ("lengthscale", "amplitude", "noise_sd")
@@ -28,11 +39,10 @@ TOP_LEVEL = ("lengthscale", "amplitude", "noise_sd")
 
 @dataclass(frozen=True, eq=False)
 class Sites:
-    """The distinct training x, at which the data see f."""
+    """The distinct training x, with M there, and the rows pooled by site."""
 
     x: Tensor
     model: Floats
-    of_row: Indices
     pooled: Pooled
 
 
@@ -44,6 +54,8 @@ class Problem:
     correction: str
     kernel: Kernel
     likelihood: Likelihood
+    component_params: dict[str, float]  # fitted under M, and then held
+    model_at_bound: bool
     domain: tuple[float, float]
     seed: int
     notes: tuple[str, ...]
@@ -51,15 +63,24 @@ class Problem:
     @property
     def is_gaussian(self) -> bool:
         """Whether the posterior and the predictions are exactly Gaussian."""
-        return isinstance(self.warp, Identity) and isinstance(self.likelihood, Gaussian)
+        linear = isinstance(self.warp, Identity) and self.rows.component is None
+        return linear and isinstance(self.likelihood, Gaussian)
+
+    @cached_property
+    def design(self) -> Design:
+        return Design.of(self.rows)
 
     @cached_property
     def sites(self) -> Sites:
-        x, of_row = np.unique(self.rows.x, return_inverse=True)
-        return Sites(tensor(x), self.model(x), of_row, self.likelihood.pool(self.rows, of_row))
+        design, likelihood = self.design, self.likelihood
+        if design.log_odds and isinstance(likelihood, Binomial):
+            pooled = likelihood.pool(self.rows, design.of_row, log_odds=True)
+        else:
+            pooled = likelihood.pool(self.rows, design.of_row)
+        return Sites(tensor(design.x), self.model(design.x), pooled)
 
     def on_sites(self, kept: Mask) -> Self:
-        return replace(self, rows=self.rows.take(kept[self.sites.of_row]))
+        return replace(self, rows=self.rows.take(kept[self.design.of_row]))
 
     def prior(self, values: Values, x: Tensor, model: Floats) -> Prior:
         return Prior.at(self.warp, self.correction, model, self.kernel.diagonal(values, x))
@@ -71,29 +92,9 @@ class Problem:
 
     @cached_property
     def scales(self) -> Scales:
-        sites, rows = self.sites, self.rows
-        errors = rows.y - sites.model[sites.of_row]
-        means = np.bincount(sites.of_row, errors) / np.bincount(sites.of_row)
-        repeats = len(rows) - len(means)
-        floor = 1e-11 * float(np.abs(rows.y).max() or 1)
-        size = max(float(np.sqrt(np.mean(errors**2))), 100 * floor)
-        within = np.sqrt(np.sum((errors - means[sites.of_row]) ** 2) / max(repeats, 1))
-        between = np.sqrt(np.mean(np.diff(means) ** 2) / 2)
-        measured = repeats >= 3 and within > floor
-        slope = array(self.warp.derivatives(transformed(self.warp, sites.model))[0])
-        return Scales(
-            x=array(sites.x),
-            residuals=means,
-            amplitude=size / max(float(np.sqrt(np.mean(slope**2))), 1e-200),
-            max_amplitude=self.warp.max_amplitude,
-            noise=max(
-                float(within if measured else between), 1e-4 * size * (between <= floor), floor
-            ),
-            resolution=floor,
-            residual_size=size,
-            rows=len(rows),
-            noise_is_measured=bool(measured) or "noise_sd" in rows.per_row,
-        )
+        design, model = self.design, self.sites.model
+        expected = design.mean(design.predict(model, self.component_params))
+        return measure_scales(self.rows, design, model, expected, self.warp, self.likelihood)
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -106,18 +107,21 @@ class Problem:
         others = {} if arguments.kernel_params is None else arguments.kernel_params
         if not isinstance(others, Mapping):
             raise TypeError("kernel_params must be a dict, such as {'periodic.period': 1.0}.")
-        known = [name for name in self.parameters if name not in TOP_LEVEL]
+        known = [name for name in self.kernel.names if name not in TOP_LEVEL]
         for name in others:
             if name not in known:
                 remedy = f"Pass it as {name}=..." if name in TOP_LEVEL else suggestion(name, known)
                 raise ValueError(f"kernel_params: {self.kernel.name} has no {name!r}. {remedy}")
         given = {n: getattr(arguments, n) for n in TOP_LEVEL if n not in arguments.per_row}
         pins = {name: p.starts[0] for name, p in self.parameters.items() if p.frozen}
-        for name, value in {**given, **others}.items():
+        for name, value in {**given, **others, **likelihood_pins(arguments.likelihood)}.items():
             if value is None:
                 continue
             if name not in self.parameters:
-                raise ValueError(f"{name}: the kernel {self.kernel.name} has none. Leave it None.")
+                owner = f"kernel {self.kernel.name}"
+                if name == "noise_sd":
+                    owner = f"{self.likelihood.name} likelihood"
+                raise ValueError(f"{name}: the {owner} has none. Leave it None.")
             parameter = self.parameters[name]
             along_time = self.rows.axis.is_time and parameter.role in ("lengthscale", "period")
             pins[name] = read_pin(name, value, parameter.positive, along_time)
@@ -146,33 +150,87 @@ def read_seed(seed: object) -> int:
     return int(seed)
 
 
+def _guarded(
+    model: Model, likelihood: Likelihood, rows: Observations
+) -> tuple[Model, tuple[str, ...]]:
+    if rows.component:
+        return model, ()
+    values = model(rows.x)
+    guard = guard_limits(likelihood.support, values, rows.rate, likelihood.is_discrete)
+    moved = values != values.clip(*guard)
+    if not moved.any():
+        return model, ()
+    first = rows.axis.format(rows.x[moved].min(), float(np.ptp(rows.x)))
+    return replace(model, guard=guard), (
+        f"The model all but rules out some of the observations, so it was moved inside its limit "
+        f"by ε = {EPSILON:g} (from {rows.axis.name} = {first}). The amplitude depends on that ε.",
+    )
+
+
+def check_settings(arguments: Arguments) -> None:
+    """Raise what would be wrong with any rows at all."""
+    series = {"y": arguments.y, **arguments.per_row}
+    if not isinstance(arguments.x, Component):
+        series["x"] = only_input(arguments.data, arguments.x)
+    lengths = {
+        n: len(column(arguments.data, v, n)) for n, v in series.items() if is_array_or_column(v)
+    }
+    require_equal_lengths(lengths)
+    rows = arguments.take(np.arange(0)).read_rows()
+    likelihood = read_likelihood(arguments.likelihood, rows)
+    _read_warp(arguments, likelihood, rows)
+    read_kernel(arguments.kernel, np.arange(2.0))
+    read_seed(arguments.seed)
+    model_pins(arguments, rows)
+    if not isinstance(arguments.model, Curve):
+        Model(arguments.model, rows.axis)
+
+
+def _read_warp(
+    arguments: Arguments, likelihood: Likelihood, rows: Observations
+) -> tuple[Warp, str]:
+    """The transform and its correction."""
+    transform = arguments.transform
+    transform = default_transform(likelihood, rows) if transform is None else transform
+    warp = read_transform(transform, read_limits(arguments.limits))
+    correction = choice("correction", arguments.correction, CORRECTIONS)
+    check_pairing(warp, correction, likelihood, rows)
+    return warp, correction
+
+
 def prepare(arguments: Arguments) -> Problem:
-    """Check the arguments, and fit the model if it is a `Curve`."""
+    """Check the arguments, and fit whatever parameters the model has."""
     rows = arguments.read_rows()
     notes = rows.notes + check_trainable(rows)
-    limits = read_limits(arguments.limits)
-    warp = read_transform(
-        "identity" if arguments.transform is None else arguments.transform, limits
-    )
-    if limits and not isinstance(warp, Sigmoid):
+    likelihood = read_likelihood(arguments.likelihood, rows)
+    warp, correction = _read_warp(arguments, likelihood, rows)
+    if arguments.limits is not None and not isinstance(warp, Sigmoid):
         notes += (f"limits were not used: they rescale the sigmoid, not {warp.name}.",)
-    correction = choice("correction", arguments.correction, CORRECTIONS)
     kernel = read_kernel(arguments.kernel, rows.x)
-    domain = _read_domain(arguments.domain, rows)
+    domain, seed = _read_domain(arguments.domain, rows), read_seed(arguments.seed)
 
-    source = arguments.model
+    source, pins, fitted = arguments.model, model_pins(arguments, rows), None
     if isinstance(source, Curve):
-        source = fit_curve(source, rows)
-        notes += source.notes
+        source = fitted = fit_curve(source, rows, likelihood, pins)
     model = Model(source, rows.axis)
     x = np.union1d(rows.x, midpoints(domain, 243))
     model.check_pointwise(x)
-    values = model(x)
-    check_range(warp, values, x, rows.axis)
-    check_transform(warp, correction, values)
-    notes += kernel.notes + pinned_note(warp, model(rows.x), rows)
-    seed = read_seed(arguments.seed)
-    return Problem(rows, model, warp, correction, kernel, Gaussian(), domain, seed, notes)
+    check_range(warp, model(x), x, rows.axis)
+    if fitted is None and rows.component:
+        fitted = fit_curve(FixedModel(model), rows, likelihood, pins)
+    model, guard_note = _guarded(model, likelihood, rows)
+    check_transform(warp, correction, model(x))
+    held = fitted.likelihood_params if fitted else {}
+    notes += (fitted.notes if fitted else ()) + guard_note + kernel.notes
+    notes += pinned_note(warp, model(x), x, rows.axis) + tuple(
+        f"δ depends on {name} = {number(value)}, which was "
+        f"{'pinned' if name in pins else 'fitted under the model and then held'}."
+        for name, value in held.items()
+    )
+    at_bound = fitted is not None and fitted._at_bound
+    return Problem(
+        rows, model, warp, correction, kernel, likelihood, held, at_bound, domain, seed, notes
+    )
 
 
 def midpoints(domain: tuple[float, float], cells: int) -> Floats:

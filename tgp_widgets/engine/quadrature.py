@@ -1,8 +1,11 @@
 """Rules for expectations under a standard normal distribution."""
 
+import functools
 import math
 
 import numpy as np
+from scipy import special
+from scipy.stats import qmc
 from torch import Tensor
 
 from tgp_widgets._types import Floats
@@ -28,6 +31,22 @@ def lattice_for(sd: Tensor) -> tuple[Tensor, Tensor]:
     return tensor(nodes)[:, None], tensor(weights)
 
 
-def gauss_hermite(size: int) -> tuple[Tensor, Tensor]:
-    nodes, weights = np.polynomial.hermite_e.hermegauss(size)
-    return tensor(nodes), tensor(weights / weights.sum())
+@functools.cache
+def _normal_rule(dimensions: int) -> tuple[Floats, Floats]:
+    if dimensions == 1:
+        nodes, weights = np.polynomial.hermite_e.hermegauss(24)
+        return nodes[:, None], weights / weights.sum()
+    power = max(5, math.ceil(math.log2(4 * dimensions)))
+    half = special.ndtri(
+        qmc.Sobol(dimensions, scramble=False).random_base2(power + 1) + 2.0 ** -(power + 2)
+    )
+    half = half[half[:, 0] > 0]
+    # With exactly the right mean and covariance, the rule is exact for a Gaussian likelihood.
+    half = half @ np.linalg.inv(np.linalg.cholesky(half.T @ half / len(half))).T
+    return np.vstack([half, -half]), np.full(2 * len(half), 0.5 / len(half))
+
+
+def normal_rule(dimensions: int) -> tuple[Tensor, Tensor]:
+    """Gauss-Hermite in one dimension; in more, 64 or more fixed antithetic Sobol points."""
+    nodes, weights = _normal_rule(dimensions)
+    return tensor(nodes), tensor(weights)

@@ -3,10 +3,9 @@
 import numpy as np
 import torch
 
-from tgp_widgets._text import count, number
+from tgp_widgets._text import listing, number
 from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import Axis
-from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.corrections import on_limit, outside_range, transformed
 from tgp_widgets.engine.tensors import tensor
 from tgp_widgets.engine.transforms import Exp, Sigmoid, Warp
@@ -61,13 +60,17 @@ def check_transform(warp: Warp, correction: str, model: Floats) -> None:
         warp.analytic_mean(base, torch.ones_like(base))
 
 
-def pinned_note(warp: Warp, model: Floats, rows: Observations) -> tuple[str, ...]:
-    pinned = on_limit(warp, model)
-    if not pinned.any():
+def pinned_note(warp: Warp, model: Floats, x: Floats, axis: Axis) -> tuple[str, ...]:
+    pinned = x[on_limit(warp, model)]
+    if not len(pinned):
         return ()
-    first = rows.axis.format(rows.x[pinned].min(), float(np.ptp(rows.x)))
+    first, last = (axis.format(end, float(np.ptp(x))) for end in (pinned[0], pinned[-1]))
+    where = (
+        f"between {first} and {last}"
+        if len(pinned) > 2
+        else f"= {listing([first, last][: len(pinned)])}"
+    )
     return (
-        f"The model is on a limit of the {warp.name} transform for "
-        f"{count(int(pinned.sum()), 'row')} (from {rows.axis.name} = {first}), so f is pinned to "
-        "it there and can show no discrepancy.",
+        f"The model is on a limit of the {warp.name} transform at {axis.name} {where}, so f is "
+        "pinned to it there and can show no discrepancy.",
     )

@@ -82,8 +82,20 @@ class Fit:
 
     @property
     def kernel_params(self) -> dict[str, float]:
-        values = self._posterior.values
-        return {name: values[name] for name in self._problem.parameters if name not in TOP_LEVEL}
+        names = [name for name in self._problem.kernel.names if name not in TOP_LEVEL]
+        return {name: self._posterior.values[name] for name in names}
+
+    @property
+    def likelihood_params(self) -> dict[str, float]:
+        """Student-t's `dof`, gamma's `shape`, and the parameters of a component."""
+        others = (*TOP_LEVEL, *self.kernel_params)
+        own = {name: value for name, value in self._posterior.values.items() if name not in others}
+        return own | self._problem.component_params
+
+    @property
+    def inverse_temperature(self) -> float | None:
+        """β, for choices."""
+        return self._problem.component_params.get("inverse_temperature")
 
     @property
     def model(self) -> Any:
@@ -91,9 +103,12 @@ class Fit:
         return self._problem.model.source
 
     @suggests_keywords
-    def predict(self, x: Any, *, noise_sd: Any = None) -> pd.DataFrame:
+    def predict(
+        self, x: Any, *, noise_sd: Any = None, trials: Any = None, exposure: Any = None
+    ) -> pd.DataFrame:
         """M, f, a new observation y, f - M and r at each x, with central 95% intervals."""
-        inputs, per_row, index = read_inputs(self._arguments, self._problem, x, noise_sd)
+        given = {"noise_sd": noise_sd, "trials": trials, "exposure": exposure}
+        inputs, per_row, index = read_inputs(self._arguments, self._problem, x, given)
         at = self._posterior.marginals(inputs)
         mean, variance = at.moments
         lower, upper = map(at.quantile, LEVELS)
@@ -149,12 +164,15 @@ class Fit:
         x: Any = None,
         y: Any = None,
         noise_sd: Any = None,
+        trials: Any = None,
+        exposure: Any = None,
         basis: str = "symmetric",
     ) -> Calibration:
         """Check the predictions against rows that the fit has not seen."""
         basis = choice("basis", basis, BASES)
-        columns = {"x": x, "y": y, "noise_sd": noise_sd}
-        rows = read_held_out(self._arguments, self._problem.rows, data, columns)
+        columns = {"x": x, "y": y, "noise_sd": noise_sd, "trials": trials, "exposure": exposure}
+        problem = self._problem
+        rows = read_held_out(self._arguments, problem.rows, problem.likelihood, data, columns)
         return validate_rows(self._posterior, rows, basis, bool(self._estimated))
 
     def replace(self, **changes: Any) -> "Fit":
@@ -167,6 +185,7 @@ class Fit:
         rows = [("model", repr(self.model))] if isinstance(self.model, FittedCurve) else []
         rows += [
             ("transform", f"{problem.warp.name}, {problem.correction} correction"),
+            ("likelihood", problem.likelihood.name),
             ("kernel", problem.kernel.name),
             ("δ", f"{number(self.delta)} (mean size of the discrepancy)"),
             ("u_δ", f"{number(self.u_delta)} (mean width of its 95% band)"),
@@ -175,9 +194,10 @@ class Fit:
         for name, parameter in problem.parameters.items():
             value = f"{number(self._posterior.values[name])} {unit_of(parameter, problem)}".strip()
             rows.append((name, f"{value} ({'estimated' if name in self._estimated else 'pinned'})"))
+        rows += [(name, number(value)) for name, value in problem.component_params.items()]
         rows += [(name, "given for each row") for name in problem.rows.per_row]
         title = (
-            f"Fit of {problem.rows.y_name} against {problem.rows.axis.name}, "
+            f"Fit of {problem.rows.f_name} against {problem.rows.axis.name}, "
             f"{count(len(problem.rows), 'row')}"
         )
         where = where_sentence(find_regions(self._averages), problem)

@@ -39,7 +39,8 @@ class Search:
         self.problem, self.free, self.tick = problem, free, tick
         self._evidence = evidence_of(problem)
         self.affordable_sites = 200 if problem.is_gaussian else 150
-        self.is_large = len(problem.sites.x) > 4 * self.affordable_sites // 3
+        many = len(problem.sites.x) > 4 * self.affordable_sites // 3
+        self.is_large = many and problem.rows.component is None
 
     def restart(self) -> None:
         """Forget warm starts and inducing points that suited another region."""
@@ -55,12 +56,16 @@ class Search:
     def _curvature(self, parameter: Parameter, values: Mapping[str, float]) -> float:
         """Roughly, of the evidence along the logarithm of a parameter."""
         scales = self.problem.scales
-        if parameter.role == "noise":
-            return 2 * scales.rows
+        if per_row := {"noise": 2, "spread": 0.5, "tails": 0.03}.get(parameter.role):
+            return per_row * scales.rows
         if parameter.role == "period":
             return scales.rows * (1 + scales.span / values[parameter.name]) ** 2
         wiggles = scales.span / values.get("lengthscale", scales.span)
-        return min(1 + wiggles, len(scales.x) / 2) if "." not in parameter.name else 2.0
+        return (
+            min(1 + wiggles, len(self.problem.design.reads) / 2)
+            if "." not in parameter.name
+            else 2.0
+        )
 
     def climb(self, start: Mapping[str, float], tolerance: float, hold: str = "") -> Point:
         free = [parameter for parameter in self.free if parameter.name != hold]

@@ -9,12 +9,12 @@ from tgp_widgets.engine.regions import Region
 
 
 def unit_of(parameter: Parameter, problem: Problem) -> str:
-    of_y = f"units of {problem.rows.y_name}"
+    rows = problem.rows
     if parameter.role in ("lengthscale", "period"):
         return problem.rows.axis.unit
     if parameter.role == "amplitude":
-        return problem.warp.amplitude_unit or of_y
-    return of_y if parameter.role == "noise" else ""
+        return problem.warp.amplitude_unit or f"units of {rows.f_name}"
+    return f"units of {rows.y_name}" if parameter.role == "noise" else ""
 
 
 def where_sentence(regions: Sequence[Region], problem: Problem) -> str:

@@ -1,10 +1,11 @@
 """Full-rank Gaussian variational inference, by natural gradients run to convergence.
 
-The best Gaussian is the prior times one Gaussian factor exp(shift·r - precision·r²/2) for each
-site. Those factors describe the data and hardly depend on the hyperparameters, so they are the
-state that is carried from one evaluation to the next.
+The best Gaussian is the prior times one Gaussian factor exp(shiftᵀr - rᵀ·precision·r/2) for
+each site, over the values of r that it reads. Those factors describe the data and hardly depend
+on the hyperparameters, so they are the state that is carried from one evaluation to the next.
 """
 
+import copy
 import math
 from dataclasses import dataclass
 
@@ -14,8 +15,9 @@ from torch import Tensor
 from tgp_widgets.engine.corrections import Prior
 from tgp_widgets.engine.inducing import MAX_INDUCING, Basis, spread_out
 from tgp_widgets.engine.inference import ROUNDING, Latent, NumericalFailure, solve_lower
+from tgp_widgets.engine.likelihoods import Gaussian, StudentT
 from tgp_widgets.engine.problem import Problem
-from tgp_widgets.engine.quadrature import gauss_hermite
+from tgp_widgets.engine.quadrature import normal_rule
 from tgp_widgets.engine.tensors import Values, array, recording
 
 MAX_STEPS = 300
@@ -26,13 +28,12 @@ _TOO_FINE = (
     f"The discrepancy has finer detail than {MAX_INDUCING:,} inducing points can follow, so it is "
     "smoothed and the noise may be overstated. The identity transform has no such limit."
 )
-_NODES, _WEIGHTS = gauss_hermite(24)
 
 
 @dataclass(frozen=True, eq=False)
 class _Factors:
-    precision: Tensor
-    shift: Tensor
+    precision: Tensor  # (sites, inputs, inputs)
+    shift: Tensor  # (sites, inputs)
 
     def towards(self, target: "_Factors", step: float) -> "_Factors":
         return _Factors(
@@ -48,7 +49,7 @@ class _Gaussian:
     root: Tensor  # of the precision of v
     weights: Tensor  # the mean of v
     mean: Tensor
-    variance: Tensor
+    covariance: Tensor
     divergence: Tensor  # from the prior
 
 
@@ -63,54 +64,82 @@ class VariationalLatent(Latent):
         return self.weights @ features, features, solve_lower(self.precision_root, features)
 
 
+def _times(blocks: Tensor, vectors: Tensor) -> Tensor:
+    return (blocks * vectors[..., None, :]).sum(-1)
+
+
 class _Objective:
     """The ELBO at fixed hyperparameters."""
 
     def __init__(self, problem: Problem, values: Values, inducing: Tensor) -> None:
-        sites = problem.sites
-        self.values, self.pooled = values, sites.pooled
-        self.prior: Prior = problem.prior(values, sites.x, sites.model)
-        self.basis = Basis.build(problem.kernel, values, inducing, sites.x, self.prior.variance)
+        sites, reads = problem.sites, torch.from_numpy(problem.design.reads)
+        self.problem, self.values, self.pooled = problem, values, sites.pooled
+        prior = problem.prior(values, sites.x, sites.model)
+        self.basis = Basis.build(problem.kernel, values, inducing, sites.x, prior.variance)
+        self.prior: Prior = prior.take(reads)
+        self.features, self.missed = self.basis.features[reads], self.basis.missed[reads]
+        self.nodes, self.weights = normal_rule(reads.shape[1])
 
     def gaussian(self, factors: _Factors) -> _Gaussian | None:
-        features, centre = self.basis.features, self.prior.mean
-        identity = torch.eye(features.shape[1], dtype=torch.float64)
-        precision = identity + features.T @ (factors.precision[:, None] * features)
-        root, failed = torch.linalg.cholesky_ex(precision)
+        features, centre = self.features, self.prior.mean
+        flat = features.flatten(0, 1)
+        identity = torch.eye(flat.shape[1], dtype=torch.float64)
+        root, failed = torch.linalg.cholesky_ex(
+            identity + flat.T @ (factors.precision @ features).flatten(0, 1)
+        )
         if failed:
             return None
-        pull = features.T @ (factors.shift - factors.precision * centre)
+        pull = flat.T @ (factors.shift - _times(factors.precision, centre)).flatten()
         weights = torch.cholesky_solve(pull[:, None], root)[:, 0]
-        variance = (solve_lower(root, features.T) ** 2).sum(0)
-        # tr(P⁻¹) - rank equals -Σ precision·variance.
-        divergence = (weights @ weights - factors.precision @ variance) / 2
+        spread = solve_lower(root, flat.T).T.reshape(features.shape)
+        covariance = spread @ spread.mT
+        # tr(P⁻¹) - rank equals -Σ tr(precision·covariance).
+        divergence = (weights @ weights - (factors.precision * covariance).sum()) / 2
         divergence = divergence + root.diagonal().log().sum()
-        mean = centre + features @ weights
-        return _Gaussian(factors, root, weights, mean, variance + self.basis.missed, divergence)
+        covariance = covariance + self.missed.diag_embed()
+        return _Gaussian(
+            factors, root, weights, centre + features @ weights, covariance, divergence
+        )
 
-    def expected(self, mean: Tensor, variance: Tensor) -> Tensor:
-        r = mean + variance.clamp_min(1e-200).sqrt() * _NODES[:, None]
-        return _WEIGHTS @ self.pooled.log_likelihood(self.prior.f(r), self.values)
+    def expected(self, mean: Tensor, covariance: Tensor) -> Tensor:
+        if mean.shape[1] == 1:
+            root = covariance.clamp_min(1e-200).sqrt()
+        else:
+            # A site may read one x twice, which makes its covariance singular.
+            jitter = 1e-9 * covariance.diagonal(dim1=1, dim2=2) + 1e-200
+            root, failed = torch.linalg.cholesky_ex(covariance + jitter.diag_embed())
+            root = root + math.nan if failed.any() else root
+        r = mean + (root @ self.nodes.T).permute(2, 0, 1)
+        predictor = self.problem.design.predictor(self.prior.f(r), self.problem.component_params)
+        return self.weights @ self.pooled.log_likelihood(predictor, self.values)
 
-    def natural_target(self, mean: Tensor, variance: Tensor) -> tuple[float, _Factors]:
+    def natural_target(self, mean: Tensor, covariance: Tensor) -> tuple[float, _Factors]:
         """The expected log likelihood, and the factors that a full natural step would give."""
         with recording():
-            moments = [moment.detach().clone().requires_grad_() for moment in (mean, variance)]
+            moments = [moment.detach().clone().requires_grad_() for moment in (mean, covariance)]
             expected = self.expected(*moments)
             slope, curvature = torch.autograd.grad(expected, moments)
-        return float(expected.detach()), _Factors(-2 * curvature, slope - 2 * curvature * mean)
+        precision = -(curvature + curvature.mT)
+        return float(expected.detach()), _Factors(precision, slope + _times(precision, mean))
 
     def narrow_start(self) -> _Factors:
         """As sharp as the data are, but centred on M: a wide start overflows under exp."""
         centre = torch.zeros_like(self.prior.mean)
-        _, target = self.natural_target(centre, 1e-6 * self.prior.variance)
-        return _Factors(target.precision.abs(), centre)
+        _, target = self.natural_target(centre, (1e-6 * self.prior.variance).diag_embed())
+        values, vectors = torch.linalg.eigh(target.precision.nan_to_num())
+        return _Factors(vectors * values.abs()[:, None] @ vectors.mT, centre)
+
+    def gaussian_start(self) -> _Factors:
+        """From M, heavy tails can take a real discrepancy for a run of outliers."""
+        stand_in = copy.copy(self)
+        stand_in.pooled = Gaussian().pool(self.problem.rows, self.problem.design.of_row)
+        return stand_in.maximise(None)[1].factors
 
     def score(self, factors: _Factors) -> tuple[float, _Gaussian, _Factors] | None:
         q = self.gaussian(factors)
         if q is None:
             return None
-        expected, target = self.natural_target(q.mean, q.variance)
+        expected, target = self.natural_target(q.mean, q.covariance)
         elbo = expected - float(q.divergence)
         usable = math.isfinite(elbo + float(target.shift.sum()))
         return (elbo, q, target) if usable else None
@@ -125,7 +154,7 @@ class _Objective:
         elbo, q, target = state
         step = 1.0
         # Very precise data magnify the last digit of h⁻¹(M) + r.
-        magnified = float(q.factors.precision.abs().sqrt() @ (1 + self.prior.base.abs()))
+        magnified = float((_sharpness(q.factors).sqrt() * (1 + self.prior.base.abs())).sum())
         for _ in range(MAX_STEPS):
             rounding = 1e-12 * (abs(elbo) + len(q.mean)) + 1e-15 * magnified
             trial = self.score(q.factors.towards(target, step))
@@ -146,8 +175,12 @@ class _Objective:
 def _symmetric_divergence(p: _Gaussian, q: _Gaussian) -> float:
     """Over the step squared, this is the slope of the ELBO along the step."""
     precision, shift = q.factors.precision - p.factors.precision, q.factors.shift - p.factors.shift
-    along_mean = (shift - precision * (p.mean + q.mean) / 2) @ (q.mean - p.mean)
-    return float(along_mean - precision @ (q.variance - p.variance) / 2)
+    along_mean = (shift - _times(precision, (p.mean + q.mean) / 2)) * (q.mean - p.mean)
+    return float(along_mean.sum() - (precision * (q.covariance - p.covariance)).sum() / 2)
+
+
+def _sharpness(factors: _Factors) -> Tensor:
+    return factors.precision.diagonal(dim1=1, dim2=2).abs()
 
 
 class VariationalEvidence:
@@ -167,6 +200,9 @@ class VariationalEvidence:
             factors = self._factors or objective.narrow_start()
             if exhausted or _missed_nats(objective, factors) < _MISSED_NATS:
                 elbo, q, converged = objective.maximise(factors)
+                if self._factors is None and isinstance(self._problem.likelihood, StudentT):
+                    rival = objective.maximise(objective.gaussian_start())
+                    elbo, q, converged = rival if rival[0] > elbo + 1e-6 else (elbo, q, converged)
                 self._factors = q.factors if converged else None
                 if exhausted or _missed_nats(objective, q.factors) < _MISSED_NATS:
                     return objective, elbo, q, converged
@@ -181,7 +217,7 @@ class VariationalEvidence:
         traced = objective.gaussian(q.factors)
         if traced is None:
             raise NumericalFailure("The variational posterior is degenerate.")
-        return objective.expected(traced.mean, traced.variance) - traced.divergence
+        return objective.expected(traced.mean, traced.covariance) - traced.divergence
 
     def latent(self, values: Values) -> VariationalLatent:
         self._inducing, self._factors = _FIRST_INDUCING, None
@@ -193,7 +229,7 @@ class VariationalEvidence:
                 "Try a smaller amplitude, a larger noise, or another transform."
             )
         if _missed_nats(objective, q.factors) > 0.01 * len(q.mean):
-            notes.append(_TOO_FINE if len(q.mean) > MAX_INDUCING else ROUNDING)
+            notes.append(_TOO_FINE if len(self._problem.sites.x) > MAX_INDUCING else ROUNDING)
         basis = objective.basis
         return VariationalLatent(
             self._problem.kernel,
@@ -208,4 +244,4 @@ class VariationalEvidence:
 
 
 def _missed_nats(objective: _Objective, factors: _Factors) -> float:
-    return float(factors.precision.abs() @ objective.basis.missed) / 2
+    return float((_sharpness(factors) * objective.missed).sum()) / 2

@@ -8,6 +8,7 @@ from scipy import special
 from tgp_widgets._types import Floats
 from tgp_widgets.calibration.beta import MIN_POINTS, BetaPosterior
 from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.calibration.reliability import Reliability
 from tgp_widgets.panels.description import Layer, Panel, Scale
 
 _CHI2 = Panel(
@@ -38,13 +39,32 @@ _BETA = Panel(
 )
 
 
+_RELIABILITY = Panel(
+    "reliability",
+    "Reliability",
+    "Held-out trials, grouped by their predicted chance, against how often they succeeded. "
+    "Honest predictions put each diamond on its grey bar 95% of the time.",
+    Scale("predicted rate", domain=(-0.04, 1.04)),
+    Scale("observed rate", domain=(-0.04, 1.04)),
+)
+
+
 def calibration_panels(check: Calibration | None, when_empty: str) -> tuple[Panel, ...]:
     if check is None:
         return tuple(replace(panel, message=when_empty) for panel in (_CHI2, _RESIDUALS, _BETA))
-    if check._beta is None:
-        few = f"Needs {MIN_POINTS} held-out points or more."
-        return _chi2(check), _residuals(check), replace(_BETA, message=few)
-    return _chi2(check), _residuals(check), _beta(check._beta)
+    few = replace(_BETA, message=f"Needs {MIN_POINTS} held-out points or more.")
+    panels = _chi2(check), _residuals(check), _beta(check._beta) if check._beta else few
+    return (*panels, _reliability(check._reliability)) if check._reliability else panels
+
+
+def _reliability(bins: Reliability) -> Panel:
+    ends, middle = np.array([0.0, 1.0]), bins.predicted
+    layers = (
+        Layer("line", "guide", "", ends, ends),
+        Layer("points", "range", "if honest", middle, middle, bins.low, bins.high),
+        Layer("points", "held-out", "held out", middle, bins.observed),
+    )
+    return replace(_RELIABILITY, layers=layers)
 
 
 def _chi2(check: Calibration) -> Panel:

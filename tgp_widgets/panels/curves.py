@@ -4,11 +4,13 @@ import numpy as np
 
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.corrections import outside_range
+from tgp_widgets.engine.likelihoods import Binomial
 from tgp_widgets.engine.parameters import Scales
 from tgp_widgets.engine.posterior import LEVELS, Posterior
 from tgp_widgets.engine.regions import find_regions
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.panels.description import Layer, Panel, Scale, input_scale
+from tgp_widgets.panels.observations import FEW_TRIALS, pooled_layer
 
 _MAX_POINTS = 3_000
 _MAX_DRAW_POINTS = 800
@@ -16,6 +18,10 @@ _MAX_DRAW_POINTS = 800
 FIT_HELP = (
     "Your data and your model M, with f: the model after the data have corrected it. The true "
     "curve should lie in the inner band, and a new observation in the outer one, 95% of the time."
+)
+COMPONENT_HELP = (
+    "Your model M, with f: the model after the data have corrected it. The data see f only at "
+    "the ticks along the bottom; between them, the band rests on the kernel."
 )
 DISCREPANCY_HELP = (
     "How far reality is from the model, f − M. Above zero, the model is too low. Shading marks "
@@ -64,7 +70,20 @@ def curve_panels(fit: Fit, extent: tuple[float, float], draws: int = 0) -> tuple
 
     mean = padded(at.moments[0])
     lower, upper = (padded(at.quantile(level)) for level in LEVELS)
-    y_lower, y_upper = map(padded, posterior.observation_band(at, {}))
+    rows = problem.rows
+    is_single_trials = (
+        isinstance(problem.likelihood, Binomial) and np.median(rows.size) < FEW_TRIALS
+    )
+    behind, in_front = [], []
+    if rows.component:
+        in_front = [Layer("rug", "seen", f"{rows.axis.name} seen", problem.design.x)]
+    elif is_single_trials:
+        in_front = [pooled_layer(rows.x, rows.y, rows.size)]
+    else:
+        y_lower, y_upper = map(padded, posterior.observation_band(at, {}))
+        typical = [f" of {v:,.0f} trials" for n, v in rows.typical().items() if n == "trials"]
+        label = f"95% for new data{''.join(typical)}"
+        behind = [Layer("band", "observation-band", label, x, low=y_lower, high=y_upper)]
     coarse = np.flatnonzero(defined)[:: 1 + len(x) // _MAX_DRAW_POINTS]
     random = np.random.default_rng(problem.seed)
     samples = list(posterior.joint(x[coarse]).sample(draws, random)) if draws else []
@@ -76,15 +95,16 @@ def curve_panels(fit: Fit, extent: tuple[float, float], draws: int = 0) -> tuple
 
     regions = find_regions(fit._averages)
     starts, ends = np.array([(r.start, r.end) for r in regions]).reshape(-1, 2).T
-    scale, y_name = input_scale(problem.rows.axis, extent), problem.rows.y_name
-    reach = _typical_gap(problem.scales)
+    scale, y_name = input_scale(rows.axis, extent), rows.f_name
+    reach = 0.05 * np.ptp(problem.sites.model) if rows.component else _typical_gap(problem.scales)
     gap_scale = Scale(f"{y_name} − model", include=(-reach, reach))
     corrected = (
-        Layer("band", "observation-band", "95% for new data", x, low=y_lower, high=y_upper),
+        *behind,
         Layer("band", "band", "95% for f", x, low=lower, high=upper),
         *draw_layers(np.zeros(len(x))),
         Layer("line", "model", "model M", x, model),
         Layer("line", "mean", "corrected f", x, mean),
+        *in_front,
     )
     discrepancy = (
         Layer("spans", "off", "model is off", low=starts, high=ends),
@@ -92,8 +112,20 @@ def curve_panels(fit: Fit, extent: tuple[float, float], draws: int = 0) -> tuple
         *draw_layers(model),
         Layer("line", "model", "", np.array(extent), np.zeros(2)),
         Layer("line", "mean", "f − M", x, mean - model),
+        *(layer for layer in in_front if layer.kind == "rug"),
+    )
+    title, help_text = (
+        ("Model and correction", COMPONENT_HELP) if rows.component else ("Data and model", FIT_HELP)
     )
     return (
-        Panel("fit", "Data and model", FIT_HELP, scale, Scale(y_name), corrected),
-        Panel("discrepancy", "Discrepancy", DISCREPANCY_HELP, scale, gap_scale, discrepancy),
+        Panel("fit", title, help_text, scale, Scale(y_name), corrected, section="curves"),
+        Panel(
+            "discrepancy",
+            "Discrepancy",
+            DISCREPANCY_HELP,
+            scale,
+            gap_scale,
+            discrepancy,
+            section="curves",
+        ),
     )

@@ -9,7 +9,7 @@ import pandas as pd
 from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import Axis
 
-Kind = Literal["points", "line", "band", "bars", "rule", "spans"]
+Kind = Literal["points", "line", "band", "bars", "rule", "spans", "rug"]
 
 
 def _nothing() -> Floats:
@@ -22,7 +22,7 @@ class Layer:
 
     points: (x, y), with error bars from `low` to `high` if given. line: (x, y). band: `low` to
     `high` along x. bars: heights y between the edges x. rule: verticals at x. spans: stretches
-    of the x axis from `low` to `high`.
+    of the x axis from `low` to `high`. rug: ticks along the bottom, at x.
     """
 
     kind: Kind
@@ -53,6 +53,7 @@ class Panel:
     y: Scale
     layers: tuple[Layer, ...] = ()
     message: str = ""  # shown when there is nothing to draw
+    section: Literal["curves", "checks"] = "checks"
 
 
 def input_scale(axis: Axis, domain: tuple[float, float]) -> Scale:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tgp_widgets._types import Floats
+from tgp_widgets._types import Floats, totals
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.panels.description import Layer
 
@@ -14,8 +14,35 @@ LABELS = {
 }
 
 
+FEW_TRIALS = 5  # below this, one proportion says too little to draw on its own
+_Z = 1.959963984540054
+
+
+def wilson(successes: Floats, trials: Floats) -> tuple[Floats, Floats]:
+    """The 95% interval of a proportion."""
+    centre = (successes + _Z**2 / 2) / (trials + _Z**2)
+    half = _Z * np.sqrt(successes * (trials - successes) / trials + _Z**2 / 4) / (trials + _Z**2)
+    return np.maximum(centre - half, 0), np.minimum(centre + half, 1)
+
+
 def point_layer(rows: Observations, role: str, ids: Floats | None = None) -> Layer:
-    bars = rows.per_row.get("noise_sd")
-    low, high = (np.empty(0),) * 2 if bars is None else (rows.y - bars, rows.y + bars)
+    low = high = np.empty(0)
+    if (bars := rows.per_row.get("noise_sd")) is not None:
+        low, high = rows.y - bars, rows.y + bars
+    elif "trials" in rows.per_row:
+        low, high = wilson(rows.y, rows.size)
     ids = np.empty(0) if ids is None else ids
-    return Layer("points", role, LABELS[role], rows.x, rows.y, low, high, ids)
+    return Layer("points", role, LABELS[role], rows.x, rows.rate, low, high, ids)
+
+
+def pooled_layer(x: Floats, successes: Floats, trials: Floats) -> Layer:
+    """Single trials are all 0 or 1, so show the proportions in runs of neighbouring x."""
+    runs = int(np.clip(np.sqrt(len(x)) / 1.5, 2, 25))
+    edges = np.unique(x)[:-1]
+    if len(edges) >= runs:
+        edges = np.quantile(x, np.linspace(0, 1, runs + 1)[1:-1])
+    _, run = np.unique(np.searchsorted(edges, x), return_inverse=True)
+    won, tried, moment = (totals(run, weights) for weights in (successes, trials, x * trials))
+    return Layer(
+        "points", "pooled", "pooled, with 95%", moment / tried, won / tried, *wilson(won, tried)
+    )

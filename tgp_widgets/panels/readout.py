@@ -1,10 +1,13 @@
 """The headline numbers, each with a line of help."""
 
+import math
 from dataclasses import dataclass
 
 from tgp_widgets._text import number, probability
 from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.engine.result import Fit
+
+_RANDOMISED = " For counts it involves chance, so the verdict does not use it."
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Reading:
 
 
 def readings(fit: Fit, check: Calibration | None) -> list[Reading]:
-    y = fit._problem.rows.y_name
+    y = fit._problem.rows.f_name
     bound = "" if fit._problem.is_gaussian else " Here it is a lower bound."
     found = [
         Reading(
@@ -59,7 +62,24 @@ def readings(fit: Fit, check: Calibration | None) -> list[Reading]:
                 "Beta",
                 f"{shape}, p {probability(check.beta_p_value)}",
                 "The shape of the held-out errors. Both a and b should be near 1; a small p "
-                "means that they are not.",
+                "means that they are not." + _RANDOMISED * fit._problem.likelihood.is_discrete,
             )
         )
+    if check is not None and not math.isnan(check.bias_p_value):
+        found += [
+            Reading(
+                "bias",
+                "bias",
+                f"p {probability(check.bias_p_value)}",
+                "A small p means that the held-out values lie above their predictions as a "
+                "whole, or below.",
+            ),
+            Reading(
+                "pooled",
+                "pooled χ²",
+                f"p {probability(check.pooled_p_value)}",
+                "χ² on sums of neighbouring points. A small p means that the predictions are "
+                "off in some stretch, which single counts are too noisy to show.",
+            ),
+        ]
     return found

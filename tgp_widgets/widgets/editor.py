@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tgp_widgets._types import Floats, Mask
-from tgp_widgets.data.columns import column, is_table
+from tgp_widgets._types import Indices, Mask
+from tgp_widgets.data.columns import is_table
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.splits import random_split, read_split
+from tgp_widgets.data.splits import random_split, read_groups, read_mask
 from tgp_widgets.engine.arguments import Arguments
-from tgp_widgets.engine.model import call_for_numbers
+from tgp_widgets.engine.likelihoods import Likelihood
 from tgp_widgets.engine.new_rows import column_names, read_held_out
+from tgp_widgets.engine.pairing import read_likelihood
 from tgp_widgets.engine.problem import read_seed
 from tgp_widgets.widgets.held_out import HeldOut, History
+from tgp_widgets.widgets.new_points import NewPoints
 
 MAX_ROWS = 100_000  # every row is drawn
 _BEYOND = 0.35  # how far past the data `truth` is offered, as a share of their range
@@ -24,50 +27,82 @@ _BATCH = 20
 
 class Editor:
     def __init__(
-        self, arguments: Arguments, held_out: Any, truth: Callable[[Any], Any] | None
+        self, arguments: Arguments, held_out: Any, split_by: Any, truth: Callable[..., Any] | None
     ) -> None:
-        if truth is not None and not callable(truth):
-            raise TypeError(f"truth must be a function of x, not a {type(truth).__name__}.")
-        self._arguments, self.truth = arguments, truth
-        self._given_rows = len(column(arguments.data, arguments.y, "y"))
+        self._arguments, self._given_rows = arguments, arguments.given_rows
         if self._given_rows > MAX_ROWS:
             raise ValueError(
                 f"There are {self._given_rows:,} rows; the explorer's limit is {MAX_ROWS:,}. "
                 "Take a sample, or use tgp.fit."
             )
         self._random = np.random.default_rng(read_seed(arguments.seed))
-        self.rows = arguments.read_rows()
-        self.history = History(self._read(HeldOut.empty(self.rows), held_out).check())
+        self.rows = rows = arguments.read_rows()
+        self.likelihood: Likelihood = read_likelihood(arguments.likelihood, rows)
+        self._new = NewPoints(rows, truth)
+        # What each point on the screen stands for: a row, or for a component a whole problem.
+        self._point = rows.sites()[1] if rows.component else np.arange(len(rows))
+        self._groups: Indices | None = self._point if rows.component else None
+        self._group_name, self._has_split_by = "problems", split_by is not None
+        if split_by is not None:
+            self._groups = read_groups(arguments.data, split_by, rows, self._given_rows)
+            self._group_name = f"{split_by} groups" if isinstance(split_by, str) else "groups"
+        self.history = History(self._read(HeldOut.empty(rows), held_out).check())
 
     @property
     def present(self) -> HeldOut:
         return self.history.present
+
+    def options(self) -> dict[str, Any]:
+        """What the toolbar offers."""
+        size_name, is_component = self._new.size_name, self.rows.component is not None
+        single = "trials" if is_component and self.likelihood.name == "bernoulli" else "rows"
+        return {
+            "has_truth": self._new.truth is not None,
+            "is_component": is_component,
+            "units": None if self._groups is None else [single, self._group_name],
+            "by_group": self._has_split_by,
+            "size": size_name and {"name": size_name, "value": self.rows.typical()[size_name]},
+        }
 
     def table(self) -> pd.DataFrame:
         return self.present.table(column_names(self._arguments))
 
     def training_rows(self, held_out: HeldOut) -> Mask:
         """Among the user's rows. Incomplete ones stay in, so that the fit counts them."""
-        return ~np.isin(np.arange(self._given_rows), self.rows.positions[held_out.mask])
+        training = np.ones(self._given_rows, dtype=bool)
+        training[self.rows.positions[held_out.mask]] = False
+        return training
 
     def extent(self) -> tuple[float, float]:
         low, high = self.rows.x.min(), self.rows.x.max()
-        margin = _BEYOND * (high - low) if self.truth else 0
+        margin = _BEYOND * (high - low) if self._new.truth else 0
         x = np.append(self.present.added.x, [low - margin, high + margin])
         return float(x.min()), float(x.max())
+
+    def _split(self, fraction: float, by_group: bool) -> Mask:
+        return random_split(self.rows, fraction, self._random, self._groups if by_group else None)
 
     def _read(self, empty: HeldOut, held_out: Any) -> HeldOut:
         if held_out is None:
             return empty
-        if not is_table(held_out):
-            return empty.with_mask(read_split(held_out, self.rows, self._given_rows, self._random))
-        return empty.add(self._read_points(held_out), "added")
+        if is_table(held_out):
+            return empty.add(self._read_points(held_out), "added")
+        if isinstance(held_out, Real) and not isinstance(held_out, bool):
+            return empty.with_mask(self._split(float(held_out), self._has_split_by))
+        mask = read_mask(held_out, self.rows, self._given_rows)
+        if self._has_split_by and (self._whole_groups(mask) != mask).any():
+            raise ValueError(
+                "held_out takes only part of a split_by group. Hold out whole groups, or leave "
+                "split_by out."
+            )
+        return empty.with_mask(mask)
 
     def _read_points(self, data: Any, **columns: Any) -> Observations:
-        points = read_held_out(self._arguments, self.rows, data, columns)
-        if set(points.per_row) - set(self.rows.per_row):
+        points = read_held_out(self._arguments, self.rows, self.likelihood, data, columns)
+        for name in set(points.per_row) - set(self.rows.per_row):
+            kind = "error bars" if name == "noise_sd" else name
             raise ValueError(
-                "noise_sd: the training rows have no error bars, so the explorer takes none for "
+                f"{name}: the training rows have no {kind}, so the explorer takes none for "
                 "held-out rows. Leave it out, or use explorer.fit.validate."
             )
         return points
@@ -81,47 +116,57 @@ class Editor:
             raise ValueError("None of these rows is complete, so there is nothing to add.")
         self.history.commit(self.present.add(points, "added"))
 
-    def _add_new(self, x: Floats, y: Floats, origin: str) -> None:
-        if not np.isfinite([x, y]).all():
-            raise ValueError(
-                "truth returned NaN or infinity. Make it finite at these x."
-                if origin == "simulated"
-                else "A point needs a number for x and for y."
-            )
-        typical = {name: np.full(len(x), np.median(v)) for name, v in self.rows.per_row.items()}
-        notes = tuple(f"New points take the median {name} of the data." for name in typical)
-        points = replace(self.rows, x=x, y=y, per_row=typical, notes=notes)
+    def _add_new(self, points: Observations, origin: str) -> None:
+        if not np.isfinite(points.y).all():
+            raise ValueError("A point needs a number for x and for y.")
+        self.likelihood.check(points)
         self.history.commit(self.present.add(points, origin))
 
-    def _simulate(self, x: Floats) -> None:
-        if self.truth is None:
-            raise ValueError("Drawing observations needs explore(..., truth=function).")
-        self._add_new(x, call_for_numbers(self.truth, x, self.rows.axis, "truth"), "simulated")
+    def _place(self, x: float, y: float, size: float | None, is_height: bool) -> None:
+        """A click gives a height on the plot, and a typed y the observation itself."""
+        points, value = self._new.at(np.array([x], float), size), np.array([y], float)
+        if is_height:
+            value = self.likelihood.nearest_possible(value, points.per_row)
+        self._add_new(replace(points, y=value), "hand")
 
-    def _simulate_batch(self, beyond: bool) -> None:
-        low, high = self.rows.x.min(), self.rows.x.max()
-        ends = (high, high + _BEYOND * (high - low)) if beyond else (low, high)
-        self._simulate(np.sort(self._random.uniform(*ends, _BATCH)))
+    def moved(self, point_id: int, x: float, height: float) -> HeldOut:
+        point = self.present.added.take(self.present.added.positions == point_id)
+        y = self.likelihood.nearest_possible(np.full(len(point), height), point.per_row)
+        return self.present.move(point_id, x, float(y[0])) if len(y) else self.present
+
+    def _whole_groups(self, chosen: Mask) -> Mask:
+        return chosen if self._groups is None else np.isin(self._groups, self._groups[chosen])
+
+    def _chosen(self, points: list[int], by_group: bool) -> Mask:
+        chosen = np.isin(self._point, points)
+        return self._whole_groups(chosen) if by_group else chosen
 
     def apply(self, action: Mapping[str, Any]) -> None:
         """A message from the browser; js/src/protocol.ts lists them."""
         present, commit = self.present, self.history.commit
+        size, by_group = action.get("size"), action.get("by_group", self._has_split_by)
         match action:
-            case {"type": "add", "x": x, "y": y}:
-                self._add_new(np.array([x], float), np.array([y], float), "hand")
+            case {"type": "add" | "type" as how, "x": x, "y": y}:
+                self._place(x, y, size, is_height=how == "add")
             case {"type": "move", "id": point, "x": x, "y": y}:
-                commit(present.move(point, x, y))
+                moved = self.moved(point, x, y)
+                self.likelihood.check(moved.added)
+                commit(moved)
             case {"type": "toggle", "rows": rows}:
-                commit(present.toggle(np.isin(np.arange(len(self.rows)), rows)))
+                commit(present.toggle(self._chosen(rows, by_group)))
             case {"type": "remove", "rows": rows, "added": added}:
-                kept = present.mask & ~np.isin(np.arange(len(self.rows)), rows)
-                commit(present.with_mask(kept).remove(added))
+                commit(
+                    present.with_mask(present.mask & ~self._chosen(rows, by_group)).remove(added)
+                )
             case {"type": "fraction", "fraction": fraction}:
-                commit(present.with_mask(random_split(self.rows, fraction, self._random)))
+                commit(present.with_mask(self._split(fraction, by_group)))
             case {"type": "simulate", "x": x}:
-                self._simulate(np.array([x], float))
+                self._add_new(self._new.simulate(np.array([x], float), size), "simulated")
             case {"type": "simulate", "beyond": beyond}:
-                self._simulate_batch(beyond)
+                low, high = self.rows.x.min(), self.rows.x.max()
+                ends = (high, high + _BEYOND * (high - low)) if beyond else (low, high)
+                x = np.sort(self._random.uniform(*ends, _BATCH))
+                self._add_new(self._new.simulate(x, size), "simulated")
             case {"type": "clear"}:
                 commit(present.cleared())
             case {"type": "undo"}:

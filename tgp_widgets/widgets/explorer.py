@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import anywidget
@@ -10,20 +9,19 @@ import pandas as pd
 import traitlets
 
 from tgp_widgets._keywords import suggests_keywords
-from tgp_widgets._text import count, suggestion
+from tgp_widgets._text import count, error_text, suggestion
 from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.calibration.whitening import BASES
 from tgp_widgets.engine.arguments import Arguments
 from tgp_widgets.engine.corrections import CORRECTIONS
+from tgp_widgets.engine.likelihoods import LIKELIHOODS
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.widgets.controls import HELP
 from tgp_widgets.widgets.editor import Editor
-from tgp_widgets.widgets.frame import encode
-from tgp_widgets.widgets.runner import Runner, error_text
+from tgp_widgets.widgets.frame import STATIC, encode
+from tgp_widgets.widgets.runner import Runner
 from tgp_widgets.widgets.settings import MAX_DRAWS, Settings
 from tgp_widgets.widgets.workbench import Outcome, Request
-
-_STATIC = Path(__file__).parent.parent / "static"
 
 
 def _output(name: str) -> traitlets.Any:
@@ -36,8 +34,8 @@ def _output(name: str) -> traitlets.Any:
 class Explorer(Settings, anywidget.AnyWidget):
     """The live dashboard that `tgp.explore` returns. docs/api.md lists its traits."""
 
-    _esm = _STATIC / "explorer.js"
-    _css = _STATIC / "explorer.css"
+    _esm = STATIC / "explorer.js"
+    _css = STATIC / "explorer.css"
 
     # Traits, because the browser drops stale values of a trait but queues every message.
     _dragging = traitlets.Bool(False).tag(sync=True, control=True)
@@ -50,12 +48,12 @@ class Explorer(Settings, anywidget.AnyWidget):
     _status = _output("_status")
 
     def __init__(
-        self, arguments: Arguments, held_out: Any, truth: Callable[[Any], Any] | None
+        self, arguments: Arguments, held_out: Any, split_by: Any, truth: Callable[..., Any] | None
     ) -> None:
         self._outputs: dict[str, Any] = {}
         # Messages from the browser may arrive on another thread than the user's cells.
         self._lock = threading.RLock()
-        self._editor = Editor(arguments, held_out, truth)
+        self._editor = Editor(arguments, held_out, split_by, truth)
         self._adopt(arguments, self._editor.rows)
         self._runner = Runner(self._request(), self._publish)
         self._sent_mask: Any = None
@@ -92,10 +90,18 @@ class Explorer(Settings, anywidget.AnyWidget):
 
     @suggests_keywords
     def add_held_out(
-        self, data: Any = None, *, x: Any = None, y: Any = None, noise_sd: Any = None
+        self,
+        data: Any = None,
+        *,
+        x: Any = None,
+        y: Any = None,
+        noise_sd: Any = None,
+        trials: Any = None,
+        exposure: Any = None,
     ) -> None:
         """Add points to check against: a table with the training columns, or x= and y=."""
-        self._edit(lambda: self._editor.add(data, x=x, y=y, noise_sd=noise_sd))
+        per_row = {"noise_sd": noise_sd, "trials": trials, "exposure": exposure}
+        self._edit(lambda: self._editor.add(data, x=x, y=y, **per_row))
 
     def undo(self) -> None:
         """Take back the last change to the held-out points."""
@@ -142,7 +148,7 @@ class Explorer(Settings, anywidget.AnyWidget):
     def _request(self) -> Request:
         held_out = self._editor.present
         if self._moving is not None:
-            held_out = held_out.move(*self._moving)
+            held_out = self._editor.moved(*self._moving)
         return Request(
             arguments=self._arguments(),
             training=self._editor.training_rows(held_out),
@@ -163,18 +169,21 @@ class Explorer(Settings, anywidget.AnyWidget):
         for name, menu in self._menus.items():
             menu.name_of(getattr(self, name))
         menus = {name: list(menu.options) for name, menu in self._menus.items()}
+        fixed = {"correction": CORRECTIONS, "basis": BASES, "likelihood": LIKELIHOODS}
         options = {
-            "menus": menus | {"correction": list(CORRECTIONS), "basis": list(BASES)},
+            "menus": menus | {name: list(names) for name, names in fixed.items()},
+            "unsuited": self._unsuited,
             "help": HELP,
-            "has_truth": self._editor.truth is not None,
-            "has_error_bars": "noise_sd" in self._editor.rows.per_row,
             "max_draws": MAX_DRAWS,
+            **self._editor.options(),
         }
         if options != self._outputs.get("_options"):
             self._publish("_options", options)
 
     def _control_changed(self, _: Any) -> None:
         with self._lock:
+            if not self._unsuited.get(self.likelihood):
+                self._editor.likelihood = LIKELIHOODS[self.likelihood]
             self._publish_options()
             self._runner.submit(self._request())
 

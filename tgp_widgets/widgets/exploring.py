@@ -6,8 +6,10 @@ from typing import Any
 from gpytorch.kernels import Kernel
 
 from tgp_widgets._keywords import suggests_keywords
-from tgp_widgets.engine.arguments import Arguments
+from tgp_widgets.engine.arguments import ARGUMENTS, Arguments
 from tgp_widgets.engine.transforms import Transform
+from tgp_widgets.studies.cohort import Cohort
+from tgp_widgets.widgets.cohort import CohortExplorer
 from tgp_widgets.widgets.explorer import Explorer
 
 
@@ -15,9 +17,9 @@ from tgp_widgets.widgets.explorer import Explorer
 def explore(
     data: Any = None,
     *,
-    x: Any,
-    y: Any,
-    model: Any,
+    x: Any = None,
+    y: Any = None,
+    model: Any = None,
     transform: str | Transform | None = None,
     limits: tuple[float, float] | None = None,
     correction: str = "exact",
@@ -26,17 +28,33 @@ def explore(
     lengthscale: Any = None,
     amplitude: float | None = None,
     noise_sd: Any = None,
+    likelihood: Any = None,
+    trials: Any = None,
+    exposure: Any = None,
+    inverse_temperature: float | None = None,
     domain: Any = None,
     seed: int = 0,
     held_out: Any = None,
-    truth: Callable[[Any], Any] | None = None,
-) -> Explorer:
-    """Open the live explorer. It takes the arguments of `tgp.fit`, and these.
+    split_by: Any = None,
+    truth: Callable[..., Any] | None = None,
+) -> Any:
+    """Open the live `Explorer`. It takes the arguments of `tgp.fit`, and these.
 
     Args:
+        data: A table; or a `Cohort`, which opens a `CohortExplorer`.
         model: As for `tgp.fit`, or a dict of models to switch between.
         held_out: A fraction of the rows, a boolean mask, or a table with the same columns.
+        split_by: A column, columns or labels. Rows that share them are held out together.
         truth: A function that simulates y at an array of x, noise included.
     """
-    given = {name: value for name, value in locals().items() if name not in ("held_out", "truth")}
-    return Explorer(Arguments().updated("explore", **given), held_out, truth)
+    given = {name: value for name, value in locals().items() if name in ARGUMENTS}
+    if not isinstance(data, Cohort):
+        return Explorer(Arguments().updated("explore", **given), held_out, split_by, truth)
+    for name, value in (given | {"truth": truth}).items():
+        default = getattr(Arguments, name, None)
+        if name != "data" and not (type(value) is type(default) and value == default):
+            raise TypeError(
+                f"{name} cannot be given with a cohort, which has its own settings. Only "
+                "held_out and split_by can."
+            )
+    return CohortExplorer(data, held_out, split_by)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,9 @@ from tgp_widgets.panels.readout import readings
 from tgp_widgets.widgets.controls import ruled_out, sliders
 from tgp_widgets.widgets.workbench import Outcome
 
+STATIC = Path(__file__).parent.parent / "static"
 SHORTFALL_NATS = 3.0
-_NONE_HELD_OUT = "No held-out points yet. Press “Hold out”, or click in the data to add some."
+_NONE_HELD_OUT = "No held-out points yet. Press “Hold out”, or {}."
 
 
 def encode(value: Any) -> Any:
@@ -45,9 +47,10 @@ def _warning(outcome: Outcome) -> str:
 
 def frame(outcome: Outcome, limits: Limits | None) -> Any:
     fit, check = outcome.fit, outcome.calibration
+    how = "select some problems" if fit._problem.rows.component else "click in the data to add some"
     return encode(
         {
-            "panels": [*outcome.curves, *calibration_panels(check, _NONE_HELD_OUT)],
+            "panels": [*outcome.curves, *calibration_panels(check, _NONE_HELD_OUT.format(how))],
             "readings": readings(fit, check),
             "where": where_sentence(find_regions(fit._averages), fit._problem),
             "verdict": check.verdict if check else "Its predictions have not been checked yet.",
@@ -55,6 +58,9 @@ def frame(outcome: Outcome, limits: Limits | None) -> Any:
             "warning": _warning(outcome),
             "notes": [*fit.notes, *(check.notes if check else ())],
             "sliders": sliders(fit),
+            "noise_reason": "from the error bars"
+            if "noise_sd" in fit._problem.rows.per_row
+            else "set by the likelihood",
             "ruled_out": ruled_out(fit, limits),
             "preview": fit._is_preview,
         }

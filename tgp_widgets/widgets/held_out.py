@@ -89,19 +89,29 @@ class HeldOut:
 
     def table(self, names: dict[str, Any]) -> pd.DataFrame:
         points = self.observations()
-        values = {"x": points.axis.to_user(points.x), "y": points.y, **points.per_row}
-        table = pd.DataFrame({names[argument]: column for argument, column in values.items()})
+        if component := points.component:
+            headings = component._inputs + component._covariates
+            inputs = dict(zip(headings, np.hstack([points.x, points.covariates]).T, strict=True))
+        else:
+            inputs = {names["x"]: points.axis.to_user(points.x)}
+        values = {"y": points.y, **points.per_row}
+        table = pd.DataFrame(inputs | {names[name]: column for name, column in values.items()})
         origins = ["data"] * int(self.mask.sum()) + list(self.origins)
         table["origin_" if "origin" in table else "origin"] = pd.array(origins, dtype="string")
         return table
 
     def row_layers(self) -> list[Layer]:
+        """A component's rows have no one x to be drawn at; the rates panel shows them."""
+        if self.rows.component:
+            return []
         return [
             point_layer(self.rows.take(rows), role, np.flatnonzero(rows).astype(np.float64))
             for role, rows in (("training", ~self.mask), ("held-out", self.mask))
         ]
 
     def added_layers(self) -> list[Layer]:
+        if self.rows.component:
+            return []
         groups = {role: self.added.take(self.origins == origin) for origin, role in ORIGINS.items()}
         return [point_layer(p, role, p.positions.astype(np.float64)) for role, p in groups.items()]
 

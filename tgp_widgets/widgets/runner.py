@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from tgp_widgets._text import error_text
 from tgp_widgets.engine.ranges import NeedsLimits
 from tgp_widgets.engine.search import Progress
 from tgp_widgets.widgets.frame import frame
@@ -16,11 +17,6 @@ _PROGRESS_SECONDS = 0.25
 
 class _Superseded(BaseException):
     """Not an Exception, so that nothing on the way up mistakes it for a failure."""
-
-
-def error_text(error: BaseException) -> str:
-    plain = isinstance(error, ValueError | TypeError)
-    return str(error) if plain else f"{type(error).__name__}: {error}"
 
 
 class Runner:
@@ -69,7 +65,7 @@ class Runner:
             needed = (
                 newer is not None
                 and newer.dragging
-                and newer.structure == request.structure
+                and newer.family == request.family
                 and not self._bench.can_follow_a_drag(newer)
             )
             if self._worker.stopping or (newer is not None and not needed):

@@ -13,14 +13,23 @@ from tgp_widgets.calibration.whitening import BASES
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments import Arguments
 from tgp_widgets.engine.corrections import CORRECTIONS
-from tgp_widgets.engine.curve import Curve
+from tgp_widgets.engine.curve import Curve, model_pins
 from tgp_widgets.engine.kernel_names import KERNELS
 from tgp_widgets.engine.kernels import kernel_label, read_kernel
+from tgp_widgets.engine.likelihoods import LIKELIHOODS
 from tgp_widgets.engine.model import Model
+from tgp_widgets.engine.pairing import (
+    OWN_PARAMETERS,
+    default_transform,
+    likelihood_name,
+    likelihood_pins,
+    pinned_likelihood,
+    respects,
+)
 from tgp_widgets.engine.parameters import read_pin
 from tgp_widgets.engine.problem import TOP_LEVEL
-from tgp_widgets.engine.transforms import TRANSFORMS, Transform, read_limits
-from tgp_widgets.widgets.controls import COMPOSITE_KERNELS, Choices
+from tgp_widgets.engine.transforms import TRANSFORMS, Transform, read_limits, read_transform
+from tgp_widgets.widgets.controls import COMPOSITE_KERNELS, Choices, unsuited_likelihoods
 
 MAX_DRAWS = 50
 
@@ -47,6 +56,9 @@ class Settings(HasTraits):
     model = _menu("model")
     transform = _menu("transform")
     kernel = _menu("kernel")
+    likelihood = _control("gaussian")
+    likelihood_params = _control()
+    inverse_temperature = _control()
     lengthscale = _control()
     amplitude = _control()
     noise_sd = _control()
@@ -70,15 +82,25 @@ class Settings(HasTraits):
                 raise ValueError("model is an empty dict. Give at least one model.")
             self._menus["model"].options = {str(k): self._checked(m) for k, m in model.items()}
             model = str(next(iter(model)))
+        self._unsuited = unsuited_likelihoods(rows)
+        self.likelihood_params, self.likelihood = {}, arguments.likelihood
         self.model, self.transform, self.kernel = model, arguments.transform, arguments.kernel
-        for name in (*TOP_LEVEL, "kernel_params", "limits", "correction"):
+        for name in (*TOP_LEVEL, "kernel_params", "limits", "correction", "inverse_temperature"):
             if name not in arguments.per_row:
                 setattr(self, name, getattr(arguments, name))
 
     def _arguments(self) -> Arguments:
-        names = (*TOP_LEVEL, "kernel_params", "correction", "transform", "kernel")
+        names = (
+            *TOP_LEVEL,
+            "kernel_params",
+            "correction",
+            "transform",
+            "kernel",
+            "inverse_temperature",
+        )
         changes = {name: getattr(self, name) for name in names if name not in self._base.per_row}
         changes["model"] = self._menus["model"].resolve("model", self.model)
+        changes["likelihood"] = pinned_likelihood(self.likelihood, self.likelihood_params)
         changes["limits"] = self.limits if self.transform == "sigmoid" else None
         return replace(self._base, **changes)
 
@@ -92,7 +114,8 @@ class Settings(HasTraits):
 
     @validate("transform")
     def _check_transform(self, proposal: Any) -> str | Transform:
-        value = "identity" if proposal.value is None else proposal.value
+        default = default_transform(LIKELIHOODS[self.likelihood], self._observations)
+        value = default if proposal.value is None else proposal.value
         return value if isinstance(value, Transform) else choice("transform", value, TRANSFORMS)
 
     @validate("kernel")
@@ -132,6 +155,33 @@ class Settings(HasTraits):
             if value is not None
         }
 
+    @validate("likelihood")
+    def _check_likelihood(self, proposal: Any) -> str:
+        name = likelihood_name(proposal.value, self._observations)
+        if pins := likelihood_pins(proposal.value):
+            self.likelihood_params = self.likelihood_params | pins
+        return name
+
+    @validate("likelihood_params")
+    def _check_likelihood_params(self, proposal: Any) -> dict[str, float]:
+        """Those of another likelihood stay, for when it is chosen again."""
+        given = {} if proposal.value is None else proposal.value
+        if not isinstance(given, Mapping):
+            raise TypeError("likelihood_params must be a dict, such as {'dof': 4}.")
+        pins = {
+            choice("likelihood_params", name, OWN_PARAMETERS.values()): read_pin(name, value)
+            for name, value in given.items()
+            if value is not None
+        }
+        for name in OWN_PARAMETERS:
+            pinned_likelihood(name, pins)
+        return pins
+
+    @validate("inverse_temperature")
+    def _check_inverse_temperature(self, proposal: Any) -> float | None:
+        pins = model_pins(Arguments(inverse_temperature=proposal.value), self._observations)
+        return pins.get("inverse_temperature")
+
     @validate("limits")
     def _check_limits(self, proposal: Any) -> tuple[float, float] | None:
         return read_limits(proposal.value)
@@ -146,6 +196,15 @@ class Settings(HasTraits):
         if proposal.value not in range(MAX_DRAWS + 1):
             raise ValueError(f"draws must be a whole number from 0 to {MAX_DRAWS}.")
         return int(proposal.value)
+
+    @observe("likelihood")
+    def _suit_transform(self, change: Any) -> None:
+        """Counts cannot have the identity, so choosing them must not end in an error."""
+        likelihood, rows = LIKELIHOODS[change.new], self._observations
+        if self.transform is None or change.new in self._unsuited:
+            return
+        if not respects(read_transform(self.transform, self.limits), likelihood, rows):
+            self.transform = default_transform(likelihood, rows)
 
     @observe("amplitude")
     def _remember_amplitude(self, change: Any) -> None:

@@ -14,18 +14,22 @@ export function menu(link: Link, name: MenuName, label: string): HTMLElement {
   let shown = "";
   link.onRefresh(() => {
     const names = link.get("_options").menus[name];
-    const reasons = name === "transform" ? (link.get("_frame")?.ruled_out ?? {}) : {};
+    const reasons: Record<string, string> =
+      { transform: link.get("_frame")?.ruled_out, likelihood: link.get("_options").unsuited }[
+        name as string
+      ] ?? {};
     const wanted = JSON.stringify([names, reasons]);
     if (wanted !== shown) {
       shown = wanted;
-      select.replaceChildren(
-        ...names.map((value) => {
-          const option = h("option", { value }, value);
-          const reason = reasons[value];
-          // Still selectable: choosing it gives the full explanation and the remedy.
-          return reason ? h("optgroup", { label: reason }, option) : option;
-        }),
+      const options = (reason?: string): HTMLElement[] =>
+        names
+          .filter((value) => reasons[value] === reason)
+          .map((value) => h("option", { value }, value));
+      // Still selectable: choosing one gives the full explanation and the remedy.
+      const groups = [...new Set(Object.values(reasons))].map((label) =>
+        h("optgroup", { label }, ...options(label)),
       );
+      select.replaceChildren(...options(), ...groups);
     }
     if (select.value !== link.get(name)) select.value = link.get(name);
     element.hidden = names.length < 2;

@@ -4,7 +4,7 @@ import { button, h, parseNumber, TextBox } from "../dom";
 import type { Link } from "../link";
 import { parseInput } from "../plot/format";
 import { field, menu } from "./menu";
-import { PIN_NAMES, Slider } from "./slider";
+import { followSliders } from "./slider";
 
 function limits(link: Link): HTMLElement {
   let incomplete = false;
@@ -58,7 +58,7 @@ function typedPoint(link: Link): HTMLElement {
   const [x, y] = [new TextBox("New point x").element, new TextBox("New point y").element];
   const add = button("Add point", "", () => {
     const scale = link.get("_frame")?.panels[0]?.x;
-    if (scale) link.send({ type: "add", x: parseInput(x.value, scale), y: parseNumber(y.value) });
+    if (scale) link.send({ type: "type", x: parseInput(x.value, scale), y: parseNumber(y.value) });
   });
   y.placeholder = "y";
   link.onRefresh(() => {
@@ -66,29 +66,26 @@ function typedPoint(link: Link): HTMLElement {
     x.placeholder = isTime ? "2001-12-31" : "x";
     x.classList.toggle("tgp-wide", isTime);
   });
-  return field("Held-out point", "Place a held-out point by typing its position.", x, y, add);
+  return field(
+    "Held-out point",
+    "Place a held-out point by typing its position. For counts, y is the count.",
+    x,
+    y,
+    add,
+  );
 }
 
 function kernelSliders(link: Link): HTMLElement {
   const element = h("div", { class: "tgp-sliders" });
-  const sliders = new Map<string, Slider>();
-  link.onRefresh(() => {
-    const specs = link.get("_frame")?.sliders.filter(({ name }) => !PIN_NAMES.includes(name)) ?? [];
-    for (const spec of specs) {
-      const slider = sliders.get(spec.name) ?? new Slider(link, spec.name, spec.label);
-      if (!sliders.has(spec.name)) element.append(slider.element);
-      sliders.set(spec.name, slider);
-      slider.update(spec);
-    }
-    for (const [name, slider] of sliders) {
-      slider.element.hidden = !specs.some((spec) => spec.name === name);
-    }
-    element.hidden = !specs.length;
-  });
+  followSliders(link, element, ({ trait }) => trait === "kernel_params");
   return element;
 }
 
 export function more(link: Link): { toggle: HTMLElement; drawer: HTMLElement } {
+  const basis = menu(link, "basis", "Residual basis");
+  link.onRefresh(() => {
+    basis.hidden = link.get("likelihood") !== "gaussian";
+  });
   const drawer = h(
     "div",
     { class: "tgp-more", hidden: "" },
@@ -96,11 +93,11 @@ export function more(link: Link): { toggle: HTMLElement; drawer: HTMLElement } {
       "div",
       { class: "tgp-row" },
       menu(link, "correction", "Correction"),
-      menu(link, "basis", "Residual basis"),
+      basis,
       limits(link),
       draws(link),
       kernelExpression(link),
-      typedPoint(link),
+      ...(link.get("_options").is_component ? [] : [typedPoint(link)]),
     ),
     kernelSliders(link),
   );

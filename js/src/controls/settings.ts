@@ -2,29 +2,40 @@
 
 import { h } from "../dom";
 import type { Link } from "../link";
+import type { SliderSpec } from "../protocol";
 import { activity } from "./activity";
 import { menu } from "./menu";
 import { more } from "./more";
-import { Slider } from "./slider";
+import { followSliders, Slider } from "./slider";
 
 const MAIN_SLIDERS = [
-  ["lengthscale", "Lengthscale", "none in this kernel"],
-  ["amplitude", "Amplitude", ""],
-  ["noise_sd", "Noise", "from the error bars"],
+  ["lengthscale", "Lengthscale"],
+  ["amplitude", "Amplitude"],
+  ["noise_sd", "Noise"],
 ] as const;
 
-export function settings(link: Link, root: HTMLElement): HTMLElement {
-  const sliders = MAIN_SLIDERS.map(([name, label, reason]) => {
-    const slider = new Slider(link, name, label);
+const isLikelihoods = ({ trait }: SliderSpec): boolean =>
+  trait === "likelihood_params" || trait === "inverse_temperature";
+
+function mainSliders(link: Link): HTMLElement {
+  const element = h("div", { class: "tgp-sliders tgp-main-sliders" });
+  for (const [name, label] of MAIN_SLIDERS) {
+    const slider = new Slider(link, name, name, label);
+    element.append(slider.element);
     link.onRefresh(() => {
-      const specs = link.get("_frame")?.sliders;
-      slider.update(
-        specs?.find((spec) => spec.name === name),
-        specs ? reason : "",
-      );
+      const frame = link.get("_frame");
+      const spec = frame?.sliders.find((found) => found.name === name);
+      const reason = name === "noise_sd" ? frame?.noise_reason : "none in this kernel";
+      slider.update(spec, frame ? reason : "");
+      // The likelihood's own slider takes the place of a noise that it does not have.
+      slider.element.hidden = name === "noise_sd" && !spec && !!frame?.sliders.some(isLikelihoods);
     });
-    return slider.element;
-  });
+  }
+  followSliders(link, element, isLikelihoods);
+  return element;
+}
+
+export function settings(link: Link, root: HTMLElement): HTMLElement {
   const { toggle, drawer } = more(link);
   return h(
     "div",
@@ -33,12 +44,13 @@ export function settings(link: Link, root: HTMLElement): HTMLElement {
       "div",
       { class: "tgp-row" },
       menu(link, "model", "Model"),
+      menu(link, "likelihood", "Likelihood"),
       menu(link, "transform", "Transform"),
       menu(link, "kernel", "Kernel"),
       activity(link, root),
       toggle,
     ),
-    h("div", { class: "tgp-sliders" }, ...sliders),
+    mainSliders(link),
     drawer,
   );
 }

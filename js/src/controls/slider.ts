@@ -2,9 +2,9 @@
 
 import { h, parseNumber, setText, TextBox } from "../dom";
 import type { Link } from "../link";
-import type { PinName, SliderSpec, State } from "../protocol";
+import type { PinName, PinsName, SliderSpec, State } from "../protocol";
 
-export const PIN_NAMES: readonly string[] = ["lengthscale", "amplitude", "noise_sd"];
+const isShared = (trait: PinName | PinsName): trait is PinsName => trait.endsWith("_params");
 
 function compact(value: number): string {
   const size = Math.abs(value);
@@ -25,6 +25,7 @@ export class Slider {
   constructor(
     private readonly link: Link,
     private readonly name: string,
+    private readonly trait: PinName | PinsName,
     label: string,
   ) {
     this.range = h("input", { type: "range", step: "any", "aria-label": label });
@@ -67,19 +68,18 @@ export class Slider {
   }
 
   private get pinned(): number | null {
-    return PIN_NAMES.includes(this.name)
-      ? this.link.get(this.name as PinName)
-      : (this.link.get("kernel_params")[this.name] ?? null);
+    const { link, trait } = this;
+    return isShared(trait) ? (link.get(trait)[this.name] ?? null) : link.get(trait);
   }
 
   private pin(value: number | null, also: Partial<State> = {}): void {
-    if (PIN_NAMES.includes(this.name)) {
-      this.link.set({ ...also, [this.name]: value });
+    const { link, trait } = this;
+    if (!isShared(trait)) {
+      link.set({ ...also, [trait]: value });
       return;
     }
-    const { [this.name]: _, ...others } = this.link.get("kernel_params");
-    const pins = value === null ? others : { ...others, [this.name]: value };
-    this.link.set({ ...also, kernel_params: pins });
+    const { [this.name]: _, ...others } = link.get(trait);
+    link.set({ ...also, [trait]: value === null ? others : { ...others, [this.name]: value } });
   }
 
   private type(text: string): string | undefined {
@@ -115,4 +115,26 @@ export class Slider {
     this.range.max = String(position(spec.range[1]));
     this.range.value = String(position(value));
   }
+}
+
+/** Keeps a slider in `parent` for each of the frame's specs that `belongs`. */
+export function followSliders(
+  link: Link,
+  parent: HTMLElement,
+  belongs: (spec: SliderSpec) => boolean,
+): void {
+  const sliders = new Map<string, Slider>();
+  link.onRefresh(() => {
+    const specs = link.get("_frame")?.sliders.filter(belongs) ?? [];
+    for (const spec of specs) {
+      const slider = sliders.get(spec.name) ?? new Slider(link, spec.name, spec.trait, spec.label);
+      if (!sliders.has(spec.name)) parent.append(slider.element);
+      sliders.set(spec.name, slider);
+      slider.update(spec);
+    }
+    for (const [name, slider] of sliders) {
+      slider.element.hidden = !specs.some((spec) => spec.name === name);
+    }
+    parent.hidden = !parent.querySelector(".tgp-slider:not([hidden])");
+  });
 }

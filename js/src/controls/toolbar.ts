@@ -4,6 +4,7 @@ import { button, h, parseNumber, setText, TextBox } from "../dom";
 import type { Link } from "../link";
 import type { Editing, Tool } from "../plot/editing";
 import type { Zoom } from "../plot/zoom";
+import { field } from "./menu";
 
 const TOOLS: [Tool, string, string][] = [
   [
@@ -22,7 +23,9 @@ function group(label: string, ...children: Node[]): HTMLElement {
 }
 
 function toolButtons(link: Link, editing: Editing): HTMLElement[] {
-  const offered = TOOLS.filter(([tool]) => tool !== "simulate" || link.get("_options").has_truth);
+  const { has_truth, is_component } = link.get("_options");
+  const applies = { add: !is_component, simulate: has_truth, select: true, delete: !is_component };
+  const offered = TOOLS.filter(([tool]) => applies[tool]);
   return offered.map(([tool, label, help]) => {
     const element = button(label, help, () => {
       editing.tool = tool;
@@ -44,7 +47,39 @@ function randomShare(link: Link): HTMLElement {
     share.setCustomValidity(valid ? "" : "Type a percentage, from 0 to below 100.");
     if (share.reportValidity()) link.send({ type: "fraction", fraction: percent / 100 });
   });
-  return h("div", { class: "tgp-field" }, go, share, "%");
+  return h("div", { class: "tgp-field" }, go, share, "%", ...unitMenu(link));
+}
+
+function unitMenu(link: Link): (HTMLElement | string)[] {
+  const { units, by_group } = link.get("_options");
+  if (!units) return [];
+  const help = "Rows of one group are alike, so holding out whole groups is the harder test.";
+  const select = h(
+    "select",
+    { "aria-label": "Unit to hold out", "data-help": help },
+    ...units.map((unit) => h("option", {}, unit)),
+  );
+  select.selectedIndex = Number(by_group);
+  select.addEventListener("change", () => {
+    link.preferences.by_group = select.selectedIndex === 1;
+  });
+  return ["of", select];
+}
+
+function newPointSize(link: Link): HTMLElement[] {
+  const { size, is_component } = link.get("_options");
+  if (!size || is_component) return [];
+  const box = new TextBox(`New point ${size.name}`, (text) => {
+    const value = parseNumber(text);
+    const whole = size.name === "trials";
+    if (!(value > 0) || (whole && !Number.isInteger(value))) {
+      return `Type a positive ${whole ? "whole " : ""}number.`;
+    }
+    link.preferences.size = value;
+    return undefined;
+  });
+  link.onRefresh(() => box.show(String(link.preferences.size ?? size.value)));
+  return [field(size.name, `The ${size.name} of the next point that you add.`, box.element)];
 }
 
 function simulationButtons(link: Link): HTMLElement[] {
@@ -88,6 +123,7 @@ export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement {
     { class: "tgp-row tgp-toolbar" },
     size,
     group("What a click does", ...toolButtons(link, editing)),
+    ...newPointSize(link),
     randomShare(link),
     ...simulationButtons(link),
     group("History", undo, redo, clear),

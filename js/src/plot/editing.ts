@@ -1,9 +1,9 @@
-// Adding, moving, selecting and deleting held-out points on the "fit" panel.
+// Adding, moving, selecting and deleting held-out points on the panel that shows them.
 
 import type { Link } from "../link";
 import { type Action, at, type Layer, type Range, type State, unpack } from "../protocol";
 import { type Gesture, onGesture } from "./gesture";
-import { idOf, inBox, nearest, type Picked } from "./picking";
+import { idOf, inBox, nearest, type Picked, pixelOf } from "./picking";
 import type { Plot } from "./plot";
 import type { Zoom } from "./zoom";
 
@@ -29,7 +29,8 @@ export class Editing {
     private readonly plot: Plot,
     private readonly zoom: Zoom,
   ) {
-    this.tool = link.get("_options").has_truth ? "simulate" : "add";
+    const { has_truth, is_component } = link.get("_options");
+    this.tool = is_component ? "select" : has_truth ? "simulate" : "add";
     this.ring = plot.overlay.append("circle").attr("class", "tgp-ring");
     this.box = plot.overlay.append("path").attr("class", "tgp-brush");
     link.on("change:_added", () => {
@@ -79,11 +80,7 @@ export class Editing {
 
   private chosenPixel(): Range | undefined {
     const { scales } = this.plot;
-    for (const layer of this.added()) {
-      const index = layer.ids.indexOf(this.chosen ?? -1);
-      if (scales && index >= 0) return [scales.x(at(layer.x, index)), scales.y(at(layer.y, index))];
-    }
-    return undefined;
+    return scales && pixelOf(this.added(), scales, this.chosen ?? -1);
   }
 
   /** Data coordinates, kept within the plot. */
@@ -98,10 +95,13 @@ export class Editing {
     const { scales } = plot;
     if (!scales) return {};
     if (tool === "select" || tool === "delete") {
-      const [training, ...heldOut] = this.rows();
       const added = tool === "delete" ? this.added() : [];
-      const layers =
-        tool === "select" && training ? [training, ...heldOut] : [...heldOut, ...added];
+      const roles = tool === "select" ? ["training", "held-out"] : ["held-out"];
+      const shown = link.get("_options").is_component ? (plot.panel?.layers ?? []) : this.rows();
+      const layers = [
+        ...shown.filter(({ role, ids }) => ids.length && roles.includes(role)),
+        ...added,
+      ];
       const act = (points: Picked[]): void => {
         const rows = points.filter(({ layer }) => !added.includes(layer)).map(idOf);
         const ids = points.filter(({ layer }) => added.includes(layer)).map(idOf);

@@ -4,13 +4,14 @@ import { bisectCenter, bisectRight } from "d3-array";
 import { h } from "../dom";
 import { at, type Layer, type Range } from "../protocol";
 import { formatValue } from "./format";
-import { nearest } from "./picking";
+import { idOf, nearest } from "./picking";
 import type { Plot } from "./plot";
 
 type Format = (value: number) => string;
 
 function valueAt(layer: Layer, x: number, formatX: Format, formatY: Format): string | undefined {
-  if (!layer.label || layer.role === "draw" || layer.role === "contour") return undefined;
+  if (!layer.label || layer.role === "draw" || layer.role === "contour" || layer.kind === "rug")
+    return undefined;
   if (layer.kind === "rule") return formatX(at(layer.x, 0));
   if (x < at(layer.x, 0) || x > at(layer.x, layer.x.length - 1)) return undefined;
   const index = layer.kind === "bars" ? bisectRight(layer.x, x) - 1 : bisectCenter(layer.x, x);
@@ -32,7 +33,8 @@ function rowsAt(plot: Plot, pixel: Range): [string, string][] {
   const point = nearest(panel.layers, scales, pixel);
   if (point) {
     const { layer, index } = point;
-    return [[layer.label, ""], ...position(at(layer.x, index), at(layer.y, index))];
+    const name = plot.nameOf?.(idOf(point)) ?? "";
+    return [[layer.label, name], ...position(at(layer.x, index), at(layer.y, index))];
   }
   let x = scales.x.invert(pixel[0]);
   // Report the x at which the curves were computed, not one beside it.

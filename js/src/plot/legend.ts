@@ -8,12 +8,13 @@ function swatch(layer: Layer): Node {
     points: `M8,7${symbolOf(layer.role)}`,
     line: "M0,7H16",
     rule: "M8,1V13",
+    rug: "M3,4v7M7,4v7M13,4v7",
   };
   const svg = create("svg").attr("width", 16).attr("height", 14).attr("aria-hidden", "true");
   svg
     .append("path")
     .attr("class", `tgp-${layer.kind} tgp-role-${layer.role}`)
-    .attr("d", shapes[layer.kind] ?? "M1,2h14v10h-14z");
+    .attr("d", (layer.role === "range" ? shapes.rule : shapes[layer.kind]) ?? "M1,2h14v10h-14z");
   return svg.node() as Node;
 }
 

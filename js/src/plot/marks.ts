@@ -17,6 +17,9 @@ const SYMBOLS: Record<string, string> = {
   simulated: "m-3,-3h6v6h-6z",
   hand: "m0,-6l5.5,9.5h-11z",
   estimate: "m-3,0a3,3 0 1,0 6,0a3,3 0 1,0 -6,0",
+  pooled: "m-3.5,0a3.5,3.5 0 1,0 7,0a3.5,3.5 0 1,0 -7,0",
+  alone: "m-3,-3l6,6m0,-6l-6,6",
+  range: "m0,0",
   target: "m-6,0h12m-6,-6v12",
 };
 
@@ -57,6 +60,8 @@ export function pathOf(layer: Layer, scales: Scales): string {
         layer.low,
         (i) => `M${x(i, layer.low)},${top}H${x(i, layer.high)}V${bottom}H${x(i, layer.low)}z`,
       );
+    case "rug":
+      return each(layer.x, (i) => `M${x(i)},${bottom}v-7`);
     case "rule":
       return each(layer.x, (i) => {
         if (x(i) >= left && x(i) <= right) return `M${x(i)},${top}V${bottom}`;

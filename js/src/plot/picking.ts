@@ -36,3 +36,11 @@ export function inBox(layers: Layer[], scales: Scales, from: Range, to: Range): 
 }
 
 export const idOf = ({ layer, index }: Picked): number => at(layer.ids, index);
+
+export function pixelOf(layers: Layer[], scales: Scales, id: number): Range | undefined {
+  for (const layer of layers) {
+    const index = layer.ids.indexOf(id);
+    if (index >= 0) return [scales.x(at(layer.x, index)), scales.y(at(layer.y, index))];
+  }
+  return undefined;
+}

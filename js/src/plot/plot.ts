@@ -26,6 +26,8 @@ export class Plot {
   readonly surface = h("div", { class: "tgp-surface", role: "img" });
   panel: Panel | undefined;
   scales: Scales | undefined;
+  /** What to call the point with this id, on hover. */
+  nameOf: ((id: number) => string | undefined) | undefined;
 
   private readonly title = h("span", { class: "tgp-title tgp-term", tabindex: "0" });
   private readonly legend = h("div", { class: "tgp-legend" });
@@ -45,7 +47,7 @@ export class Plot {
   private cloud: Layer | undefined;
   private readonly painted = new WeakMap<Element, Layer>();
 
-  constructor(name: string) {
+  constructor(readonly name: string) {
     this.surface.append(this.canvas, this.svg.node() as Node, this.message);
     this.element = h(
       "figure",

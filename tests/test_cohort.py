@@ -1,0 +1,179 @@
+"""`fit_groups`, and the CPC18 data that it was made for."""
+
+import functools
+import hashlib
+import http.server
+import lzma
+import os
+import threading
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import tgp_widgets as tgp
+from tests.support import LOTTERIES, external, has_note, wavy
+from tgp_widgets.datasets import _cpc18
+
+DATA = pd.concat(
+    [wavy(20, seed).assign(who=who) for seed, who in enumerate("cabd")], ignore_index=True
+)
+OPTIONS = {"x": "x", "y": "y", "model": tgp.models.linear, "lengthscale": 1.5}
+
+
+def fit_groups(data=DATA, **options):
+    return tgp.fit_groups(data, **{"by": "who", "progress": False, **OPTIONS, **options})
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return fit_groups()
+
+
+def test_each_row_is_that_groups_own_fit(cohort):
+    assert list(cohort) == cohort.table.index.tolist() == list("abcd")
+    for who, row in cohort.table.iterrows():
+        alone = tgp.fit(DATA[DATA.who == who], **OPTIONS)
+        assert (row.delta, row.u_delta, row.slope) == (
+            alone.delta,
+            alone.u_delta,
+            alone.model.params["slope"],
+        )
+        assert (cohort[who].delta, cohort[who].notes) == (alone.delta, alone.notes)
+    with pytest.raises(KeyError, match="no group 'e'"):
+        cohort["e"]
+
+
+def test_labels_as_users_have_them(cohort):
+    arrays = tgp.fit_groups(
+        None, by=DATA.who.to_numpy(), **OPTIONS | {"x": DATA.x, "y": list(DATA.y)}
+    )
+    assert arrays.table.delta.tolist() == cohort.table.delta.tolist()
+    unused = DATA.assign(who=pd.Categorical(DATA.who, list("abcdz")), site=1)
+    assert fit_groups(unused, by=["site", "who"])[1, "b"].delta == cohort["b"].delta
+    messy = fit_groups(DATA.assign(who=DATA.who.replace({"c": "A ", "d": None})))
+    assert has_note(messy, "Dropped 20 rows with no group")
+    assert has_note(messy, "only in case or spaces")
+
+
+def test_the_progress_bar(capsys):
+    fit_groups(progress=True, amplitude=1, noise_sd=1)
+    assert "4/4" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"y": "yy"},
+        {"by": "whom"},
+        {"kernel": "rfb"},
+        {"transform": "log"},
+        {"lenghtscale": 1},
+        {"model": 3},
+    ],
+)
+def test_a_mistake_common_to_all_groups_raises_at_once(mistake):
+    with pytest.raises((ValueError, TypeError), match=next(iter(mistake))):
+        fit_groups(**mistake)
+
+
+def test_a_failing_group_costs_no_other(cohort):
+    found = fit_groups(DATA.assign(x=DATA.x.mask(DATA.who == "b", 1.0)))
+    assert "constant" in found.table.error["b"]
+    assert found.table.drop("b").equals(cohort.table.drop("b"))
+    with pytest.raises(ValueError, match="constant"):
+        found["b"]
+
+
+def test_an_interrupt_keeps_the_finished_groups():
+    def model(x):
+        if DATA.x[DATA.who == "c"].min() in x:
+            raise KeyboardInterrupt
+        return x
+
+    found = fit_groups(model=model)
+    assert found.table.delta.notna().tolist() == [True, True, False, False]
+    assert has_note(found, "Interrupted after 2 of 4")
+
+
+def test_a_worker_that_dies_costs_one_group():
+    fatal = DATA.x[DATA.who == "b"].min()
+    found = fit_groups(
+        DATA[DATA.who < "c"], model=lambda x: os._exit(1) if fatal in x else x, n_jobs=2
+    )
+    assert found.table.delta.notna().tolist() == [True, False]
+    assert "worker stopped" in found.table.error["b"]
+
+
+def test_a_dask_cluster_gives_the_same_table(cohort):
+    options = {
+        "n_workers": 1,
+        "threads_per_worker": 2,
+        "dashboard_address": None,
+        "host": "127.0.0.1",
+    }
+    with LocalCluster(**options) as cluster, Client(cluster) as client:
+        with joblib.parallel_config(backend="dask"):
+            found = fit_groups()
+        assert client.run(lambda: "tgp_widgets" in __import__("sys").modules).popitem()[1]
+    pd.testing.assert_frame_equal(found.table, cohort.table, check_exact=True)
+
+
+@pytest.fixture(scope="module")
+def cpc18():
+    return tgp.datasets.cpc18(external("cpc18_raw.csv.xz"))
+
+
+def test_cpc18_is_the_papers_subset(cpc18):
+    assert (len(cpc18), cpc18.subject.nunique()) == (40_625, 125)
+    assert (cpc18.groupby(["subject", "problem"]).size() == 25).all()
+    outcomes = np.unique(cpc18[["a1", "a2", "b1", "b2"]])
+    assert (len(outcomes), outcomes[0], outcomes[-1]) == (15, 0, 1)
+
+
+def test_cpc18_subjects_fit_identically_for_any_n_jobs(cpc18):
+    """benchmarks/cpc18.py does the same for all 125."""
+    some = cpc18[cpc18.subject.isin(cpc18.subject.unique()[:3])]
+    options = {
+        "x": LOTTERIES,
+        "y": "chose_b",
+        "model": tgp.models.power_utility,
+        "transform": "sigmoid",
+    }
+    one, two = (
+        fit_groups(some, by="subject", n_jobs=n, lengthscale=None, **options).table for n in (1, 2)
+    )
+    pd.testing.assert_frame_equal(one, two, check_exact=True)
+    assert np.isfinite(one[["a", "inverse_temperature", "delta", "u_delta"]]).all(axis=None)
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """A folder that stands in for Zenodo, on the loopback interface."""
+    (folder := tmp_path / "served").mkdir()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        monkeypatch.setattr(_cpc18, "URL", f"http://127.0.0.1:{server.server_port}/raw.csv")
+        monkeypatch.setenv("TGP_WIDGETS_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield folder / "raw.csv"
+        server.shutdown()
+
+
+def test_cpc18_is_downloaded_checked_and_cached(served, cpc18):
+    with pytest.raises(OSError, match=r"could not be downloaded.*zenodo.845873.*cpc18\(path\)"):
+        tgp.datasets.cpc18()
+    served.write_text("something else")
+    with pytest.raises(OSError, match="checksum"):
+        tgp.datasets.cpc18()
+    with pytest.raises(ValueError, match="not CPC18"):
+        tgp.datasets.cpc18(served)
+    published = lzma.decompress(external("cpc18_raw.csv.xz").read_bytes()).replace(b"\n", b"\r\n")
+    assert f"md5:{hashlib.md5(published).hexdigest()}" == _cpc18.CHECKSUM
+    served.write_bytes(published)
+    assert tgp.datasets.cpc18().equals(cpc18)
+    served.unlink()
+    assert tgp.datasets.cpc18().equals(cpc18)

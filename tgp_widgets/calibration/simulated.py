@@ -1,0 +1,92 @@
+"""The check for counts and other non-Gaussian observations, against simulated held-out sets."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from tgp_widgets._text import number
+from tgp_widgets._types import Floats, Indices
+from tgp_widgets.calibration import beta, verdict
+from tgp_widgets.calibration.check import Calibration, Statistics, conclude, simulated_tail
+from tgp_widgets.calibration.reliability import reliability
+from tgp_widgets.calibration.whitening import product
+
+# Counts whose variances add up to less than this would miss, about half the time, log-odds
+# that are out by 1.5.
+MIN_INFORMATION = 2.5
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    y: Floats
+    mean: Floats
+    covariance: Floats
+    noise: Floats  # the part of each variance that knowing f would leave
+    simulated: Floats  # one held-out set a row
+    bins: Indices
+    is_discrete: bool
+    trials: Floats | None  # for binary data
+
+
+def _whiten(errors: Floats, covariance: Floats) -> Floats:
+    """Variances of counts span many decades, so factorise the correlations."""
+    sd = np.sqrt(covariance.diagonal())
+    correlation = covariance / np.outer(sd, sd) + 1e-12 * np.eye(len(sd))
+    root = torch.linalg.cholesky(torch.from_numpy(correlation))
+    return torch.linalg.solve_triangular(
+        root.T, torch.from_numpy(errors / sd), upper=True, left=False
+    ).numpy()
+
+
+def check_simulation(found: Simulation, residuals: Floats, notes: tuple[str, ...]) -> Calibration:
+    """`residuals` are the conditional ones. Row 0 of every statistic here is the observed set."""
+    errors = np.vstack([found.y, found.simulated]) - found.mean
+    # How y would move if the log-odds, the log rate or the mean were shifted everywhere.
+    direction = found.noise if found.is_discrete else np.sqrt(found.noise)
+    whitened = _whiten(np.vstack([errors, direction]), found.covariance)
+    chi2, bias = (whitened[:-1] ** 2).sum(axis=1), np.einsum("sn,n->s", whitened[:-1], whitened[-1])
+    pooling = np.eye(found.bins.max() + 1)[found.bins]
+    pooled_covariance = product(pooling.T, product(found.covariance, pooling))
+    pooled = (_whiten(product(errors, pooling), pooled_covariance) ** 2).sum(axis=1)
+
+    def tail(statistic: Floats) -> float:
+        return simulated_tail(statistic[1:], statistic[0])
+
+    side = "above" if bias[0] > np.median(bias) else "below"
+    total = f" (a total of {found.y.sum():,.0f} for {number(found.mean.sum())} expected)"
+    biased = verdict.Test(
+        "wrong_shape",
+        min(2 * min(tail(bias), tail(-bias)), 1),
+        f"held-out values lie {side} them{total if found.is_discrete else ''}",
+    )
+    ratio = np.sqrt(pooled[0] / pooling.shape[1])
+    uneven = verdict.Test(
+        "wrong_shape",
+        tail(pooled),
+        f"pooled with their neighbours, errors are {verdict.error_size(ratio)}",
+    )
+    posterior = beta.BetaPosterior.of(residuals) if len(residuals) >= beta.MIN_POINTS else None
+    notes += (f"p-values come from {len(found.simulated):,} simulated held-out sets.",)
+    if found.is_discrete:
+        notes += (
+            "Residuals of counts are randomised, so the Beta fit varies with the seed and has no "
+            "say in the verdict.",
+        )
+    statistics = Statistics(
+        chi2=float(chi2[0]),
+        upper=tail(chi2),
+        lower=tail(-chi2),
+        simulated_chi2=chi2[1:],
+        residuals=residuals,
+        posterior=posterior,
+        beta_p_value=posterior.p_value if posterior else np.nan,
+        beta_counts=not found.is_discrete,
+        bias=biased,
+        pooled=uneven,
+        uninformative=found.is_discrete and found.noise.sum() < MIN_INFORMATION,
+        reliability=None
+        if found.trials is None
+        else reliability(found.y, found.mean, found.simulated, found.trials),
+    )
+    return conclude(statistics, "conditional", notes)

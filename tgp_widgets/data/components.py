@@ -1,0 +1,133 @@
+"""Observations that depend on f at several inputs."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from tgp_widgets._types import Floats
+
+_ROUNDED_PROBABILITIES = 0.011  # 0.33 three times is meant to be 1
+
+
+def _column_names(argument: str, names: Any) -> tuple[Hashable, ...]:
+    names = [names] if isinstance(names, str) else list(names)
+    if not all(isinstance(name, str | int) for name in names):
+        raise TypeError(f"{argument} must be a list of column names.")
+    return tuple(names)
+
+
+class Component:
+    """Pass as `x` when the model under test is one part of what predicts an observation.
+
+    Args:
+        inputs: The columns at which each row reads f.
+        combine: `combine(f, covariates, **parameters)`, written with torch. The last axis of f
+            runs over `inputs` and the one before it over rows; there may be more in front.
+            `covariates` has shape (rows, len(covariates)). It returns the mean of each
+            observation: f's shape without the last axis.
+        covariates: Other columns that `combine` needs.
+        parameters: Starting values, by name, for positive parameters of `combine`. They are
+            fitted under the model and then held.
+        log_odds: Whether `combine` returns the log-odds of a success instead of a mean.
+        name: What the inputs are, for axes and messages.
+        f_name: What f is, likewise.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Hashable],
+        combine: Callable[..., Tensor],
+        *,
+        covariates: Sequence[Hashable] = (),
+        parameters: Mapping[str, float] | None = None,
+        log_odds: bool = False,
+        name: str = "x",
+        f_name: str = "f",
+    ) -> None:
+        self._inputs = _column_names("inputs", inputs)
+        self._covariates = _column_names("covariates", covariates)
+        self._parameters = {key: float(start) for key, start in (parameters or {}).items()}
+        if not self._inputs:
+            raise ValueError("inputs is empty. Name at least one column.")
+        if not callable(combine):
+            raise TypeError(f"combine must be a function, not a {type(combine).__name__}.")
+        if not all(0 < start < np.inf for start in self._parameters.values()):
+            raise ValueError("parameters must have positive, finite starting values.")
+        self._combine, self._log_odds = combine, bool(log_odds)
+        self._name, self._f_name = name, f_name
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({list(self._inputs)}, covariates={list(self._covariates)})"
+
+    def __deepcopy__(self, _: Any) -> "Component":
+        return self  # it is immutable
+
+    def _tidy(self, x: Floats, covariates: Floats, labels: pd.Index) -> tuple[Floats, Floats]:
+        """A subclass's checks. Rows that still hold a NaN are dropped."""
+        return x, covariates
+
+
+class Lotteries(Component):
+    """Choices between two lotteries, with the utility u as the model under test.
+
+    P(choose B) = sigmoid(inverse_temperature · (Σ pb·u(b) - Σ pa·u(a))), and y says whether B
+    was chosen. Each argument lists columns, one for each outcome. A lottery with fewer outcomes
+    leaves the spare ones empty, or gives them a probability of zero.
+    """
+
+    def __init__(
+        self,
+        *,
+        a: Sequence[Hashable],
+        pa: Sequence[Hashable],
+        b: Sequence[Hashable],
+        pb: Sequence[Hashable],
+    ) -> None:
+        given = {"a": a, "pa": pa, "b": b, "pb": pb}
+        names = {argument: _column_names(argument, value) for argument, value in given.items()}
+        for side in "ab":
+            if not names[side] or len(names[side]) != len(names[f"p{side}"]):
+                raise ValueError(
+                    f"Lotteries: {side} lists {len(names[side])} outcomes and p{side} "
+                    f"{len(names[f'p{side}'])} probabilities. Give one probability for each."
+                )
+        self._split = len(names["a"])
+        super().__init__(
+            names["a"] + names["b"],
+            self._log_odds_of_b,
+            covariates=names["pa"] + names["pb"],
+            parameters={"inverse_temperature": 1.0},
+            log_odds=True,
+            name="outcome",
+            f_name="utility",
+        )
+
+    def _log_odds_of_b(
+        self, utility: Tensor, chances: Tensor, inverse_temperature: Tensor
+    ) -> Tensor:
+        signed = chances.clone()
+        signed[:, : self._split] *= -1
+        return inverse_temperature * (utility * signed).sum(-1)
+
+    def _tidy(self, x: Floats, covariates: Floats, labels: pd.Index) -> tuple[Floats, Floats]:
+        x, chances = x.copy(), np.where(np.isnan(x) & np.isnan(covariates), 0, covariates)
+        for side, part in (("pa", slice(self._split)), ("pb", slice(self._split, None))):
+            p = chances[:, part]
+            p[np.isnan(x[:, part]).all(axis=1)] = np.nan
+            totals = p.sum(axis=1)
+            bad = np.flatnonzero(
+                (np.abs(totals - 1) > _ROUNDED_PROBABILITIES) | (p < -1e-12).any(1)
+            )
+            if len(bad):
+                raise ValueError(
+                    f"Lotteries: {side} is {p[bad[0]].tolist()} in row {labels[bad[0]]}, but "
+                    "probabilities must lie between 0 and 1 and add up to 1."
+                )
+            p /= totals[:, None]
+            # An outcome that cannot happen says nothing about u, so a real one stands in for it.
+            likeliest = np.take_along_axis(x[:, part], np.nan_to_num(p).argmax(1)[:, None], axis=1)
+            x[:, part] = np.where(p <= 0, likeliest, x[:, part])
+        return x, chances

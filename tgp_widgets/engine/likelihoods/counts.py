@@ -1,0 +1,198 @@
+"""Bernoulli, binomial and Poisson observations."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor
+
+from tgp_widgets._types import Floats, Indices
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.likelihoods.base import Likelihood, Pooled, Settings, refuse, size_of
+from tgp_widgets.engine.tensors import Values, tensor
+
+
+def _divergence(rate: Floats, f: Floats) -> Floats:
+    """rate·log(rate / f) - rate + f, keeping its digits where the two are close."""
+    return f * (special.xlog1py(rate / f, (rate - f) / f) - (rate - f) / f)
+
+
+class _Counts(Likelihood):
+    is_discrete = True
+
+    def _skew(self, f: Floats) -> Floats:
+        """The third central moment over the variance."""
+        return np.ones_like(f)
+
+    def _most(self, settings: Settings) -> float | Floats:
+        return math.inf
+
+    def check(self, rows: Observations) -> None:
+        refuse(rows, rows.y < 0, "a count cannot be negative. Correct or drop that row.")
+        remedy = "proportion" if self.per_row == "trials" else "rate"
+        refuse(
+            rows,
+            rows.y % 1 != 0,
+            f"a {self.name} observation is a whole count. If it is a {remedy}, multiply it by "
+            f"the {self.per_row} and round.",
+        )
+
+    def nearest_possible(self, rate: Floats, settings: Settings) -> Floats:
+        return np.clip(np.rint(rate * size_of(settings)), 0, self._most(settings))
+
+    def quantile(self, level: float | Floats, f: Floats, settings: Settings) -> Floats:
+        """Walks from a Cornish-Fisher guess, which is seldom a step out."""
+        z, size = special.ndtri(level), size_of(settings)
+        sd = np.sqrt(size * self.unit_variance(f))
+        guess = size * f + z * sd + self._skew(f) * (z**2 - 1) / 6 * np.minimum(sd, 1)
+        counts = np.clip(np.rint(guess), 0, self._most(settings))
+        flat = counts.reshape(-1)
+        levels, rates, sizes = (np.broadcast_to(v, counts.shape).ravel() for v in (level, f, size))
+
+        def reached(where: Indices, at: Floats) -> np.ndarray:
+            return self.cdf(at, rates[where], {str(self.per_row): sizes[where]}) >= levels[where]
+
+        # Past 1e12, a step of one is lost in the rounding of the CDF.
+        small = np.flatnonzero(flat < 1e12)
+        enough = reached(small, flat[small])
+        short, spare = small[~enough], small[enough]
+        while len(short):
+            flat[short] += 1
+            short = short[~reached(short, flat[short])]
+        while len(spare := spare[flat[spare] > 0]):
+            spare = spare[reached(spare, flat[spare] - 1)]
+            flat[spare] -= 1
+        return counts
+
+    def simulate(self, f: Floats, settings: Settings, random: np.random.Generator) -> Floats:
+        # One uniform for each draw, so that the draws hardly change as a slider moves f.
+        return self.quantile(random.uniform(1e-12, 1 - 1e-12, f.shape), f, settings)
+
+
+@dataclass(frozen=True, eq=False)
+class _PooledBinomial:
+    successes: Tensor
+    failures: Tensor
+    constant: float
+    log_odds: bool
+
+    def log_likelihood(self, f: Tensor, values: Values) -> Tensor:
+        if self.log_odds:
+            yes = torch.nn.functional.logsigmoid(f)
+            no = yes - f
+        else:
+            f = f.clamp(1e-300, 1 - 2**-53)
+            yes, no = f.log(), (-f).log1p()
+        return yes @ self.successes + no @ self.failures + self.constant
+
+
+class Binomial(_Counts):
+    name = "binomial"
+    per_row: str | None = "trials"
+    support = (0.0, 1.0)
+    default_transform = "sigmoid"
+
+    def _skew(self, f: Floats) -> Floats:
+        return 1 - 2 * f
+
+    def _most(self, settings: Settings) -> float | Floats:
+        return size_of(settings)
+
+    def check(self, rows: Observations) -> None:
+        if "trials" not in rows.per_row:
+            raise ValueError(
+                "The binomial likelihood needs trials=: a column, an array or one number. For "
+                "single trials, use likelihood='bernoulli'."
+            )
+        super().check(rows)
+        refuse(rows, rows.size % 1 != 0, "that row's trials are not a whole number. Correct them.")
+        refuse(rows, rows.y > rows.size, "that is more successes than trials. Are they swapped?")
+
+    def pool(self, rows: Observations, site: Indices, log_odds: bool = False) -> Pooled:
+        """With `log_odds`, the result takes those in place of f, and never saturates."""
+        failures = rows.size - rows.y
+        ways = -np.log1p(rows.size) - special.betaln(rows.y + 1, failures + 1)
+        totals = (tensor(np.bincount(site, counts)) for counts in (rows.y, failures))
+        return _PooledBinomial(next(totals), next(totals), float(ways.sum()), log_odds)
+
+    def log_density(self, y: Floats, f: Floats, settings: Settings) -> Floats:
+        return np.asarray(special.xlogy(y, f) + special.xlog1py(size_of(settings) - y, -f))
+
+    def cdf(self, y: Floats, f: Floats, settings: Settings) -> Floats:
+        size = size_of(settings)
+        inside = special.betainc(np.maximum(size - y, 1), np.maximum(y, 0) + 1, 1 - f)
+        return np.where(y >= size, 1.0, np.where(y < 0, 0.0, inside))
+
+    def mean_variance(self, f_mean: Floats, f_variance: Floats, settings: Settings) -> Floats:
+        return size_of(settings) * np.maximum(f_mean * (1 - f_mean) - f_variance, 0)
+
+    def deviance(self, rate: Floats, f: Floats) -> Floats:
+        return 2 * (_divergence(rate, f) + _divergence(1 - rate, 1 - f))
+
+    def unit_variance(self, f: Floats) -> Floats:
+        return f * (1 - f)
+
+
+class Bernoulli(Binomial):
+    name = "bernoulli"
+    per_row = None
+
+    def check(self, rows: Observations) -> None:
+        refuse(
+            rows,
+            (rows.y != 0) & (rows.y != 1),
+            "a Bernoulli observation is 0 or 1 (or False or True). For a count, give trials=.",
+        )
+
+    def cdf(self, y: Floats, f: Floats, settings: Settings) -> Floats:
+        return np.where(y >= 1, 1.0, np.where(y < 0, 0.0, 1 - f))
+
+    def quantile(self, level: float | Floats, f: Floats, settings: Settings) -> Floats:
+        return np.asarray(level > 1 - f, dtype=np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class _PooledPoisson:
+    counts: Tensor
+    exposures: Tensor
+    constant: float
+
+    def log_likelihood(self, f: Tensor, values: Values) -> Tensor:
+        # Relative to the observed rate, since large counts would otherwise cancel.
+        ratio = f.clamp_min(1e-300) * self.exposures / self.counts.clamp_min(1)
+        observed = (self.counts > 0).double()
+        return (ratio.log() * observed - ratio + observed) @ self.counts.clamp_min(
+            1
+        ) + self.constant
+
+
+class Poisson(_Counts):
+    """f is the rate for one unit of exposure."""
+
+    name = "poisson"
+    per_row = "exposure"
+    support = (0.0, math.inf)
+    default_transform = "exp"
+
+    def pool(self, rows: Observations, site: Indices) -> Pooled:
+        counts, exposures = np.bincount(site, rows.y), np.bincount(site, rows.size)
+        best = (counts / exposures)[site] * rows.size
+        constant = special.xlogy(rows.y, best) - best - special.gammaln(rows.y + 1)
+        return _PooledPoisson(tensor(counts), tensor(exposures), float(constant.sum()))
+
+    def log_density(self, y: Floats, f: Floats, settings: Settings) -> Floats:
+        return special.xlogy(y, f) - size_of(settings) * f
+
+    def cdf(self, y: Floats, f: Floats, settings: Settings) -> Floats:
+        return np.where(y < 0, 0.0, special.gammaincc(np.maximum(y, 0) + 1, size_of(settings) * f))
+
+    def mean_variance(self, f_mean: Floats, f_variance: Floats, settings: Settings) -> Floats:
+        return size_of(settings) * f_mean
+
+    def deviance(self, rate: Floats, f: Floats) -> Floats:
+        return 2 * _divergence(rate, f)
+
+    def unit_variance(self, f: Floats) -> Floats:
+        return f

@@ -1,0 +1,141 @@
+"""`tgp.fit_groups`: the same fit for each group of rows, through joblib."""
+
+import contextlib
+import pickle
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from tgp_widgets._keywords import reject_unknown
+from tgp_widgets._text import count, error_text
+from tgp_widgets._types import Indices
+from tgp_widgets.data.splits import read_labels
+from tgp_widgets.engine.arguments import ARGUMENTS, Arguments
+from tgp_widgets.engine.curve import FittedCurve
+from tgp_widgets.engine.estimation import estimate
+from tgp_widgets.engine.problem import check_settings, prepare
+from tgp_widgets.engine.result import assemble
+from tgp_widgets.engine.tensors import recording
+from tgp_widgets.studies.cohort import MEASURES, Cohort, Summary
+
+MAX_GROUPS = 100_000
+_INTERRUPTED = "Interrupted before this group was fitted."
+
+
+def _summarise(key: Hashable, arguments: Arguments) -> tuple[Hashable, Summary]:
+    try:
+        with recording():
+            problem = prepare(arguments)
+            pins = problem.read_pins(arguments)
+            values, notes = estimate(problem, pins, lambda _: None)
+            fit = assemble(arguments, problem, pins, values, notes)
+            params = fit.model.params if isinstance(fit.model, FittedCurve) else {}
+            return key, Summary(
+                params=params | problem.component_params,
+                measures={name: getattr(fit, name) for name in MEASURES},
+                values={name: values[name] for name in problem.parameters},
+                estimation_notes=tuple(notes),
+                notes=fit.notes,
+                rows=len(problem.rows),
+                at_bound=problem.model_at_bound,
+            )
+    except Exception as error:  # a user's model can raise anything
+        return key, Summary(rows=arguments.given_rows, error=error_text(error))
+
+
+def _run(
+    keys: Sequence[Hashable],
+    arguments_of: Callable[[Hashable], Arguments],
+    n_jobs: int | None,
+    finish: Callable[[Hashable, Summary], None],
+) -> None:
+    """A worker that dies takes its pool along. The groups in flight are then tried one by one."""
+    batches = [list(keys)]
+    while batches:
+        batch = batches.pop()
+        waiting = dict.fromkeys(batch)
+        parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+        try:
+            tasks = (joblib.delayed(_summarise)(key, arguments_of(key)) for key in batch)
+            with contextlib.closing(parallel(tasks)) as results:
+                for key, summary in results:
+                    finish(key, summary)
+                    del waiting[key]
+        except pickle.PicklingError as error:
+            raise TypeError(
+                "model: it cannot be sent to another process, or an argument cannot. Use n_jobs=1."
+            ) from error
+        except Exception as error:
+            left, in_flight = list(waiting), 2 * joblib.effective_n_jobs(n_jobs)
+            if len(batch) == 1:
+                failure = (
+                    f"The worker stopped ({type(error).__name__}); it may have run out of memory."
+                )
+                finish(batch[0], Summary(error=failure))
+            else:
+                batches += filter(None, [left[in_flight:], *([key] for key in left[:in_flight])])
+
+
+def _label_notes(labels: pd.DataFrame, index: pd.Index) -> list[str]:
+    notes = []
+    if missing := int(labels.isna().any(axis=1).sum()):
+        notes.append(f"Dropped {count(missing, 'row')} with no group.")
+    spellings = index.to_frame().map(lambda label: str(label).strip().casefold())
+    if len(alike := index[spellings.duplicated(keep=False).to_numpy()]):
+        notes.append(
+            f"Some labels, such as {alike[0]!r}, differ from another only in case or spaces. They "
+            "were fitted as separate groups."
+        )
+    return notes
+
+
+def fit_groups(
+    data: Any, *, by: Any, n_jobs: int | None = None, progress: bool = True, **arguments: Any
+) -> Cohort:
+    """Fit the model and its discrepancy for each group of rows.
+
+    A group that fails becomes a row with its error. An interrupt returns what has finished.
+
+    Args:
+        data: A table.
+        by: A column, a list of columns, or an array of labels.
+        n_jobs: Processes, as in joblib: -1 uses every core. None is one, unless a
+            `joblib.parallel_config` says otherwise.
+        progress: Whether to show a progress bar.
+        arguments: Those of `tgp.fit`.
+    """
+    reject_unknown("fit_groups", arguments, [*ARGUMENTS, "by", "n_jobs", "progress"])
+    if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be a whole number other than 0, not {n_jobs!r}.")
+    given = Arguments().updated("fit_groups", data=data, **arguments)
+    check_settings(given)
+    labels = read_labels(given.data, by, "by", given.given_rows)
+    grouped = labels.groupby(list(labels.columns), observed=True)
+    sizes = grouped.size()
+    if not 0 < len(sizes) <= MAX_GROUPS:
+        raise ValueError(f"by gives {len(sizes):,} groups; it must give 1 to {MAX_GROUPS:,}.")
+    order = grouped.ngroup().dropna().sort_values(kind="stable").index.to_numpy()
+    index = sizes.index
+    parts = np.split(order, sizes.cumsum().to_numpy()[:-1])
+    positions: Mapping[Hashable, Indices] = dict(zip(index, parts, strict=True))
+
+    notes, finished = _label_notes(labels, index), dict[Hashable, Summary]()
+    with tqdm(total=len(index), desc="Fitting", unit="group", disable=not progress) as bar:
+
+        def finish(key: Hashable, summary: Summary) -> None:
+            finished[key] = summary
+            bar.update()
+
+        try:
+            _run(list(index), lambda key: given.take(positions[key]), n_jobs, finish)
+        except KeyboardInterrupt:
+            notes.append(f"Interrupted after {len(finished):,} of {count(len(index), 'group')}.")
+    if failed := [key for key in index if key in finished and finished[key].error]:
+        first = f"{failed[0]!r}: {finished[failed[0]].error}"
+        notes.append(f"{count(len(failed), 'group')} failed; see the table's error column. {first}")
+    summaries = {key: finished.get(key, Summary(error=_INTERRUPTED)) for key in index}
+    return Cohort(tuple(notes), given, index, positions, summaries)

@@ -76,7 +76,7 @@ class Lab:
 
     def explore(self, source):
         """Runs a cell that ends in an explorer, and waits for its first picture."""
-        index = self.page.locator(".tgp-explorer").count()
+        index = self.page.get_by_role("group", name="Discrepancy explorer").count()
         self.run(source)
         return self.view(index)
 
@@ -191,8 +191,8 @@ class View:
         self.page.mouse.click(*self.pixel(x, y))
         return self
 
-    def drag(self, start, end, release=True):
-        start, end = self.pixel(*start), self.pixel(*end)
+    def drag(self, start, end, release=True, panel="fit"):
+        start, end = self.pixel(*start, panel), self.pixel(*end, panel)
         self.page.mouse.move(*start)
         self.page.mouse.down()
         self.page.mouse.move(*end, steps=8)

@@ -101,7 +101,9 @@ def alarm_rates(name: str, runs: int, change: bool = False) -> dict[str, float]:
 
 def main(runs: int) -> None:
     print(
-        "| Likelihood | χ² | Beta | Verdict | Change | Verdict, changed |", "|---" * 6 + "|", sep="\n"
+        "| Likelihood | χ² | Beta | Verdict | Change | Verdict, changed |",
+        "|---" * 6 + "|",
+        sep="\n",
     )
     for name, change in CHANGES.items():
         alarms = " | ".join(f"{rate:.1%}" for rate in alarm_rates(name, runs).values())

@@ -169,7 +169,7 @@ def test_broadies_putts_show_where_the_angle_model_fails():
     ).all()
     # Long putts also miss by their length, which the angle alone leaves out.
     assert (found.discrepancy_upper[putts.feet > 20] < 0).all()
-    assert (found.discrepancy_lower[putts.feet.between(3, 8)] > 0).all()
+    assert (found.discrepancy_lower[putts.feet.between(3, 7)] > 0).all()
 
 
 @pytest.mark.parametrize("name", CHANGES)

@@ -57,7 +57,9 @@ def test_the_likelihood_control(lab):
     fit = tgp.fit(coal, x="year", y="count", model=lambda x: 1.7, lengthscale=15)
     view.control("Likelihood").select_option("poisson")
     expect(view.control("Transform")).to_have_value("exp")
-    view.shows(fit.replace(likelihood="poisson")).click(1900, 4.2).holds_out(1).screenshot("poisson")
+    view.shows(fit.replace(likelihood="poisson")).click(1900, 4.2).holds_out(1).screenshot(
+        "poisson"
+    )
     assert held_out(lab)["count"].tolist() == [4]
 
     view.control("Likelihood").select_option("gamma")
@@ -80,7 +82,9 @@ explorer
 
 def test_choices(lab):
     data, view = tgp.datasets.choices(20, repeats=15), lab.explore(CHOICES)
-    fit = tgp.fit(data, x=LOTTERIES, y="chose_b", model=lambda x: x, transform="sigmoid", lengthscale=0.4)
+    fit = tgp.fit(
+        data, x=LOTTERIES, y="chose_b", model=lambda x: x, transform="sigmoid", lengthscale=0.4
+    )
     view.shows(fit)
     assert view.panel("fit").locator(".tgp-marks .tgp-rug").get_attribute("d").count("M") == 80
 
@@ -131,7 +135,10 @@ def test_a_cohort(lab):
     lab.page.mouse.click(*overview.pixel(*rows["di"].values(), panel="scatter"))
     expect(overview.root.get_by_role("status")).to_contain_text("who di")
     expect(lab.view(0).reading("delta")).to_have_text(number(rows["di"]["delta"]))
-    assert lab.python(value="[view.selected, view.explorer.fit.delta]") == ["di", rows["di"]["delta"]]
+    assert lab.python(value="[view.selected, view.explorer.fit.delta]") == [
+        "di",
+        rows["di"]["delta"],
+    ]
     overview.screenshot("cohort")
 
     overview.press("flat")

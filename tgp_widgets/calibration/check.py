@@ -1,6 +1,7 @@
 """The result of a held-out check, and how it is assembled from residuals."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -39,6 +40,12 @@ class Calibration:
 
     def __post_init__(self) -> None:
         self.residuals.flags.writeable = self.pit.flags.writeable = False
+
+    def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
+        """A matplotlib figure of the panels, or of the one named; `ax` takes a single panel."""
+        from tgp_widgets.export.figures import plot_calibration
+
+        return plot_calibration(self, panel, ax)
 
     def _report(self) -> tuple[str, list[tuple[str, str]], list[str]]:
         rows = [

@@ -175,6 +175,12 @@ class Fit:
         rows = read_held_out(self._arguments, problem.rows, problem.likelihood, data, columns)
         return validate_rows(self._posterior, rows, basis, bool(self._estimated))
 
+    def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
+        """A matplotlib figure of the panels, or of the one named; `ax` takes a single panel."""
+        from tgp_widgets.export.figures import plot_fit
+
+        return plot_fit(self, panel, ax)
+
     def replace(self, **changes: Any) -> "Fit":
         """`tgp.fit` with the original arguments and these. What was estimated is again."""
         return fit_arguments(self._arguments.updated("replace", **changes))

@@ -89,6 +89,12 @@ class Cohort:
     def __contains__(self, key: object) -> bool:
         return key in self._positions
 
+    def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
+        """A matplotlib figure of the panels, or of the one named; `ax` takes a single panel."""
+        from tgp_widgets.export.figures import plot_cohort
+
+        return plot_cohort(self, panel, ax)
+
     def _report(self) -> tuple[str, list[tuple[str, str]], list[str]]:
         fitted = self._table[self._table["error"] == ""]
         rows = [("fitted", f"{len(fitted):,} of {len(self):,}")]

@@ -63,7 +63,7 @@ function unitMenu(link: Link): (HTMLElement | string)[] {
   select.addEventListener("change", () => {
     link.preferences.by_group = select.selectedIndex === 1;
   });
-  return ["of", select];
+  return [" of", select];
 }
 
 function newPointSize(link: Link): HTMLElement[] {

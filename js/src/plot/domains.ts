@@ -23,7 +23,8 @@ export function fitted(layers: Layer[], scale: Scale, view: Range): Range {
   }
   if (!(low <= high)) return [0, 1];
   const range = padded([low, high], 0.05);
-  return low === 0 && high > 0 ? [0, range[1]] : range;
+  const hasPoints = layers.some((layer) => layer.kind === "points");
+  return low === 0 && high > 0 && !hasPoints ? [0, range[1]] : range;
 }
 
 /** Keeps the range on show if it still serves, so that small changes do not move the axis. */

@@ -31,7 +31,7 @@ def read_groups(
     keys = read_labels(table, split_by, "split_by", given).iloc[rows.positions]
     if keys.isna().to_numpy().any():
         raise ValueError("split_by has missing values. Give every row a group, or drop those rows.")
-    return keys.groupby(list(keys.columns), observed=True).ngroup().to_numpy(np.intp)
+    return np.asarray(keys.groupby(list(keys.columns), observed=True).ngroup(), dtype=np.intp)
 
 
 def random_split(

@@ -135,7 +135,9 @@ class Search:
         if not self.is_large:
             optima = self.local_optima(pins)
             self.restart()
-            return self.climb(_best(optima).values, _FINE), optima
+            return self.climb(
+                _best(optima).values, ROUGH if self.problem.rows.component else _FINE
+            ), optima
         starts = sorted(self.optima_of_subsets(pins), key=lambda p: -round(p.log_evidence, 2))
         self.restart()
         optima = [self.climb(starts[0].values, ROUGH)]

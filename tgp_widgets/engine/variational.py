@@ -13,6 +13,14 @@ import torch
 from torch import Tensor
 
 from tgp_widgets.engine.corrections import Prior
+from tgp_widgets.engine.factors import (
+    Approximation,
+    Factors,
+    Scored,
+    extrapolate,
+    symmetric_divergence,
+    times,
+)
 from tgp_widgets.engine.inducing import MAX_INDUCING, Basis, spread_out
 from tgp_widgets.engine.inference import ROUNDING, Latent, NumericalFailure, solve_lower
 from tgp_widgets.engine.likelihoods import Gaussian, StudentT
@@ -20,37 +28,14 @@ from tgp_widgets.engine.problem import Problem
 from tgp_widgets.engine.quadrature import normal_rule
 from tgp_widgets.engine.tensors import Values, array, recording
 
-MAX_STEPS = 300
-_TOLERANCE = 1e-10  # nats that one more full step would gain
+MAX_STEPS = 1_000
+_MEMORY = 4
 _FIRST_INDUCING = 24
 _MISSED_NATS = 0.01
 _TOO_FINE = (
     f"The discrepancy has finer detail than {MAX_INDUCING:,} inducing points can follow, so it is "
     "smoothed and the noise may be overstated. The identity transform has no such limit."
 )
-
-
-@dataclass(frozen=True, eq=False)
-class _Factors:
-    precision: Tensor  # (sites, inputs, inputs)
-    shift: Tensor  # (sites, inputs)
-
-    def towards(self, target: "_Factors", step: float) -> "_Factors":
-        return _Factors(
-            self.precision.lerp(target.precision, step), self.shift.lerp(target.shift, step)
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class _Gaussian:
-    """q(v), and its marginals of r at the sites."""
-
-    factors: _Factors
-    root: Tensor  # of the precision of v
-    weights: Tensor  # the mean of v
-    mean: Tensor
-    covariance: Tensor
-    divergence: Tensor  # from the prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +47,6 @@ class VariationalLatent(Latent):
     def _condition(self, cross: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         features = solve_lower(self.anchor_root, cross)
         return self.weights @ features, features, solve_lower(self.precision_root, features)
-
-
-def _times(blocks: Tensor, vectors: Tensor) -> Tensor:
-    return (blocks * vectors[..., None, :]).sum(-1)
 
 
 class _Objective:
@@ -80,7 +61,7 @@ class _Objective:
         self.features, self.missed = self.basis.features[reads], self.basis.missed[reads]
         self.nodes, self.weights = normal_rule(reads.shape[1])
 
-    def gaussian(self, factors: _Factors) -> _Gaussian | None:
+    def gaussian(self, factors: Factors) -> Approximation | None:
         features, centre = self.features, self.prior.mean
         flat = features.flatten(0, 1)
         identity = torch.eye(flat.shape[1], dtype=torch.float64)
@@ -89,7 +70,7 @@ class _Objective:
         )
         if failed:
             return None
-        pull = flat.T @ (factors.shift - _times(factors.precision, centre)).flatten()
+        pull = flat.T @ (factors.shift - times(factors.precision, centre)).flatten()
         weights = torch.cholesky_solve(pull[:, None], root)[:, 0]
         spread = solve_lower(root, flat.T).T.reshape(features.shape)
         covariance = spread @ spread.mT
@@ -97,7 +78,7 @@ class _Objective:
         divergence = (weights @ weights - (factors.precision * covariance).sum()) / 2
         divergence = divergence + root.diagonal().log().sum()
         covariance = covariance + self.missed.diag_embed()
-        return _Gaussian(
+        return Approximation(
             factors, root, weights, centre + features @ weights, covariance, divergence
         )
 
@@ -113,74 +94,76 @@ class _Objective:
         predictor = self.problem.design.predictor(self.prior.f(r), self.problem.component_params)
         return self.weights @ self.pooled.log_likelihood(predictor, self.values)
 
-    def natural_target(self, mean: Tensor, covariance: Tensor) -> tuple[float, _Factors]:
+    def natural_target(self, mean: Tensor, covariance: Tensor) -> tuple[float, Factors]:
         """The expected log likelihood, and the factors that a full natural step would give."""
         with recording():
             moments = [moment.detach().clone().requires_grad_() for moment in (mean, covariance)]
             expected = self.expected(*moments)
             slope, curvature = torch.autograd.grad(expected, moments)
         precision = -(curvature + curvature.mT)
-        return float(expected.detach()), _Factors(precision, slope + _times(precision, mean))
+        return float(expected.detach()), Factors(precision, slope + times(precision, mean))
 
-    def narrow_start(self) -> _Factors:
+    def narrow_start(self) -> Factors:
         """As sharp as the data are, but centred on M: a wide start overflows under exp."""
         centre = torch.zeros_like(self.prior.mean)
         _, target = self.natural_target(centre, (1e-6 * self.prior.variance).diag_embed())
         values, vectors = torch.linalg.eigh(target.precision.nan_to_num())
-        return _Factors(vectors * values.abs()[:, None] @ vectors.mT, centre)
+        return Factors(vectors * values.abs()[:, None] @ vectors.mT, centre)
 
-    def gaussian_start(self) -> _Factors:
+    def gaussian_start(self) -> Factors:
         """From M, heavy tails can take a real discrepancy for a run of outliers."""
         stand_in = copy.copy(self)
         stand_in.pooled = Gaussian().pool(self.problem.rows, self.problem.design.of_row)
-        return stand_in.maximise(None)[1].factors
+        return stand_in.maximise(None, 1e-6)[0].q.factors
 
-    def score(self, factors: _Factors) -> tuple[float, _Gaussian, _Factors] | None:
+    def score(self, factors: Factors) -> Scored | None:
         q = self.gaussian(factors)
         if q is None:
             return None
         expected, target = self.natural_target(q.mean, q.covariance)
         elbo = expected - float(q.divergence)
-        usable = math.isfinite(elbo + float(target.shift.sum()))
-        return (elbo, q, target) if usable else None
+        return Scored(elbo, q, target) if math.isfinite(elbo + float(target.shift.sum())) else None
 
-    def maximise(self, start: _Factors | None) -> tuple[float, _Gaussian, bool]:
-        state = (start and self.score(start)) or self.score(self.narrow_start())
-        if state is None:
+    def _leap(self, visited: list[Scored], step: float) -> Scored | None:
+        here, guess = visited[-1], extrapolate(visited, step)
+        for reach in (1.0, 0.3):
+            trial = self.score(here.q.factors.towards(guess, reach))
+            if trial is not None and trial.elbo > here.elbo:
+                return trial
+        return None
+
+    def maximise(self, start: Factors | None, tolerance: float) -> tuple[Scored, bool]:
+        """Until one more full step would gain less than `tolerance` nats."""
+        here = (start and self.score(start)) or self.score(self.narrow_start())
+        if here is None:
             raise NumericalFailure(
                 "The likelihood overflows at these hyperparameters. Try a smaller amplitude: "
                 "under a transform it is not in the units of y."
             )
-        elbo, q, target = state
-        step = 1.0
+        step, visited = 1.0, [here]
         # Very precise data magnify the last digit of h⁻¹(M) + r.
-        magnified = float((_sharpness(q.factors).sqrt() * (1 + self.prior.base.abs())).sum())
-        for _ in range(MAX_STEPS):
-            rounding = 1e-12 * (abs(elbo) + len(q.mean)) + 1e-15 * magnified
-            trial = self.score(q.factors.towards(target, step))
+        magnified = float((here.q.factors.sharpness.sqrt() * (1 + self.prior.base.abs())).sum())
+        for count in range(MAX_STEPS):
+            rounding = 1e-12 * (abs(here.elbo) + len(here.q.mean)) + 1e-15 * magnified
+            if count > 2 and len(visited) > 1:
+                leap = self._leap(visited, step)
+                visited = [*visited[-_MEMORY:], leap] if leap else [here]
+                previous, here = here, visited[-1]
+                if here.elbo - previous.elbo > tolerance + rounding:
+                    continue
+            trial = self.score(here.q.factors.towards(here.target, step))
             if trial is not None:
-                slope = _symmetric_divergence(q, trial[1]) / step**2
-                if trial[0] - elbo >= 0.2 * step * slope - rounding:
-                    elbo, q, target = trial
-                    if slope < _TOLERANCE + rounding:
-                        return elbo, q, True
+                slope = symmetric_divergence(here.q, trial.q) / step**2
+                if trial.elbo - here.elbo >= 0.2 * step * slope - rounding:
+                    if slope < tolerance + rounding:
+                        return trial, True
+                    here, visited = trial, [*visited[-_MEMORY:], trial]
                     step = min(1.0, 1.5 * step)
                     continue
                 if step * slope < 1e3 * rounding:
-                    return elbo, q, slope < 1e-4
+                    return here, slope < max(1e-4, tolerance)
             step /= 2
-        return elbo, q, False
-
-
-def _symmetric_divergence(p: _Gaussian, q: _Gaussian) -> float:
-    """Over the step squared, this is the slope of the ELBO along the step."""
-    precision, shift = q.factors.precision - p.factors.precision, q.factors.shift - p.factors.shift
-    along_mean = (shift - _times(precision, (p.mean + q.mean) / 2)) * (q.mean - p.mean)
-    return float(along_mean.sum() - (precision * (q.covariance - p.covariance)).sum() / 2)
-
-
-def _sharpness(factors: _Factors) -> Tensor:
-    return factors.precision.diagonal(dim1=1, dim2=2).abs()
+        return here, False
 
 
 class VariationalEvidence:
@@ -188,10 +171,12 @@ class VariationalEvidence:
         self._problem = problem
         self._candidates = problem.sites.x[spread_out(array(problem.sites.x))]
         self._inducing = _FIRST_INDUCING
-        self._factors: _Factors | None = None
+        self._factors: Factors | None = None
 
     @torch.no_grad()
-    def _converge(self, values: Values) -> tuple[_Objective, float, _Gaussian, bool]:
+    def _converge(
+        self, values: Values, tolerance: float
+    ) -> tuple[_Objective, float, Approximation, bool]:
         """Adds inducing points until the variance they miss costs next to nothing."""
         fixed = {name: value.detach() for name, value in values.items()}
         while True:
@@ -199,17 +184,20 @@ class VariationalEvidence:
             exhausted = self._inducing >= len(self._candidates)
             factors = self._factors or objective.narrow_start()
             if exhausted or _missed_nats(objective, factors) < _MISSED_NATS:
-                elbo, q, converged = objective.maximise(factors)
+                best, converged = objective.maximise(factors, tolerance)
                 if self._factors is None and isinstance(self._problem.likelihood, StudentT):
-                    rival = objective.maximise(objective.gaussian_start())
-                    elbo, q, converged = rival if rival[0] > elbo + 1e-6 else (elbo, q, converged)
+                    rival = objective.maximise(objective.gaussian_start(), tolerance)
+                    best, converged = (
+                        rival if rival[0].elbo > best.elbo + 1e-6 else (best, converged)
+                    )
+                elbo, q = best.elbo, best.q
                 self._factors = q.factors if converged else None
                 if exhausted or _missed_nats(objective, q.factors) < _MISSED_NATS:
                     return objective, elbo, q, converged
             self._inducing += self._inducing // 2
 
     def __call__(self, values: Values) -> Tensor:
-        _, elbo, q, _ = self._converge(values)
+        _, elbo, q, _ = self._converge(values, 1e-5 if self._problem.rows.component else 1e-10)
         if not any(value.requires_grad for value in values.values()):
             return q.mean.new_tensor(elbo)
         # At the optimum, the factors' own dependence on the hyperparameters has no effect.
@@ -221,7 +209,9 @@ class VariationalEvidence:
 
     def latent(self, values: Values) -> VariationalLatent:
         self._inducing, self._factors = _FIRST_INDUCING, None
-        objective, elbo, q, converged = self._converge(values)
+        objective, elbo, q, converged = self._converge(
+            values, 1e-8 if self._problem.rows.component else 1e-10
+        )
         notes = []
         if not converged:
             notes.append(
@@ -243,5 +233,5 @@ class VariationalEvidence:
         )
 
 
-def _missed_nats(objective: _Objective, factors: _Factors) -> float:
-    return float((_sharpness(factors) * objective.missed).sum()) / 2
+def _missed_nats(objective: _Objective, factors: Factors) -> float:
+    return float((factors.sharpness * objective.missed).sum()) / 2

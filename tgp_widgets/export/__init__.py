@@ -1,0 +1,1 @@
+"""Results that leave the notebook: figures, a page, a table and code."""

@@ -1,0 +1,153 @@
+"""Paints one panel on matplotlib axes."""
+
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+
+from tgp_widgets._text import number
+from tgp_widgets.panels.description import Kind, Layer, Panel, Scale
+from tgp_widgets.panels.layout import is_empty, positions, x_range, y_range
+from tgp_widgets.panels.styles import STYLES, Style
+
+# A "$" in a column's name is not mathematics, whatever the user's settings say.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+_POINTS_PER_PIXEL = 0.7
+_MAX_VECTOR_POINTS = 5_000  # more would make an SVG or a PDF slow to open
+_MARKERS = {
+    "circle": "o",
+    "diamond": "D",
+    "square": "s",
+    "triangle": "^",
+    "cross": "x",
+    "plus": "+",
+    "none": "",
+}
+
+
+def _stroke(style: Style) -> dict[str, Any]:
+    return {"color": style.colour, "alpha": style.opacity, "lw": style.width * _POINTS_PER_PIXEL}
+
+
+def _fill(style: Style) -> dict[str, Any]:
+    return {"facecolor": style.colour, "alpha": style.opacity, "lw": 0}
+
+
+def _points(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
+    x: Any = positions(layer.x, panel.x)
+    shared: dict[str, Any] = _stroke(style) | {"rasterized": len(x) > _MAX_VECTOR_POINTS}
+    bars = ax.vlines(x, layer.low, layer.high, **shared) if len(layer.low) else None
+    if style.symbol == "none":
+        return bars
+    is_stroked = style.hollow or style.symbol in ("cross", "plus")
+    return ax.plot(
+        x,
+        layer.y,
+        linestyle="",
+        marker=_MARKERS[style.symbol],
+        markersize=style.size * _POINTS_PER_PIXEL,
+        markerfacecolor="white" if style.hollow else style.colour,
+        markeredgewidth=shared["lw"] if is_stroked else 0,
+        **shared,
+    )[0]
+
+
+def _line(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
+    dashes = "--" if style.dashed else "-"
+    return ax.plot(positions(layer.x, panel.x), layer.y, dashes, **_stroke(style))[0]
+
+
+def _band(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
+    return ax.fill_between(positions(layer.x, panel.x), layer.low, layer.high, **_fill(style))
+
+
+def _bars(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
+    look: dict[str, Any] = _fill(style) | {"edgecolor": "white", "lw": 0.5}
+    return ax.bar(layer.x[:-1], layer.y, np.diff(layer.x), align="edge", **look)
+
+
+def _spans(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
+    ends: Any = positions(np.column_stack([layer.low, layer.high]), panel.x)
+    drawn = [ax.axvspan(start, end, **_fill(style)) for start, end in ends]
+    return drawn[0]
+
+
+def _rug(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
+    x = positions(layer.x, panel.x)
+    along_bottom = ax.get_xaxis_transform()
+    return ax.plot(x, np.full(len(x), 0.015), "|", transform=along_bottom, **_stroke(style))[0]
+
+
+def _rule(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
+    low, high = x_range(panel)
+    for x in layer.x[(layer.x < low) | (layer.x > high)]:
+        text, side = (f"← {number(x)}", "left") if x < low else (f"{number(x)} →", "right")
+        edge = 0.02 if x < low else 0.98
+        ax.text(edge, 0.5, text, ha=side, color=style.colour, transform=ax.transAxes, **PLAIN)
+    drawn = [ax.axvline(x, **_stroke(style)) for x in layer.x]
+    return drawn[0]
+
+
+# Each returns the artist that stands for the layer in the legend.
+PAINTERS: dict[Kind, Callable[[Axes, Layer, Panel, Style], Any]] = {
+    "points": _points,
+    "line": _line,
+    "band": _band,
+    "bars": _bars,
+    "spans": _spans,
+    "rug": _rug,
+    "rule": _rule,
+}
+
+
+def _set_ticks(axis: Axis, scale: Scale, low: float, high: float) -> None:
+    if scale.kind == "time":
+        locator = dates.AutoDateLocator(tz="UTC", minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        axis.set_major_locator(locator)
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz="UTC"))  # type: ignore[no-untyped-call]
+    elif scale.kind == "log":
+        leading = (1,) if high > 100 * low else (1, 2, 5)
+        is_wide = high > 5 * low
+        axis.set_major_locator(
+            ticker.LogLocator(subs=leading) if is_wide else ticker.MaxNLocator(4)
+        )
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+        axis.set_minor_locator(ticker.NullLocator())
+
+
+def paint(panel: Panel, ax: Axes) -> None:
+    ax.set_title(panel.title, loc="left", fontsize="medium", fontweight="bold", **PLAIN)
+    if panel.message:
+        message = textwrap.fill(panel.message, 28)
+        ax.text(0.5, 0.5, message, ha="center", va="center", transform=ax.transAxes, **PLAIN)
+        ax.set_axis_off()
+        return
+    entries = {}
+    for layer in panel.layers:
+        if not is_empty(layer):
+            entries[layer.label] = PAINTERS[layer.kind](ax, layer, panel, STYLES[layer.role])
+    entries.pop("", None)
+    for name, scale, ends in (("x", panel.x, x_range(panel)), ("y", panel.y, y_range(panel))):
+        if scale.kind == "log":
+            ax.set(**{f"{name}scale": "log"})
+        ax.set(**{f"{name}lim": positions(ends, scale)})
+        axis = getattr(ax, f"{name}axis")
+        axis.set_label_text(scale.label, **PLAIN)
+        _set_ticks(axis, scale, *ends)
+    ax.spines[["top", "right"]].set_visible(False)
+    if len(entries) > 1:
+        legend = ax.legend(
+            entries.values(),
+            entries.keys(),
+            loc="best",
+            fontsize="x-small",
+            edgecolor="none",
+            framealpha=0.7,
+        )
+        for text in legend.get_texts():
+            text.set(**PLAIN)

@@ -1,0 +1,56 @@
+"""What the painters in Python share: the order of layers, and the range of each axis."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tgp_widgets._types import Floats
+from tgp_widgets.panels.description import Layer, Panel, Scale
+
+Range = tuple[float, float]
+
+
+def with_points(panel: Panel, rows: Sequence[Layer], added: Sequence[Layer] = ()) -> Panel:
+    """The user's rows go between the bands and the curves, and added points on top."""
+    bands = [layer for layer in panel.layers if layer.kind == "band"]
+    others = [layer for layer in panel.layers if layer.kind != "band"]
+    return replace(panel, layers=(*bands, *rows, *others, *added))
+
+
+def is_empty(layer: Layer) -> bool:
+    return not (len(layer.x) or len(layer.low))
+
+
+def _padded(low: float, high: float, share: float) -> Range:
+    margin = (high - low or abs(high) or 1) * share
+    return low - margin, high + margin
+
+
+def x_range(panel: Panel) -> Range:
+    low, high = panel.x.domain or (1.0, 2.0)
+    return _padded(low, high, 0.03) if panel.section == "curves" else (low, high)
+
+
+def y_range(panel: Panel) -> Range:
+    if panel.y.domain:
+        return panel.y.domain
+    drawn = [layer for layer in panel.layers if layer.kind != "spans" and layer.role != "draw"]
+    kinds = {layer.kind for layer in drawn}
+    columns = [column for layer in drawn for column in (layer.y, layer.low, layer.high)]
+    values = np.concatenate([panel.y.include, [0.0] * ("bars" in kinds), *columns])
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return 1.0, 2.0
+    low, high = _padded(float(values.min()), float(values.max()), 0.05)
+    stands_on_zero = values.min() == 0 < values.max() and "points" not in kinds
+    return (0.0 if stands_on_zero else low), high
+
+
+def positions(values: Floats | Sequence[float], scale: Scale) -> NDArray[np.generic]:
+    """As a plotting library takes them: on a time axis, the dates on the local clock."""
+    numbers = np.asarray(values, dtype=np.float64)
+    if scale.kind != "time":
+        return numbers
+    return np.rint((numbers + scale.utc_offset_days) * 86_400e6).astype("datetime64[us]")

@@ -1,0 +1,46 @@
+"""How each role looks in matplotlib and bqplot. js/src/styles/marks.css is the browser's copy."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Symbol = Literal["circle", "diamond", "square", "triangle", "cross", "plus", "none"]
+
+# Okabe and Ito's hues, which stay apart under colour blindness.
+BLUE, SKY, ORANGE, VERMILION = "#0072b2", "#56b4e9", "#e69f00", "#c24e00"
+GREEN, PURPLE, GREY = "#00805d", "#b0478a", "#5d6672"
+
+
+@dataclass(frozen=True)
+class Style:
+    colour: str = GREY
+    opacity: float = 1.0
+    width: float = 2.0  # of lines and error bars, in pixels
+    dashed: bool = False
+    symbol: Symbol = "circle"
+    size: float = 6.0  # of the symbol, in pixels
+    hollow: bool = False
+
+
+STYLES = {
+    "mean": Style(BLUE),
+    "band": Style(BLUE, 0.3),
+    "observation-band": Style(SKY, 0.17),
+    "model": Style(VERMILION, width=1.6, dashed=True),
+    "draw": Style(BLUE, 0.55, width=0.8),
+    "off": Style(ORANGE, 0.17),
+    "training": Style(GREY, 0.55, width=0.8, size=4),
+    "held-out": Style(GREEN, width=0.8, symbol="diamond"),
+    "simulated": Style(GREEN, width=0.8, symbol="square"),
+    "hand": Style(PURPLE, symbol="triangle", size=10, hollow=True),
+    "pooled": Style("#333a44", width=1.2, size=7),
+    "alone": Style(VERMILION, width=1.2, symbol="cross"),
+    "seen": Style(width=1),
+    "guide": Style(width=1),
+    "range": Style(opacity=0.35, width=6, symbol="none"),
+    "reference": Style(opacity=0.3),
+    "observed": Style(GREEN),
+    "histogram": Style(GREEN, 0.4),
+    "contour": Style(BLUE, width=1.3),
+    "estimate": Style(BLUE),
+    "target": Style(VERMILION, symbol="plus", size=12),
+}

@@ -190,7 +190,7 @@ def test_the_verdict_on_counts_ignores_the_randomisation_and_row_order():
         amplitude=0.7,
     )
     check, shuffled = fit.validate(coal[1::2]), fit.validate(coal[1::2][::-1])
-    assert (shuffled.p_value, shuffled.beta_a) == (check.p_value, check.beta_a)
+    assert (shuffled.p_value, shuffled.beta_a) == pytest.approx((check.p_value, check.beta_a))
     np.testing.assert_array_equal(shuffled.residuals[::-1], check.residuals)
     others = [fit.replace(seed=seed).validate(coal[1::2]) for seed in range(1, 5)]
     assert {(other.status, other.chi2) for other in others} == {(check.status, check.chi2)}

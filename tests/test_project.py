@@ -1,6 +1,5 @@
 """The examples run, and the layers keep their order."""
 
-import json
 import re
 from pathlib import Path
 
@@ -9,21 +8,19 @@ import pytest
 import tgp_widgets as tgp
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["data", "calibration", "engine", "studies", "panels", "widgets"]
+LAYERS = ["data", "calibration", "engine", "studies", "panels", "export", "widgets"]
 
 
 def code_in(path):
-    text = path.read_text(encoding="utf-8")
-    if path.suffix == ".md":
-        return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    return ["".join(c["source"]) for c in json.loads(text)["cells"] if c["cell_type"] == "code"]
+    return re.findall(r"```python\n(.*?)```", path.read_text(encoding="utf-8"), re.DOTALL)
 
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("notebooks/*.ipynb")]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 @pytest.mark.parametrize("path", list(filter(code_in, PAGES)), ids=lambda path: path.name)
-def test_examples_run(path):
+def test_examples_run(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     names = {}
     for block in code_in(path):
         exec(block, names)
@@ -43,6 +40,6 @@ def test_every_public_name_is_documented():
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_run_one_way(layer):
-    for path in (ROOT / "tgp_widgets" / layer).glob("*.py"):
+    for path in (ROOT / "tgp_widgets" / layer).rglob("*.py"):
         imported = re.findall(r"from tgp_widgets\.(\w+)", path.read_text(encoding="utf-8"))
         assert not set(imported) & set(LAYERS[LAYERS.index(layer) + 1 :]), path

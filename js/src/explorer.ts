@@ -1,6 +1,7 @@
 // The anywidget entry point: builds one view, and takes it down again.
 
 import type { RenderProps } from "@anywidget/types";
+import { exports } from "./controls/exports";
 import { settings } from "./controls/settings";
 import { Link } from "./link";
 import { panels } from "./panels";
@@ -13,8 +14,9 @@ function render({ model, el }: RenderProps<State>): () => void {
   const link = new Link(model, lifetime.signal);
   const root = rootElement("Discrepancy explorer");
   root.append(settings(link, root), readout(link), messages(link), ...panels(link), notes(link));
+  root.append(exports(link));
   root.addEventListener("keydown", (event) => {
-    const typing = (event.target as Element).matches("[type=text]");
+    const typing = (event.target as Element).matches("[type=text], textarea");
     if (typing || !(event.ctrlKey || event.metaKey) || event.key.toLowerCase() !== "z") return;
     event.preventDefault();
     link.send({ type: event.shiftKey ? "redo" : "undo" });

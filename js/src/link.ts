@@ -49,6 +49,24 @@ export class Link {
     this.refresh();
   }
 
+  /** Asks Python for the result in some form. Every view hears the answer, hence the ticket. */
+  fetch(form: string): Promise<DataView> {
+    const ticket = String(Math.random());
+    return new Promise((resolve, reject) => {
+      const hear = (answer: { ticket: string; error: string }, buffers?: DataView[]): void => {
+        if (answer.ticket !== ticket) return;
+        this.model.off("msg:custom", hear);
+        this.askedAt = null;
+        this.refresh();
+        if (buffers?.[0]) resolve(buffers[0]);
+        else reject(new Error(answer.error));
+      };
+      this.model.on("msg:custom", hear);
+      this.signal.addEventListener("abort", () => this.model.off("msg:custom", hear));
+      this.send({ type: "export", form, ticket });
+    });
+  }
+
   /** True from the start of a drag until its last preview has been replaced. */
   get steady(): boolean {
     return this.get("_dragging") || this.get("_moving") !== null || !!this.get("_frame")?.preview;

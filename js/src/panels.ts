@@ -1,6 +1,6 @@
 // The panels and their toolbar.
 
-import { toolbar } from "./controls/toolbar";
+import { toolbar, zoomButtons } from "./controls/toolbar";
 import { h } from "./dom";
 import type { Link } from "./link";
 import { Editing } from "./plot/editing";
@@ -10,14 +10,15 @@ import { Plot } from "./plot/plot";
 import { Zoom } from "./plot/zoom";
 import { unpack } from "./protocol";
 
-export function panels(link: Link): HTMLElement[] {
+/** Without `editable`, the frame's panels hold their own points and only the zoom is offered. */
+export function panels(link: Link, editable = true): HTMLElement[] {
   const curves = h("div", { class: "tgp-curves" });
   const checks = h("div", { class: "tgp-checks" });
   const zoom = new Zoom(() => link.refresh());
   const [fit, discrepancy] = [new Plot("fit"), new Plot("discrepancy")];
   // A component's rows have no one x, so they are picked where their predictions are shown.
   const rates = link.get("_options").is_component ? new Plot("rates") : undefined;
-  const editing = new Editing(link, rates ?? fit, zoom);
+  const editing = editable ? new Editing(link, rates ?? fit, zoom) : undefined;
   const plots = new Map<string, Plot>();
   const linked = [fit, discrepancy];
   for (const plot of rates ? [...linked, rates] : linked) {
@@ -27,7 +28,7 @@ export function panels(link: Link): HTMLElement[] {
   }
   for (const plot of linked) {
     zoom.attach(plot);
-    if (plot !== fit || rates) onGesture(plot, (from) => zoom.pan(plot, from));
+    if (plot !== fit || rates || !editing) onGesture(plot, (from) => zoom.pan(plot, from));
   }
 
   const plotFor = (name: string): Plot => {
@@ -50,7 +51,7 @@ export function panels(link: Link): HTMLElement[] {
     for (const panel of described) {
       const plot = plotFor(panel.name);
       let layers = panel.layers.map(unpack);
-      if (plot === fit) {
+      if (plot === fit && editing) {
         const [bands, others] = [true, false].map((wanted) =>
           layers.filter((layer) => (layer.kind === "band") === wanted),
         );
@@ -63,7 +64,10 @@ export function panels(link: Link): HTMLElement[] {
         extent ? zoom.view(extent, link.steady) : undefined,
       );
     }
-    editing.paint();
+    editing?.paint();
   });
-  return [toolbar(link, editing, zoom), h("div", { class: "tgp-plots" }, curves, checks)];
+  const tools = editing
+    ? toolbar(link, editing, zoom)
+    : h("div", { class: "tgp-row tgp-toolbar" }, zoomButtons(zoom));
+  return [tools, h("div", { class: "tgp-plots" }, curves, checks)];
 }

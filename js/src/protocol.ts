@@ -113,6 +113,7 @@ export type Action =
   | { type: "simulate"; x: number }
   | { type: "simulate"; beyond: boolean }
   | { type: "kernel"; expression: string }
+  | { type: "export"; form: string; ticket: string }
   | { type: "clear" | "undo" | "redo" };
 
 export type Model = AnyModel<State>;

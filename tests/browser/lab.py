@@ -18,6 +18,7 @@ class Server:
     url: str
     token: str
     folder: Path
+    pid: int = 0
 
 
 class Lab:
@@ -81,9 +82,7 @@ class Lab:
         return self.view(index)
 
     def view(self, index):
-        view = View(self.page.get_by_role("group", name="Discrepancy explorer").nth(index))
-        expect(view.reading("delta")).to_be_visible()
-        return view.settle()
+        return view_on(self.page, index)
 
     def python(self, code="", value="None"):
         """Runs code in the kernel, outside any cell; returns the value of an expression."""
@@ -112,6 +111,18 @@ class Lab:
 
     def shut_down(self):
         self.page.evaluate(f"{PANEL}.sessionContext.shutdown()")
+
+
+def view_on(page, index=0):
+    view = View(page.get_by_role("group", name="Discrepancy explorer").nth(index))
+    expect(view.reading("delta")).to_be_visible()
+    return view.settle()
+
+
+def screenshot(target, name):
+    """Kept only where SCREENSHOTS names a folder."""
+    if folder := os.environ.get("SCREENSHOTS"):
+        target.screenshot(path=Path(folder) / f"{name}.png")
 
 
 class View:
@@ -217,6 +228,4 @@ class View:
         return float(self.control(f"{name} value").input_value())
 
     def screenshot(self, name):
-        """Kept only where SCREENSHOTS names a folder."""
-        if folder := os.environ.get("SCREENSHOTS"):
-            self.root.screenshot(path=Path(folder) / f"{name}.png")
+        screenshot(self.root, name)

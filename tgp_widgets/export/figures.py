@@ -22,7 +22,7 @@ from tgp_widgets.panels.observations import point_layer
 from tgp_widgets.panels.rates import rates_panel
 from tgp_widgets.studies.cohort import Cohort
 
-_INCHES = {"curves": (4.5, 3.2), "checks": (3.0, 2.5)}
+_INCHES = {"curves": (4.5, 3.5), "checks": (3.0, 2.7)}
 _CAPTION_CHARACTERS_PER_INCH = 13
 
 
@@ -53,7 +53,7 @@ def figure_of(panels: Sequence[Panel], caption: Sequence[str] = ()) -> Figure:
     for index, row in enumerate(rows.values()):
         cells = grid[index].subgridspec(1, len(row))
         for column, panel in enumerate(row):
-            paint(panel, figure.add_subplot(cells[column]))
+            paint(panel, figure.add_subplot(cells[column]), has_room_below=True)
     return figure
 
 

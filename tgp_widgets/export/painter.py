@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from matplotlib import dates, ticker
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.transforms import ScaledTranslation
 
 from tgp_widgets._text import number
-from tgp_widgets.panels.description import Kind, Layer, Panel, Scale
+from tgp_widgets.export.ticks import set_ticks
+from tgp_widgets.panels.description import Kind, Layer, Panel
 from tgp_widgets.panels.layout import is_empty, positions, x_range, y_range
 from tgp_widgets.panels.styles import STYLES, Style
 
@@ -105,22 +105,12 @@ PAINTERS: dict[Kind, Callable[[Axes, Layer, Panel, Style], Any]] = {
 }
 
 
-def _set_ticks(axis: Axis, scale: Scale, low: float, high: float) -> None:
-    if scale.kind == "time":
-        locator = dates.AutoDateLocator(tz="UTC", minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
-        axis.set_major_locator(locator)
-        axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz="UTC"))  # type: ignore[no-untyped-call]
-    elif scale.kind == "log":
-        leading = (1,) if high > 100 * low else (1, 2, 5)
-        is_wide = high > 5 * low
-        axis.set_major_locator(
-            ticker.LogLocator(subs=leading) if is_wide else ticker.MaxNLocator(4)
-        )
-        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-        axis.set_minor_locator(ticker.NullLocator())
+def _under(ax: Axes) -> dict[str, Any]:
+    below_label = ax.transAxes + ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)
+    return {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below_label}
 
 
-def paint(panel: Panel, ax: Axes) -> None:
+def paint(panel: Panel, ax: Axes, has_room_below: bool = False) -> None:
     ax.set_title(panel.title, loc="left", fontsize="medium", fontweight="bold", **PLAIN)
     if panel.message:
         message = textwrap.fill(panel.message, 28)
@@ -138,16 +128,16 @@ def paint(panel: Panel, ax: Axes) -> None:
         ax.set(**{f"{name}lim": positions(ends, scale)})
         axis = getattr(ax, f"{name}axis")
         axis.set_label_text(scale.label, **PLAIN)
-        _set_ticks(axis, scale, *ends)
+        set_ticks(axis, scale, ends)
     ax.spines[["top", "right"]].set_visible(False)
     if len(entries) > 1:
-        legend = ax.legend(
-            entries.values(),
-            entries.keys(),
-            loc="best",
-            fontsize="x-small",
-            edgecolor="none",
-            framealpha=0.7,
-        )
+        place: dict[str, Any] = _under(ax) | {"ncols": 3} if has_room_below else {"loc": "best"}
+        look: dict[str, Any] = {
+            "fontsize": "x-small",
+            "edgecolor": "none",
+            "columnspacing": 1,
+            "handlelength": 1.5,
+        }
+        legend = ax.legend(entries.values(), entries.keys(), **place, **look)
         for text in legend.get_texts():
             text.set(**PLAIN)

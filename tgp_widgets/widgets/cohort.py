@@ -11,10 +11,11 @@ import traitlets
 
 from tgp_widgets._text import error_text, number
 from tgp_widgets.data.splits import read_labels
+from tgp_widgets.export.page import STATIC
 from tgp_widgets.panels.cohort import cohort_panels
 from tgp_widgets.studies.cohort import Cohort
 from tgp_widgets.widgets.explorer import Explorer
-from tgp_widgets.widgets.frame import STATIC, encode
+from tgp_widgets.widgets.frame import encode
 
 _SYMBOLS = {"delta": "δ", "u_delta": "u_δ", "log_evidence": "log evidence"}
 

@@ -81,6 +81,11 @@ class Choices:
         self.options[name] = value
         return name
 
+    def copy(self) -> "Choices":
+        other = Choices((), self._label)
+        other.options = dict(self.options)
+        return other
+
     def resolve(self, argument: str, value: Any) -> Any:
         if isinstance(value, str) and value not in self.options:
             raise ValueError(

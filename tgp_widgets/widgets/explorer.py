@@ -16,12 +16,17 @@ from tgp_widgets.engine.arguments import Arguments
 from tgp_widgets.engine.corrections import CORRECTIONS
 from tgp_widgets.engine.likelihoods import LIKELIHOODS
 from tgp_widgets.engine.result import Fit
+from tgp_widgets.export.files import PathLike, write_atomically
+from tgp_widgets.export.page import STATIC
+from tgp_widgets.widgets import saving, takeaway
 from tgp_widgets.widgets.controls import HELP
 from tgp_widgets.widgets.editor import Editor
-from tgp_widgets.widgets.frame import STATIC, encode
+from tgp_widgets.widgets.frame import encode
 from tgp_widgets.widgets.runner import Runner
 from tgp_widgets.widgets.settings import MAX_DRAWS, Settings
 from tgp_widgets.widgets.workbench import Outcome, Request
+
+_PATIENCE_SECONDS = 4.0  # for a result that a picture or a download is waiting for
 
 
 def _output(name: str) -> traitlets.Any:
@@ -51,6 +56,8 @@ class Explorer(Settings, anywidget.AnyWidget):
         self, arguments: Arguments, held_out: Any, split_by: Any, truth: Callable[..., Any] | None
     ) -> None:
         self._outputs: dict[str, Any] = {}
+        self._watchers: list[Callable[[str], None]] = []
+        self._parts: dict[str, Any] = {}  # of a dashboard
         # Messages from the browser may arrive on another thread than the user's cells.
         self._lock = threading.RLock()
         self._editor = Editor(arguments, held_out, split_by, truth)
@@ -61,7 +68,7 @@ class Explorer(Settings, anywidget.AnyWidget):
         self._publish_options()
         super().__init__()
         self.observe(self._control_changed, self.trait_names(control=True))
-        self.on_msg(self._receive)
+        self.on_msg(lambda _, action, __: self._receive(action))
         self._held_out_changed()
 
     @property
@@ -119,10 +126,64 @@ class Explorer(Settings, anywidget.AnyWidget):
         if self._runner.error is not None:
             raise self._runner.error
 
+    def figure(self, name: str) -> Any:
+        """A panel as a live bqplot Figure: "fit", "discrepancy", "chi2", "residuals", "beta"."""
+        from tgp_widgets.widgets.dashboard.figure import LiveFigure, panel_name
+
+        name = panel_name(self, name)
+        if name not in self._parts:
+            self._parts[name] = LiveFigure(self, name).figure
+        return self._parts[name]
+
+    def controls(self) -> Any:
+        """A box of ipywidgets that are linked to the traits. `box["kernel"]` is one of them."""
+        from tgp_widgets.widgets.dashboard.controls import Controls
+
+        if "controls" not in self._parts:
+            self._parts["controls"] = Controls(self)
+        return self._parts["controls"]
+
+    def on_result(self, callback: Callable[[Fit, Calibration | None], object]) -> None:
+        """Call `callback(fit, calibration)` now, and in the background after every update."""
+
+        def watch(changed: str) -> None:
+            if changed == "_frame" and not (outcome := self._outcome()).fit._is_preview:
+                callback(outcome.fit, outcome.calibration)
+
+        self.wait()
+        watch("_frame")
+        self._watchers.append(watch)
+
+    def to_code(self) -> str:
+        """Python that gives the present result with `tgp.fit`."""
+        self.wait()
+        return takeaway.as_code(self._outcome())
+
+    def to_html(self, path: PathLike) -> None:
+        """Write the present result as one page, which needs no kernel and no network."""
+        self.wait()
+        write_atomically(path, takeaway.as_page(self._outcome()))
+
+    def save(self, path: PathLike) -> None:
+        """Write the settings and the held-out points as JSON, for `load`."""
+        with self._lock:
+            saving.write(path, self, self._editor.present)
+
+    def load(self, path: PathLike) -> None:
+        """Take the settings and held-out points that `save` wrote for the same data."""
+        with self._lock:
+            saved = saving.read(path, self, self._editor.present)
+            self._restore(saved.settings, saved.amplitudes)
+            self._editor.history.commit(saved.held_out)
+            self._control_changed(None)
+            self._held_out_changed()
+
     def close(self) -> None:
         """Stop the background thread and remove every view."""
         if hasattr(self, "_runner"):
             self._runner.close()
+            for part in self._parts.values():
+                part.close()
         super().close()
 
     def __repr__(self) -> str:
@@ -131,6 +192,18 @@ class Explorer(Settings, anywidget.AnyWidget):
             f"Explorer of {rows.y_name} against {rows.axis.name}: {count(len(rows), 'row')}, "
             f"{count(held_out, 'held-out point')}"
         )
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        bundle = super()._repr_mimebundle_(**options)
+        if bundle is not None and (outcome := self._at_rest()) is not None:
+            bundle[0].update(takeaway.still(outcome))
+        return bundle
+
+    def _at_rest(self) -> Outcome | None:
+        """The result for the present controls, unless it failed or takes long."""
+        is_current = self._runner.wait(_PATIENCE_SECONDS) and self._runner.error is None
+        outcome = self._runner.outcome
+        return outcome if is_current and outcome and not outcome.fit._is_preview else None
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_") and not hasattr(type(self), name):
@@ -164,6 +237,8 @@ class Explorer(Settings, anywidget.AnyWidget):
         self._outputs[name] = message
         if self.comm is not None:
             self.send_state(name)
+        for watcher in self._watchers:
+            watcher(name)
 
     def _publish_options(self) -> None:
         for name, menu in self._menus.items():
@@ -182,6 +257,8 @@ class Explorer(Settings, anywidget.AnyWidget):
 
     def _control_changed(self, _: Any) -> None:
         with self._lock:
+            if self._restoring:
+                return
             if not self._unsuited.get(self.likelihood):
                 self._editor.likelihood = LIKELIHOODS[self.likelihood]
             self._publish_options()
@@ -213,9 +290,20 @@ class Explorer(Settings, anywidget.AnyWidget):
         }
         self._publish("_added", encode(added))
 
-    def _receive(self, _: Any, action: Any, __: Any) -> None:
+    def _export(self, form: str, ticket: str) -> None:
+        """The ticket tells the view that asked from the others."""
         try:
-            if action.get("type") == "kernel":
+            if (outcome := self._at_rest()) is None:
+                raise ValueError("There is no result for these settings yet.")
+            self.send({"ticket": ticket, "error": ""}, [takeaway.DOWNLOADS[form](outcome)])
+        except Exception as error:  # no cell would show it
+            self.send({"ticket": ticket, "error": error_text(error)})
+
+    def _receive(self, action: Any) -> None:
+        try:
+            if action.get("type") == "export":
+                self._export(action["form"], action["ticket"])
+            elif action.get("type") == "kernel":
                 self.kernel = action["expression"]
                 self._publish_added()
             else:

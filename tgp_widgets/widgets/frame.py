@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,13 @@ from tgp_widgets._text import number
 from tgp_widgets.engine.estimation import COLLAPSED
 from tgp_widgets.engine.regions import find_regions
 from tgp_widgets.engine.summary import where_sentence
-from tgp_widgets.engine.transforms import Limits
 from tgp_widgets.panels.calibration import calibration_panels
+from tgp_widgets.panels.description import Panel
+from tgp_widgets.panels.layout import with_points
 from tgp_widgets.panels.readout import readings
 from tgp_widgets.widgets.controls import ruled_out, sliders
 from tgp_widgets.widgets.workbench import Outcome
 
-STATIC = Path(__file__).parent.parent / "static"
 SHORTFALL_NATS = 3.0
 _NONE_HELD_OUT = "No held-out points yet. Press “Hold out”, or {}."
 
@@ -45,23 +44,41 @@ def _warning(outcome: Outcome) -> str:
     return ""
 
 
-def frame(outcome: Outcome, limits: Limits | None) -> Any:
+def sentences(outcome: Outcome) -> dict[str, Any]:
     fit, check = outcome.fit, outcome.calibration
+    return {
+        "readings": readings(fit, check),
+        "where": where_sentence(find_regions(fit._averages), fit._problem),
+        "verdict": check.verdict if check else "Its predictions have not been checked yet.",
+        "status": check.status if check else "unchecked",
+        "warning": _warning(outcome),
+        "notes": [*fit.notes, *(check.notes if check else ())],
+    }
+
+
+def bare_panels(outcome: Outcome, when_empty: str) -> list[Panel]:
+    """Without the observations, which change less often."""
+    return [*outcome.curves, *calibration_panels(outcome.calibration, when_empty)]
+
+
+def drawn_panels(outcome: Outcome, when_empty: str = "No held-out points.") -> list[Panel]:
+    held_out = outcome.request.held_out
+    first, *others = bare_panels(outcome, when_empty)
+    return [with_points(first, held_out.row_layers(), held_out.added_layers()), *others]
+
+
+def frame(outcome: Outcome) -> Any:
+    fit = outcome.fit
     how = "select some problems" if fit._problem.rows.component else "click in the data to add some"
     return encode(
         {
-            "panels": [*outcome.curves, *calibration_panels(check, _NONE_HELD_OUT.format(how))],
-            "readings": readings(fit, check),
-            "where": where_sentence(find_regions(fit._averages), fit._problem),
-            "verdict": check.verdict if check else "Its predictions have not been checked yet.",
-            "status": check.status if check else "unchecked",
-            "warning": _warning(outcome),
-            "notes": [*fit.notes, *(check.notes if check else ())],
+            "panels": bare_panels(outcome, _NONE_HELD_OUT.format(how)),
+            **sentences(outcome),
             "sliders": sliders(fit),
             "noise_reason": "from the error bars"
             if "noise_sd" in fit._problem.rows.per_row
             else "set by the likelihood",
-            "ruled_out": ruled_out(fit, limits),
+            "ruled_out": ruled_out(fit, outcome.request.limits),
             "preview": fit._is_preview,
         }
     )

@@ -11,6 +11,7 @@ from tgp_widgets._text import count
 from tgp_widgets._types import Indices, Mask
 from tgp_widgets.calibration.check import check_held_out_size
 from tgp_widgets.data.observations import Observations, check_trainable
+from tgp_widgets.export.code import columns_of
 from tgp_widgets.panels.description import Layer
 from tgp_widgets.panels.observations import point_layer
 
@@ -89,13 +90,7 @@ class HeldOut:
 
     def table(self, names: dict[str, Any]) -> pd.DataFrame:
         points = self.observations()
-        if component := points.component:
-            headings = component._inputs + component._covariates
-            inputs = dict(zip(headings, np.hstack([points.x, points.covariates]).T, strict=True))
-        else:
-            inputs = {names["x"]: points.axis.to_user(points.x)}
-        values = {"y": points.y, **points.per_row}
-        table = pd.DataFrame(inputs | {names[name]: column for name, column in values.items()})
+        table = pd.DataFrame(columns_of(points, names))
         origins = ["data"] * int(self.mask.sum()) + list(self.origins)
         table["origin_" if "origin" in table else "origin"] = pd.array(origins, dtype="string")
         return table

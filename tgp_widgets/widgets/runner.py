@@ -82,7 +82,7 @@ class Runner:
             for outcome in self._bench.outcomes(
                 request, lambda task: self._progress(request, task)
             ):
-                message = frame(outcome, request.limits)
+                message = frame(outcome)
                 self.outcome, self.error = outcome, None
                 self._publish("_frame", message)
         except _Superseded:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import traitlets
 from traitlets import HasTraits, observe, validate
@@ -13,7 +13,7 @@ from tgp_widgets.calibration.whitening import BASES
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments import Arguments
 from tgp_widgets.engine.corrections import CORRECTIONS
-from tgp_widgets.engine.curve import Curve, model_pins
+from tgp_widgets.engine.curve import Curve, _title, model_pins
 from tgp_widgets.engine.kernel_names import KERNELS
 from tgp_widgets.engine.kernels import kernel_label, read_kernel
 from tgp_widgets.engine.likelihoods import LIKELIHOODS
@@ -38,41 +38,54 @@ class _Checked(traitlets.Any):
     allow_none = False  # or traitlets would let None past the validators
 
 
-def _menu(name: str) -> traitlets.Any:
+def _menu(name: str, label: str) -> traitlets.Any:
     """The browser knows a user's object only by its name in the menu."""
     return _Checked().tag(
         sync=True,
         control=True,
+        setting="menu",
+        label=label,
         to_json=lambda value, owner: owner._menus[name].name_of(value),
         from_json=lambda text, owner: text if name == "model" else owner._menus[name].options[text],
     )
 
 
-def _control(default: Any = None) -> traitlets.Any:
-    return _Checked(default).tag(sync=True, control=True)
+def _control(
+    kind: Literal["menu", "pin", "pins", "pair", "count"], label: str = "", default: Any = None
+) -> traitlets.Any:
+    """The kind says which control `Explorer.controls` makes. A pin's label is its slider's."""
+    return _Checked(default).tag(sync=True, control=True, setting=kind, label=label)
+
+
+def _model_label(model: Any) -> str:
+    if isinstance(model, Curve):
+        return _title(model._function)
+    return str(getattr(model, "__name__", "your model"))
 
 
 class Settings(HasTraits):
-    model = _menu("model")
-    transform = _menu("transform")
-    kernel = _menu("kernel")
-    likelihood = _control("gaussian")
-    likelihood_params = _control()
-    inverse_temperature = _control()
-    lengthscale = _control()
-    amplitude = _control()
-    noise_sd = _control()
-    kernel_params = _control()
-    limits = _control()
-    correction = _control("exact")
-    basis = _control("symmetric")
-    draws = _control(0)
+    # In the order in which a saved file sets them: a later one may depend on an earlier one.
+    model = _menu("model", "Model")
+    likelihood = _control("menu", "Likelihood", "gaussian")
+    transform = _menu("transform", "Transform")
+    kernel = _menu("kernel", "Kernel")
+    lengthscale = _control("pin")
+    amplitude = _control("pin")
+    noise_sd = _control("pin")
+    inverse_temperature = _control("pin")
+    likelihood_params = _control("pins")
+    kernel_params = _control("pins")
+    limits = _control("pair", "Sigmoid limits")
+    correction = _control("menu", "Correction", "exact")
+    basis = _control("menu", "Residual basis", "symmetric")
+    draws = _control("count", "Posterior draws", 0)
 
     def _adopt(self, arguments: Arguments, rows: Observations) -> None:
         self._base, self._observations = arguments, rows
         self._amplitudes: dict[str, float | None] = {}
+        self._restoring = False
         self._menus = {
-            "model": Choices((), lambda model: getattr(model, "__name__", "your model")),
+            "model": Choices((), _model_label),
             "transform": Choices(TRANSFORMS, lambda transform: transform.name),
             "kernel": Choices((*KERNELS, *COMPOSITE_KERNELS), kernel_label),
         }
@@ -103,6 +116,45 @@ class Settings(HasTraits):
         changes["likelihood"] = pinned_likelihood(self.likelihood, self.likelihood_params)
         changes["limits"] = self.limits if self.transform == "sigmoid" else None
         return replace(self._base, **changes)
+
+    def _as_json(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in SETTINGS}
+        return values | {name: menu.name_of(values[name]) for name, menu in self._menus.items()}
+
+    def _from_json(self, name: str, value: Any) -> Any:
+        if name not in self._menus:
+            return value
+        options = self._menus[name].options
+        if not isinstance(value, str):
+            raise TypeError(f"{name} must be a name, not {value!r}.")
+        if value not in options and name != "kernel":  # which may be any sum or product
+            raise ValueError(
+                f"Its {name} is {value!r}, but this explorer has only {list(options)}. Give "
+                f"tgp.explore the same {name}."
+            )
+        if name != "model":
+            return options.get(value, value)
+        return self.model if options[value] is self.model else value
+
+    def _restore(self, saved: Mapping[str, Any], amplitudes: Mapping[str, Any]) -> None:
+        """A setting that is left out takes its default, so that older files stay readable."""
+        for name in saved:
+            choice("setting", name, SETTINGS)
+        pins = {k: v if v is None else read_pin("amplitude", v) for k, v in amplitudes.items()}
+        self._restoring = True
+        try:
+            for name, trait in SETTINGS.items():
+                setattr(self, name, self._from_json(name, saved.get(name, trait.default())))
+        finally:
+            self._restoring = False
+        self._amplitudes = pins | {self._as_json()["transform"]: self.amplitude}
+
+    def _scratch(self) -> "Settings":
+        """Settings with the same menus, on which to try values out."""
+        scratch = Settings()
+        scratch._adopt(self._base, self._observations)
+        scratch._menus = {name: menu.copy() for name, menu in self._menus.items()}
+        return scratch
 
     def _checked(self, model: Any) -> Any:
         return model if isinstance(model, Curve) else Model(model, self._observations.axis).source
@@ -144,7 +196,7 @@ class Settings(HasTraits):
         kernel = read_kernel(self.kernel, self._observations.x)
         known = [name for name in kernel.names if name not in TOP_LEVEL]
         for name in pins:
-            if name not in known and name not in (self.kernel_params or {}):
+            if not (name in known or name in (self.kernel_params or {}) or self._restoring):
                 raise ValueError(
                     f"kernel_params: {kernel.name} has no {name!r}. {suggestion(name, known)}"
                 )
@@ -217,3 +269,10 @@ class Settings(HasTraits):
         # It differs from the remembered one only if it was set together with the transform.
         if change.old and self.amplitude == self._amplitudes.get(name_of(change.old)):
             self.amplitude = self._amplitudes.get(name_of(change.new))
+
+
+SETTINGS = {
+    name: trait
+    for name, trait in vars(Settings).items()
+    if isinstance(trait, traitlets.TraitType) and "setting" in trait.metadata
+}

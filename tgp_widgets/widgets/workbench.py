@@ -61,6 +61,7 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
+    request: Request
     fit: Fit
     calibration: Calibration | None
     curves: tuple[Panel, ...]
@@ -117,7 +118,7 @@ class Workbench:
         if len(fit._estimated) + len(frozen) == len(entry.problem.parameters):
             entry.best_evidence = fit.log_evidence
         best = fit.log_evidence if entry.best_evidence is None else entry.best_evidence
-        outcome = Outcome(fit, check, curves, best - fit.log_evidence)
+        outcome = Outcome(request, fit, check, curves, best - fit.log_evidence)
         yield outcome
         if entry.best_evidence is None and not request.dragging:
             values, _ = self._estimate(entry, frozen, progress("Comparing with the best fit"))

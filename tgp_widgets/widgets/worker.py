@@ -50,6 +50,8 @@ class Worker(Generic[Request]):
             self._handle(request)
 
     def wait(self, timeout: float | None = None) -> bool:
+        if threading.current_thread() is self._thread:
+            return True  # a callback is asking, and would wait for itself
         with self._changed:
             return self._changed.wait_for(lambda: not (self._working or self.waiting), timeout)
 

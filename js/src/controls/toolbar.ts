@@ -18,7 +18,7 @@ const TOOLS: [Tool, string, string][] = [
   ["delete", "Delete", "Click or drag a box to delete added points and give held-out rows back."],
 ];
 
-function group(label: string, ...children: Node[]): HTMLElement {
+export function group(label: string, ...children: Node[]): HTMLElement {
   return h("div", { class: "tgp-group", role: "group", "aria-label": label }, ...children);
 }
 
@@ -91,15 +91,9 @@ function simulationButtons(link: Link): HTMLElement[] {
   return [group("Simulate", draw("Draw 20", "within", false), draw("Draw beyond", "past", true))];
 }
 
-export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement {
-  const size = h("span", { class: "tgp-label tgp-size" });
-  const undo = button("Undo", "Take back the last change to the held-out points.", () =>
-    link.send({ type: "undo" }),
-  );
-  const redo = button("Redo", "Make that change again.", () => link.send({ type: "redo" }));
-  const clear = button("Clear", "Hold nothing out.", () => link.send({ type: "clear" }));
+export function zoomButtons(zoom: Zoom): HTMLElement {
   const gestures = "Or hold Ctrl and scroll over a plot; drag a zoomed plot to move along x.";
-  const zoomButtons = (
+  const buttons = (
     [
       ["+", "Zoom in", () => zoom.by(0.5)],
       ["−", "Zoom out", () => zoom.by(2)],
@@ -110,6 +104,16 @@ export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement {
     element.setAttribute("aria-label", name);
     return element;
   });
+  return group("Zoom", ...buttons);
+}
+
+export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement {
+  const size = h("span", { class: "tgp-label tgp-size" });
+  const undo = button("Undo", "Take back the last change to the held-out points.", () =>
+    link.send({ type: "undo" }),
+  );
+  const redo = button("Redo", "Make that change again.", () => link.send({ type: "redo" }));
+  const clear = button("Clear", "Hold nothing out.", () => link.send({ type: "clear" }));
   link.onRefresh(() => {
     const added = link.get("_added");
     setText(size, `Held out: ${added?.size ?? 0}`);
@@ -127,6 +131,6 @@ export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement {
     randomShare(link),
     ...simulationButtons(link),
     group("History", undo, redo, clear),
-    group("Zoom", ...zoomButtons),
+    zoomButtons(zoom),
   );
 }

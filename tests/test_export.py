@@ -1,0 +1,136 @@
+"""Generated code gives the explorer's result; the output has a still picture."""
+
+import base64
+import io
+import sys
+import threading
+import types
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from matplotlib import image
+
+import tgp_widgets as tgp
+from tests.support import LOTTERIES, PINNED, line, wavy
+from tgp_widgets.widgets import explorer as explorer_module
+from tgp_widgets.widgets.takeaway import as_csv
+
+NAMES = ["<img src=x onerror=alert(1)>", "$x_{1$", "=1+1", 'it\'s\n""" \\', "mean"]
+
+
+@pytest.fixture
+def notebook(monkeypatch):
+    """The variables of the user's notebook."""
+    module = types.ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", module)
+    return vars(module)
+
+
+def reproduced(explorer, names=None):
+    code, names = explorer.to_code(), dict(names or {})
+    exec(code, names)
+    for measure in ("delta", "u_delta", "log_evidence"):
+        assert getattr(names["fit"], measure) == pytest.approx(getattr(explorer.fit, measure), 1e-7)
+    if explorer.calibration is not None:
+        assert names["check"].verdict == explorer.calibration.verdict
+        np.testing.assert_allclose(names["check"].residuals, explorer.calibration.residuals, 1e-6)
+    return code
+
+
+def test_code_uses_the_notebooks_names_while_they_hold(notebook):
+    notebook.update(rows=wavy(), theory=lambda x: 3 + x / 2)
+    notebook["rows"].loc[3, "y"] = np.nan
+    options = {"kernel": "rq", "kernel_params": {"rq.alpha": 2}, "domain": (1, 9), "seed": 4}
+    explorer = tgp.explore(notebook["rows"], x="x", y="y", model=notebook["theory"], **options)
+    assert "training_rows = rows\n" in reproduced(explorer, notebook)
+    explorer.held_out, explorer.basis, explorer.noise_sd = 0.3, "eigen", 0.25
+    code = reproduced(explorer, notebook)
+    assert "rows[is_held_out]" in code
+    assert "model=theory" in code
+    explorer.add_held_out(x=[11], y=[8])
+    reproduced(explorer, notebook)
+    notebook["rows"].y += 1
+    assert "rows[" not in reproduced(explorer, notebook)
+
+
+def saturation(x, top, half):
+    return top * x / (half + x)
+
+
+DATA = wavy().assign(n=20, k=np.arange(30) % 17, bars=np.linspace(0.1, 0.4, 30))
+TIMES = pd.date_range("2021-03-20", periods=30, freq="13h")
+CASES = {
+    "arrays": {"data": None, "x": DATA.x.to_numpy(), "y": list(DATA.y)},
+    "bars": {"noise_sd": "bars", "model": {"a": tgp.models.linear, "b": line}},
+    "lambda": {"model": [lambda x: 9, lambda x: 3 + 0.5 * x][1]},
+    "curve": {"model": tgp.Curve(saturation, [9, 1], (0, 50)), "transform": "exp"},
+    "sigmoid": {"transform": "sigmoid", "limits": (0, 12), "correction": "taylor"},
+    "student": {"likelihood": tgp.likelihoods.StudentT(4)},
+    "binomial": {"y": "k", "trials": 20, "model": lambda x: 0.4, "noise_sd": None},
+    "dates": {"x": TIMES, "model": lambda t: 5, "domain": (TIMES[2], TIMES[-1])},
+    "zoned": {"x": TIMES.tz_localize("Europe/Paris"), "model": tgp.models.linear},
+    "choices": {"data": tgp.datasets.choices(40), "x": LOTTERIES, "y": "chose_b"}
+    | {"model": tgp.models.power_utility, "noise_sd": None, "inverse_temperature": 15},
+} | {name: {"data": DATA.rename(columns={"x": name}), "x": name} for name in NAMES}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_code_stands_alone_where_nothing_has_a_name(case, notebook):
+    arguments = {"data": DATA, "x": "x", "y": "y", "model": line, **PINNED} | CASES[case]
+    if case == "curve":
+        notebook["saturation"] = saturation
+    reproduced(tgp.explore(**arguments, held_out=0.3), notebook)
+
+
+def test_code_leaves_a_loud_gap_for_what_it_cannot_write(notebook):
+    slope, softplus = 0.5, tgp.Transform("soft", torch.exp, torch.log, (0, np.inf))
+    options = {"model": lambda x: 3 + slope * x, "transform": softplus, **PINNED}
+    code = tgp.explore(wavy(), x="x", y="y", **options).to_code()
+    assert "model=...,  # your model" in code
+    assert "transform=...,  # your transform" in code
+    with pytest.raises(TypeError, match="ellipsis"):
+        exec(code, {"slope": 2})
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_csv_has_the_predictions_under_harmless_headings(name):
+    explorer = tgp.explore(wavy().rename(columns={"x": name}), x=name, y="y", model=line, **PINNED)
+    table = pd.read_csv(io.BytesIO(as_csv(explorer._outcome())), encoding="utf-8-sig")
+    assert table.columns[0] == {"=1+1": "'=1+1", "mean": "mean (x)"}.get(name, name)
+    np.testing.assert_allclose(table, explorer.fit.predict(table.iloc[:, 0]))
+
+
+def test_the_output_has_a_picture_and_a_summary_but_never_stale_ones(monkeypatch):
+    go = threading.Event()
+
+    def slow(x):
+        go.wait(60)
+        return line(x)
+
+    explorer = tgp.explore(wavy(), x="x", y="y", model=line, held_out=0.3, **PINNED)
+    explorer.wait()
+    bundle, _ = explorer._repr_mimebundle_()
+    assert repr(explorer.fit) in bundle["text/plain"]
+    assert explorer.calibration.verdict in bundle["text/plain"]
+    pixels = image.imread(io.BytesIO(base64.b64decode(bundle["image/png"])))
+    assert np.isclose(pixels[..., :3], np.array([0, 114, 178]) / 255, atol=0.02).all(-1).sum() > 200
+
+    monkeypatch.setattr(explorer_module, "_PATIENCE_SECONDS", 0.05)
+    explorer.model = slow
+    bundle, _ = explorer._repr_mimebundle_()
+    go.set()
+    assert "image/png" not in bundle
+    assert "δ" not in bundle["text/plain"]
+
+
+def test_a_failed_result_is_not_exported(tmp_path):
+    explorer = tgp.explore(wavy(), x="x", y="y", model=line, **PINNED)
+    explorer.wait()
+    explorer.transform = "sigmoid"
+    for export in (explorer.to_code, lambda: explorer.to_html(tmp_path / "page.html")):
+        with pytest.raises(ValueError, match="sigmoid"):
+            export()
+    assert list(tmp_path.iterdir()) == []
+    assert "image/png" not in explorer._repr_mimebundle_()[0]

@@ -1,0 +1,123 @@
+"""Each tutorial runs, and says what its results say. The dashboard's runs under Voilà."""
+
+import json
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pytest
+
+import tgp_widgets as tgp
+from tests.support import external
+
+NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+
+pytestmark = pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
+
+
+@pytest.fixture
+def run():
+    matplotlib.use("agg")
+    names = {}
+
+    def execute(name, edit=str):
+        for cell in json.loads((NOTEBOOKS / f"{name}.ipynb").read_text("utf-8"))["cells"]:
+            if cell["cell_type"] == "code":
+                exec(edit("".join(cell["source"])), names)
+        if "explorer" in names:
+            names["explorer"].wait()
+        return names
+
+    yield execute
+    for value in names.values():
+        if isinstance(value, tgp.Explorer):
+            value.close()
+    if "plt" in names:
+        names["plt"].close("all")
+
+
+def after(explorer, **settings):
+    for name, value in settings.items():
+        setattr(explorer, name, value)
+    explorer.wait()
+    return explorer
+
+
+@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda path: path.stem)
+def test_each_has_a_question_with_an_answer_and_no_output(path):
+    text = path.read_text("utf-8")
+    assert text.index("## Try it") < text.index("<summary>Answer")
+    assert not any(cell.get("outputs") for cell in json.loads(text)["cells"])
+
+
+def test_quickstart(run):
+    explorer = after(run("01_quickstart")["explorer"], kernel="rbf")
+    free = explorer.fit
+    short = after(explorer, lengthscale=0.1).fit
+    assert short.delta < free.delta / 5
+    assert free.log_evidence - short.log_evidence < 1
+    after(explorer, lengthscale=None, model="linear", amplitude=0.01)
+    assert explorer.calibration.status == "ok"
+    assert free.log_evidence - explorer.fit.log_evidence > 200
+
+
+def test_growth(run):
+    names = run("02_growth")
+    paper = names["table"].xs("paper", level=1)
+    np.testing.assert_allclose(paper.delta, [7.844, 3.635, 0], atol=1e-3)
+    np.testing.assert_allclose(paper.u_predictive, [25.028, 24.983, 23.119], atol=1e-3)
+    explorer = names["explorer"]
+    assert explorer.fit.delta < 0.01
+    assert explorer.held_out.height.mean() - explorer.fit.model(5) == pytest.approx(3, abs=0.5)
+    assert explorer.calibration.status == "too_wide"
+
+
+def test_transforms(run):
+    names = run("03_transforms")
+    assert names["far"] == pytest.approx({"exact": 1, "taylor": 1.149, "none": 1.649}, abs=1e-3)
+    identity, *others = names["fits"].values()
+    assert identity.predict([9]).lower[0] < -0.1
+    for fit in others:
+        assert fit.log_evidence - identity.log_evidence == pytest.approx(6, abs=1)
+    for correction, ratio in (("none", 3), ("exact", 1)):
+        at = after(names["explorer"], correction=correction, amplitude=1.5).fit.predict([6])
+        assert at["mean"][0] / at.model[0] == pytest.approx(ratio, rel=0.1)
+
+
+def test_trust(run):
+    names = run("04_trust")
+    assert [check.status for check in names["checks"].values()] == [*["too_narrow"] * 2, "ok", "ok"]
+    residuals = names["checks"]["rbf", "beyond"].residuals
+    assert residuals[:60].std() < 0.8 < 2 < residuals[60:].std()
+    assert 0.1 < names["biased"].p_value < 0.9
+    assert names["biased"].status == "wrong_shape"
+    check = after(names["explorer"], kernel="matern12").calibration
+    assert (check.status, round(check.chi2)) == ("too_wide", 31)
+
+
+def test_risk(run):
+    names = run("05_risk")
+    fits, table = names["fits"], names["cohort"].table
+    assert all((fit.delta < 0.02) == (model == "power") for (model, _), fit in fits.items())
+    widths = [fits["linear", name].u_delta for name in ("sigmoid", "exp", "identity")]
+    assert 3 * widths[0] < widths[1] < widths[2]
+    assert table.delta[:4].max() < 0.005
+    assert (table.a[4], table.delta[4]) == pytest.approx((1, 0.1), abs=0.02)
+    assert names["cohort"][4].regions().sign.tolist() == [-1, 1]
+
+
+def test_your_data(run):
+    names = run("06_your_data")
+    explorer = names["explorer"]
+    curved = explorer.fit.delta
+    assert after(explorer, model="scikit-learn").calibration.status == "ok"
+    assert explorer.fit.delta > curved + 10
+    assert names["check"].chi2 == pytest.approx(113.27, rel=0.01)  # as in data/reference.json
+
+
+def test_cpc18(run):
+    path = repr(str(external("cpc18_raw.csv.xz")))
+    names = run("08_cpc18", lambda code: code.replace("None", path).replace("= 12", "= 1"))
+    assert np.isfinite(names["cohort"].table.delta).tolist() == [True]
+    outcomes = names["data"][["a1", "a2", "b1", "b2"]].to_numpy()
+    assert not ((outcomes > 0.5) & (outcomes < 0.99)).any()

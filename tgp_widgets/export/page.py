@@ -1,0 +1,43 @@
+"""One HTML file that needs neither a kernel nor a network. js/src/page.ts is the other side."""
+
+import base64
+import html
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+STATIC = Path(__file__).parent.parent / "static"
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>{style}</style>
+</head>
+<body>
+<noscript><pre>{summary}</pre></noscript>
+<script type="application/json" id="state">{state}</script>
+<script type="module">{script}</script>
+</body>
+</html>
+"""
+
+
+def _binary(value: bytes) -> dict[str, str]:
+    return {"base64": base64.b64encode(value).decode()}
+
+
+def page(title: str, summary: str, state: Mapping[str, Any]) -> bytes:
+    return _PAGE.format(
+        title=html.escape(title),
+        summary=html.escape(summary),
+        style=(STATIC / "explorer.css").read_text(encoding="utf-8"),
+        script=(STATIC / "page.js").read_text(encoding="utf-8"),
+        # Without "<", no label can end the script element.
+        state=json.dumps(state, default=_binary, allow_nan=False).replace("<", r"\u003c"),
+    ).encode()

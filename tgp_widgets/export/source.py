@@ -1,0 +1,130 @@
+"""Python source for a value. Text only ever goes through repr, so it cannot become code."""
+
+import ast
+import datetime
+import inspect
+import keyword
+import sys
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets import likelihoods, models
+from tgp_widgets.data.components import Lotteries
+from tgp_widgets.engine.curve import Curve
+
+WIDTH = 88
+
+
+def bracketed(opening: str, items: list[str], closing: str, fill: bool = False) -> str:
+    """On one line if that fits; else an item a line, or with `fill` as many as fit."""
+    flat = f"{opening}{', '.join(items)}{closing}"
+    if len(flat) <= WIDTH - 12 and "\n" not in flat:
+        return flat
+    lines: list[str] = []
+    for item in items:
+        if fill and lines and len(lines[-1]) + len(item) < WIDTH - 14:
+            lines[-1] += f" {item},"
+        else:
+            lines.append(f"{item},")
+    return "\n    ".join([opening, *"\n".join(lines).split("\n")]) + f"\n{closing}"
+
+
+def _lambda_source(function: Any) -> str | None:
+    code = function.__code__
+    try:
+        tree = ast.parse("".join(inspect.findsource(function)[0]))
+    except (OSError, SyntaxError):  # typed at a prompt, or made by exec
+        return None
+    spans = set(code.co_positions())
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
+            body = node.body
+            if (body.lineno, body.end_lineno, body.col_offset, body.end_col_offset) in spans:
+                return ast.unparse(node)
+    return None
+
+
+class Source:
+    """Refers to the user's objects by the names that they have in the notebook or script."""
+
+    def __init__(self, reserved: Collection[str]) -> None:
+        self._main = vars(sys.modules["__main__"])
+        self._reserved = reserved
+        self.imports: set[str] = set()
+
+    def name_where(self, matches: Callable[[Any], bool]) -> str | None:
+        for name, value in list(self._main.items()):
+            is_usable = name.isidentifier() and name[0] != "_" and name not in self._reserved
+            if is_usable and matches(value):
+                return name
+        return None
+
+    def of(self, value: Any) -> str | None:
+        """None if the value has no name and cannot be written out."""
+        match value:
+            case np.datetime64() | datetime.date():
+                stamp = pd.Timestamp(value)
+                return f"pd.Timestamp({stamp.isoformat()!r})"
+            case np.timedelta64() | datetime.timedelta():
+                return f"pd.Timedelta({str(pd.Timedelta(value))!r})"
+            case np.generic():
+                return self.of(value.item())
+            case float() if not np.isfinite(value):
+                return f"float({str(value)!r})"
+            case None | bool() | int() | float() | str():
+                return repr(value)
+            case list() | tuple() | np.ndarray() | pd.Series() | pd.Index():
+                items = self._all(list(value))
+                return None if items is None else bracketed("[", items, "]", fill=True)
+            case Mapping():
+                keys, items = self._all(list(value)), self._all(list(value.values()))
+                if keys is None or items is None:
+                    return None
+                return bracketed("{", [f"{k}: {v}" for k, v in zip(keys, items, strict=True)], "}")
+            case likelihoods.StudentT() | likelihoods.Gamma():
+                return self._call(f"tgp.likelihoods.{type(value).__name__}", **vars(value))
+        return self._named(value) or self._rebuilt(value)
+
+    def _all(self, values: list[Any]) -> list[str] | None:
+        found = [text for value in values if (text := self.of(value)) is not None]
+        return found if len(found) == len(values) else None
+
+    def _call(self, callee: str, /, **arguments: Any) -> str | None:
+        values = self._all(list(arguments.values()))
+        if values is None:
+            return None
+        pairs = [f"{name}={value}" for name, value in zip(arguments, values, strict=True)]
+        return bracketed(f"{callee}(", pairs, ")")
+
+    def _named(self, value: Any) -> str | None:
+        for name in models.__all__:
+            if getattr(models, name) is value:
+                return f"tgp.models.{name}"
+        if found := self.name_where(lambda other: other is value):
+            return found
+        name, module = getattr(value, "__name__", ""), getattr(value, "__module__", None)
+        if not name.isidentifier() or keyword.iskeyword(name) or name in self._reserved:
+            return None
+        if module != "__main__" and getattr(sys.modules.get(module or ""), name, None) is value:
+            self.imports.add(f"import {module}")
+            return f"{module}.{name}"
+        return name if getattr(value, "__globals__", {}).get(name) is value else None
+
+    def _rebuilt(self, value: Any) -> str | None:
+        if type(value) is Curve:
+            is_bounded = np.isfinite([value._low, value._high]).any()
+            bounds = {"bounds": (value._low, value._high)} if is_bounded else {}
+            return self._call("tgp.Curve", function=value._function, p0=value._p0, **bounds)
+        if isinstance(value, Lotteries):
+            outcomes, chances, split = value._inputs, value._covariates, value._split
+            a, b = outcomes[:split], outcomes[split:]
+            return self._call("tgp.Lotteries", a=a, pa=chances[:split], b=b, pb=chances[split:])
+        if inspect.isfunction(value) and value.__name__ == "<lambda>":
+            # Its text means the same only where its other names do.
+            is_closed = not (value.__closure__ or value.__defaults__ or value.__kwdefaults__)
+            if is_closed and (value.__globals__ is self._main or not value.__code__.co_names):
+                return _lambda_source(value)
+        return None

@@ -1,0 +1,1 @@
+"""The explorer in parts: bqplot figures and ipywidgets controls, for a layout of your own."""

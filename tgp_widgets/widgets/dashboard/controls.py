@@ -1,0 +1,122 @@
+"""The box of controls that `Explorer.controls` returns."""
+
+import functools
+import html
+import threading
+from typing import TYPE_CHECKING, Any
+
+import ipywidgets
+
+from tgp_widgets._text import choice, error_text
+from tgp_widgets.widgets.controls import HELP
+from tgp_widgets.widgets.dashboard.inputs import INPUTS
+from tgp_widgets.widgets.settings import SETTINGS
+
+if TYPE_CHECKING:
+    from tgp_widgets.widgets.explorer import Explorer
+
+_RELEASE_SECONDS = 0.4  # ipywidgets reports no release, so a pause ends a drag
+_BUTTONS: dict[str, dict[str, Any]] = {
+    "Hold out 20%": {"type": "fraction", "fraction": 0.2},
+    "Undo": {"type": "undo"},
+    "Redo": {"type": "redo"},
+    "Clear": {"type": "clear"},
+}
+
+
+def _paragraph(text: str, style: str = "") -> str:
+    return f'<p style="margin:2px 0;line-height:1.4;{style}">{html.escape(text)}</p>' * bool(text)
+
+
+def _readout(outputs: dict[str, Any], refusal: str) -> str:
+    frame, status = outputs["_frame"], outputs["_status"]
+    error = status["error"] and f"{status['error']} The numbers and figures are out of date."
+    alarms = (error, refusal, outputs["_added"]["refusal"])
+    task = status["task"] or "Preview" * frame["preview"]
+    numbers = " | ".join(f"{reading['label']} {reading['text']}" for reading in frame["readings"])
+    result = (
+        _paragraph(f"{numbers} | {task}…" if task else numbers, "font-weight:600")
+        + _paragraph(f"{frame['where']} {frame['verdict']}")
+        + _paragraph(frame["warning"], "font-weight:600")
+        + "".join(_paragraph(f"Note: {note}", "font-size:90%") for note in frame["notes"])
+    )
+    return (
+        "".join(_paragraph(text, "color:#d55e00;font-weight:600") for text in alarms)
+        + f'<div style="opacity:{0.5 if error or task else 1}">{result}</div>'
+    )
+
+
+class Controls(ipywidgets.VBox):  # type: ignore[misc]
+    """`controls[name]` is the control of a trait, the "held_out" buttons, or the "readout"."""
+
+    def __init__(self, explorer: "Explorer") -> None:
+        if "_frame" not in explorer._outputs:
+            explorer.wait()
+        self._explorer, self._refusal = explorer, ""
+        self._lock = threading.RLock()
+        self._showing_on: int | None = None  # the thread whose changes are not the user's
+        self._release: threading.Timer | None = None
+        self._parts: dict[str, Any] = {}
+        for name, trait in SETTINGS.items():
+            make, label = INPUTS[trait.metadata["setting"]], trait.metadata["label"]
+            self._parts[name] = make(label, functools.partial(self._assign, name))
+            if label:  # a tooltip on a box breaks its view
+                self._parts[name].tooltip = HELP.get(name)
+        inputs = ipywidgets.Box(list(self._parts.values()), layout={"flex_flow": "row wrap"})
+        buttons = ipywidgets.HBox([self._button(label) for label in _BUTTONS])
+        # A fixed height, or figures below it would jump under the pointer.
+        readout = ipywidgets.HTML(layout={"height": "150px", "overflow": "auto"})
+        self._parts |= {"held_out": buttons, "readout": readout}
+        super().__init__([inputs, buttons, readout])
+        for part in self._parts.values():
+            # These keep MathJax away from a "$" in a name.
+            part.add_class("mathjax_ignore").add_class("tex2jax_ignore")
+        explorer._watchers.append(self._show)
+        explorer.observe(self._show, list(SETTINGS))
+        self._show()
+
+    def __getitem__(self, name: str) -> Any:
+        return self._parts[choice("name", name, self._parts)]
+
+    def _button(self, label: str) -> Any:
+        button = ipywidgets.Button(description=label, layout={"width": "auto"})
+        button.on_click(lambda _: self._explorer._receive(_BUTTONS[label]))
+        return button
+
+    def _assign(self, name: str, value: Any, is_drag: bool = False) -> None:
+        if self._showing_on == threading.get_ident():
+            return
+        explorer, self._refusal = self._explorer, ""
+        if self._release is not None:
+            self._release.cancel()
+        explorer._dragging = is_drag
+        if is_drag:
+            self._release = threading.Timer(
+                _RELEASE_SECONDS, setattr, (explorer, "_dragging", False)
+            )
+            self._release.start()
+        try:
+            setattr(explorer, name, explorer._from_json(name, value))
+        except (ValueError, TypeError) as error:
+            self._refusal = f"{error_text(error)} Nothing was changed."
+        self._show()
+
+    def _show(self, _: Any = None) -> None:
+        explorer = self._explorer
+        if self.comm is None or explorer._restoring:
+            return
+        with self._lock:
+            outputs, outer = explorer._outputs, self._showing_on
+            self._showing_on = threading.get_ident()
+            try:
+                for name, value in explorer._as_json().items():
+                    options = outputs["_options"]["menus"].get(name, [])
+                    shown = {
+                        "value": value,
+                        "options": options if value in options else [*options, value],
+                        "sliders": [s for s in outputs["_frame"]["sliders"] if s["trait"] == name],
+                    }
+                    self._parts[name].show(shown)
+                self._parts["readout"].value = _readout(outputs, self._refusal)
+            finally:
+                self._showing_on = outer

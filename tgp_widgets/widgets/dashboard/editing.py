@@ -1,0 +1,79 @@
+"""Adding, moving and deleting held-out points on a bqplot figure."""
+
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import bqplot
+import ipywidgets
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._types import Floats
+from tgp_widgets.panels.description import Scale
+
+if TYPE_CHECKING:
+    from tgp_widgets.widgets.explorer import Explorer
+
+EDITABLE = "tgp-editable"
+_STYLE = f"<style>.{EDITABLE} .curve {{ pointer-events: none }}</style>"
+
+
+class Editing:
+    """Turns bqplot's events into the actions that the explorer's own page sends."""
+
+    def __init__(self, explorer: "Explorer", x: Scale, scales: dict[str, Any]) -> None:
+        self._act, self._x = explorer._receive, x
+        self._dragged = False
+        self.ids: WeakKeyDictionary[Any, Floats | None] = WeakKeyDictionary()
+        # A click on the background has no coordinates, but one that adds to a hidden mark does.
+        self.catcher = bqplot.Scatter(
+            x=np.empty(0),
+            y=np.empty(0),
+            scales=scales,
+            visible=False,
+            preserve_domain={"x": True, "y": True},
+            interactions={"click": "add"},
+            # Bands swallow clicks, and a tooltip is the one place where a figure can carry CSS.
+            tooltip=ipywidgets.HTML(_STYLE),
+        )
+        self.catcher.observe(self._clicked, "y")
+
+    def editable(self, mark: Any, is_added: bool) -> Any:
+        def remove(_: Any, event: Any) -> None:
+            ids = self._id(mark, event["data"]["index"])
+            self._act({"type": "remove", "rows": ids * (not is_added), "added": ids * is_added})
+
+        mark.on_element_click(remove)
+        if is_added:
+            mark.enable_move = True
+            mark.on_drag(self._drag)
+            mark.on_drag_end(self._drop)
+        return mark
+
+    def _id(self, mark: Any, index: int) -> list[int]:
+        """Empty if the point has gone since the page was drawn."""
+        ids = self.ids.get(mark)
+        return [] if ids is None else [int(found) for found in ids[index : index + 1]]
+
+    def _position(self, x: Any) -> float:
+        """A date comes as milliseconds from a click, and as text from a drag."""
+        if self._x.kind != "time":
+            return float(x)
+        seconds = pd.Timestamp(x).timestamp() if isinstance(x, str) else float(x) / 1000
+        return seconds / 86_400 - self._x.utc_offset_days
+
+    def _clicked(self, change: Any) -> None:
+        known = len(change.old)
+        for x, y in zip(self.catcher.x[known:], change.new[known:], strict=True):
+            self._act({"type": "add", "x": self._position(x), "y": float(y)})
+
+    def _drag(self, *_: Any) -> None:
+        self._dragged = True
+
+    def _drop(self, mark: Any, event: Any) -> None:
+        """A plain click ends a drag too."""
+        dragged, self._dragged = self._dragged, False
+        point = event["point"]
+        for found in self._id(mark, event["index"]) if dragged else ():
+            x, y = self._position(point["x"]), point["y"]
+            self._act({"type": "move", "id": found, "x": x, "y": y})

@@ -1,0 +1,156 @@
+"""One panel as a bqplot Figure that follows the explorer."""
+
+import threading
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+import bqplot
+
+from tgp_widgets._text import choice
+from tgp_widgets.engine.likelihoods import Binomial
+from tgp_widgets.export.ticks import tick_values
+from tgp_widgets.panels.description import Layer, Panel, Scale
+from tgp_widgets.panels.layout import Range, is_empty, positions, with_points, x_range, y_range
+from tgp_widgets.widgets.dashboard.editing import EDITABLE, Editing
+from tgp_widgets.widgets.dashboard.marks import Mark, View, marks_of
+from tgp_widgets.widgets.frame import bare_panels
+
+if TYPE_CHECKING:
+    from tgp_widgets.widgets.explorer import Explorer
+
+_SCALES = {"linear": bqplot.LinearScale, "log": bqplot.LogScale, "time": bqplot.DateScale}
+_UNCHECKED = "No held-out points yet."
+# A point would swallow the clicks that add points, and only a selection's style reaches its CSS.
+_THROUGH = {"pointer-events": "none"}
+_CLICK_THROUGH = {"selected": [0], "selected_style": _THROUGH, "unselected_style": _THROUGH}
+
+
+def panel_name(explorer: "Explorer", name: str) -> str:
+    outcome = explorer._outcome()
+    names = [panel.name for panel in bare_panels(outcome, _UNCHECKED)]
+    if isinstance(outcome.fit._problem.likelihood, Binomial) and "reliability" not in names:
+        names.append("reliability")
+    return choice("name", name, names)
+
+
+def _settled(shown: Range | None, wanted: Range) -> Range:
+    """Keeps the range on show while it still serves, so that the axis does not jitter."""
+    if shown is None:
+        return wanted
+    covers = shown[0] <= wanted[0] and shown[1] >= wanted[1]
+    return shown if covers and wanted[1] - wanted[0] > 0.8 * (shown[1] - shown[0]) else wanted
+
+
+class LiveFigure:
+    """Marks are kept and updated, and those that the user adds to the figure are left alone."""
+
+    def __init__(self, explorer: "Explorer", name: str) -> None:
+        self._explorer, self._name = explorer, name
+        self._lock = threading.RLock()
+        self._marks: dict[tuple[Any, ...], Any] = {}
+        self._view: View | None = None
+        self._title = ""
+        panel = self._panel()
+        self._scales = {
+            name: _SCALES[getattr(panel, name).kind](allow_padding=False) for name in "xy"
+        }
+        lines = {"grid_lines": "none"}
+        self._axes = [
+            bqplot.Axis(scale=self._scales["x"], label_offset="35px", **lines),
+            bqplot.Axis(scale=self._scales["y"], side="left", label_offset="48px", **lines),
+        ]
+        is_wide = panel.section == "curves"
+        self.figure = bqplot.Figure(
+            axes=self._axes,
+            scale_x=self._scales["x"],
+            scale_y=self._scales["y"],
+            padding_y=0,
+            fig_margin={"top": 34, "bottom": 48, "left": 64, "right": 14},
+            legend_location="top-left",
+            legend_style={"stroke-width": 0, "fill-opacity": 0.75, **_THROUGH},
+            legend_text={"font-size": "11px", "fill": "var(--jp-ui-font-color1, #222)", **_THROUGH},
+            title_style={"font-size": "13px", "font-weight": "600"},
+            layout={
+                "height": "340px" if is_wide else "240px",
+                "min_width": "240px",
+                "flex": "1 1 auto",
+                "width": "100%",
+            },
+        )
+        self._editing = None
+        if name == "fit" and not explorer._editor.rows.component:
+            self._editing = Editing(explorer, panel.x, self._scales)
+            self.figure.add_class(EDITABLE).marks = [self._editing.catcher]
+        explorer._watchers.append(self._update)
+        self._update("_frame")
+
+    def _panel(self) -> Panel:
+        for panel in bare_panels(self._explorer._outcome(), _UNCHECKED):
+            if panel.name == self._name:
+                return panel
+        return Panel(self._name, self._name.capitalize(), "", Scale(""), Scale(""), (), _UNCHECKED)
+
+    def _update(self, changed: str) -> None:
+        if self.figure.comm is None:
+            return
+        with self._lock:
+            if changed == "_frame" or (changed == "_added" and self._editing):
+                self._paint(self._panel())
+            outputs = self._explorer._outputs
+            refusal = outputs["_added"]["refusal"] if self._editing else ""
+            stale = "Out of date: the last change failed" if outputs["_status"]["error"] else ""
+            self.figure.title = stale or refusal or self._title
+
+    def _paint(self, panel: Panel) -> None:
+        self._title = panel.message or panel.title
+        added: list[Layer] = []
+        if self._editing:
+            held_out = self._explorer._editor.present
+            added = held_out.added_layers()
+            panel = with_points(panel, held_out.row_layers(), added)
+        view = self._paint_axes(panel)
+        marks, labels, seen = {}, {""}, Counter[tuple[Any, ...]]()
+        for layer in panel.layers:
+            for described in () if is_empty(layer) else marks_of(layer, view):
+                sort = (layer.kind, layer.role, described.kind, layer in added)
+                seen[sort] += 1
+                key = (*sort, seen[sort])
+                marks[key] = mark = self._marks.get(key) or self._new(described, layer, added)
+                with mark.hold_sync():
+                    mark.x, mark.y = positions(described.x, panel.x), described.y
+                    mark.labels = [described.label]
+                    mark.display_legend = described.label not in labels
+                    for name, value in described.look.items():
+                        setattr(mark, name, value)
+                labels.add(described.label)
+                if self._editing:
+                    self._editing.ids[mark] = described.ids
+        if list(marks) != list(self._marks):
+            ours = list(self._marks.values())
+            others = [mark for mark in self.figure.marks if mark not in ours]
+            self.figure.marks = [*marks.values(), *others]
+            for key in self._marks.keys() - marks.keys():
+                self._marks[key].close()
+        self._marks = marks
+
+    def _new(self, described: Mark, layer: Layer, added: list[Layer]) -> Any:
+        traits = {"scales": self._scales, "preserve_domain": {"x": True, "y": True}}
+        if self._editing and described.ids is not None and layer.role != "training":
+            return self._editing.editable(described.kind(**traits), is_added=layer in added)
+        return described.kind(**traits, **(_CLICK_THROUGH if self._editing else {}))
+
+    def _paint_axes(self, panel: Panel) -> View:
+        shown = self._view
+        view = View(x_range(panel), _settled(shown.y if shown else None, y_range(panel)))
+        for name, axis in zip("xy", self._axes, strict=True):
+            scale, ends = getattr(panel, name), getattr(view, name)
+            axis.label, axis.visible = scale.label, not panel.message
+            # Only on a change, so that the user's own zoom or limits last.
+            if shown is None or ends != getattr(shown, name):
+                with axis.scale.hold_sync():
+                    axis.scale.min, axis.scale.max = positions(ends, scale).tolist()
+                # bqplot's own ticks are too many for a small figure, and num_ticks mislabels them.
+                axis.tick_values = tick_values(scale, ends)
+                axis.tick_format = None if scale.kind == "time" else "~g"
+        self._view = view
+        return view

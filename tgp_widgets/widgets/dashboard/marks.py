@@ -1,0 +1,151 @@
+"""Layers as descriptions of bqplot marks: a class, and values for its traits."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import bqplot
+import numpy as np
+
+from tgp_widgets._types import Floats
+from tgp_widgets.panels.description import Kind, Layer
+from tgp_widgets.panels.layout import Range
+from tgp_widgets.panels.styles import STYLES, Style
+
+MAX_POINTS = 3_000  # each is an SVG element, and more would freeze the page
+_MARKERS = {"triangle": "triangle-up", "cross": "crosshair"}
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    kind: type
+    x: Floats
+    y: Floats
+    look: dict[str, Any]
+    label: str = ""
+    ids: Floats | None = None
+
+
+@dataclass(frozen=True)
+class View:
+    x: Range
+    y: Range
+
+    def within_reach(self, y: Floats) -> Floats:
+        """An infinite value would ruin the whole path."""
+        reach = 100 * (self.y[1] - self.y[0])
+        return y.clip(self.y[0] - reach, self.y[1] + reach)
+
+
+def _runs(defined: Any) -> list[slice]:
+    """bqplot draws NaN as a point, so a gap has to split the data."""
+    edges = np.flatnonzero(np.diff(np.concatenate([[False], defined, [False]])))
+    return [slice(start, end) for start, end in edges.reshape(-1, 2)]
+
+
+def _strokes(x: Floats, y: Floats, style: Style) -> Mark:
+    """Two-dimensional x and y give a stroke for each row."""
+    look = {
+        "colors": [style.colour],
+        "opacities": [style.opacity] * (len(x) if x.ndim == 2 else 1),
+        "stroke_width": style.width,
+        "line_style": "dashed" if style.dashed else "solid",
+    }
+    return Mark(bqplot.Lines, x, y, look)
+
+
+def _verticals(x: Floats, low: Any, high: Any, style: Style) -> Mark:
+    ends = np.column_stack(np.broadcast_arrays(low, high, x)[:2])
+    return _strokes(np.column_stack([x, x]), ends, style)
+
+
+def _areas(pieces: Iterable[tuple[Floats, Floats, Floats]], style: Style) -> list[Mark]:
+    """All (x, low, high) as one outline, joined by seams that enclose nothing."""
+    rings = [
+        np.array([np.r_[x, x[::-1], x[0]], np.r_[low, high[::-1], low[0]]])
+        for x, low, high in pieces
+    ]
+    if not rings:
+        return []
+    x, y = np.hstack([part for ring in rings for part in (ring, rings[0][:, :1])])
+    look = {
+        "fill": "inside",
+        "colors": [style.colour],
+        "fill_colors": [style.colour],
+        "fill_opacities": [style.opacity],
+        "stroke_width": 0,
+    }
+    return [Mark(bqplot.Lines, x, y, look)]
+
+
+def _points(layer: Layer, style: Style, view: View) -> list[Mark]:
+    size = len(layer.x)
+    shown = np.arange(size)
+    if size > MAX_POINTS:
+        shown = np.random.default_rng(0).choice(size, MAX_POINTS, replace=False)
+    x, marks = layer.x[shown], []
+    if style.symbol != "none":
+        look = {
+            "colors": [style.colour],
+            "opacities": [style.opacity],
+            "marker": _MARKERS.get(style.symbol, style.symbol),
+            "default_size": int(style.size**2),
+            "stroke_width": style.width,
+            "stroke": style.colour,
+        }
+        label = f"{layer.label} ({MAX_POINTS:,} of {size:,})" if size > MAX_POINTS else ""
+        ids = layer.ids[shown] if len(layer.ids) else None
+        marks.append(Mark(bqplot.Scatter, x, layer.y[shown], look, label, ids))
+    if len(layer.low):
+        marks.append(_verticals(x, layer.low[shown], layer.high[shown], style))
+    return marks
+
+
+def _line(layer: Layer, style: Style, view: View) -> list[Mark]:
+    y = view.within_reach(layer.y)
+    return [_strokes(layer.x[run], y[run], style) for run in _runs(~np.isnan(y))]
+
+
+def _band(layer: Layer, style: Style, view: View) -> list[Mark]:
+    low, high = view.within_reach(layer.low), view.within_reach(layer.high)
+    return _areas(((layer.x[r], low[r], high[r]) for r in _runs(~np.isnan(low + high))), style)
+
+
+def _bars(layer: Layer, style: Style, view: View) -> list[Mark]:
+    x, heights = np.repeat(layer.x, 2)[1:-1], np.repeat(layer.y, 2)
+    return _areas([(x, np.zeros(len(x)), heights)], style)
+
+
+def _spans(layer: Layer, style: Style, view: View) -> list[Mark]:
+    bottom, top = (np.full(2, end) for end in view.y)
+    return _areas(((x, bottom, top) for x in np.column_stack([layer.low, layer.high])), style)
+
+
+def _rug(layer: Layer, style: Style, view: View) -> list[Mark]:
+    bottom, top = view.y
+    x = layer.x[:: 1 + len(layer.x) // MAX_POINTS]
+    return [_verticals(x, bottom, bottom + 0.03 * (top - bottom), style)]
+
+
+def _rule(layer: Layer, style: Style, view: View) -> list[Mark]:
+    inset = 0.005 * (view.x[1] - view.x[0])
+    x = layer.x.clip(view.x[0] + inset, view.x[1] - inset)
+    label = f"{layer.label}: off the scale" if (x != layer.x).any() else ""
+    return [replace(_verticals(x, *view.y, style), label=label)]
+
+
+PAINTERS: dict[Kind, Callable[[Layer, Style, View], list[Mark]]] = {
+    "points": _points,
+    "line": _line,
+    "band": _band,
+    "bars": _bars,
+    "spans": _spans,
+    "rug": _rug,
+    "rule": _rule,
+}
+
+
+def marks_of(layer: Layer, view: View) -> list[Mark]:
+    """The first carries the layer's label."""
+    marks = PAINTERS[layer.kind](layer, STYLES[layer.role], view)
+    return [replace(mark, label=mark.label or layer.label) for mark in marks[:1]] + marks[1:]

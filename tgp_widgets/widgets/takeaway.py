@@ -1,0 +1,69 @@
+"""An outcome in each of the forms in which it can leave the explorer."""
+
+import base64
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tgp_widgets.export.code import code
+from tgp_widgets.export.page import page
+from tgp_widgets.export.table import curves_csv
+from tgp_widgets.widgets.frame import drawn_panels, encode, frame, sentences
+from tgp_widgets.widgets.workbench import Outcome
+
+
+def summary(outcome: Outcome) -> str:
+    reports = [repr(result) for result in (outcome.fit, outcome.calibration) if result is not None]
+    return "\n\n".join(filter(None, [*reports, sentences(outcome)["warning"]]))
+
+
+def as_code(outcome: Outcome) -> str:
+    request = outcome.request
+    rows = request.held_out.observations()
+    return code(
+        outcome.fit, outcome.calibration, request.arguments, request.training, rows, request.basis
+    )
+
+
+def as_csv(outcome: Outcome) -> bytes:
+    curve = next(layer for layer in outcome.curves[0].layers if layer.role == "mean")
+    return curves_csv(outcome.fit, curve.x[np.isfinite(curve.y)])
+
+
+def as_picture(outcome: Outcome, file_format: str, dpi: int = 200) -> bytes:
+    from tgp_widgets.export.figures import as_bytes, figure_of  # matplotlib is slow to import
+
+    said = sentences(outcome)
+    numbers = "    ".join(f"{reading.label} {reading.text}" for reading in said["readings"])
+    notes = [f"Note: {note}" for note in said["notes"]]
+    caption = [numbers, f"{said['where']} {said['verdict']}", said["warning"], *notes]
+    panels = [panel for panel in drawn_panels(outcome) if not panel.message]
+    return as_bytes(figure_of(panels, caption), file_format, dpi)
+
+
+def as_page(outcome: Outcome) -> bytes:
+    title, settings, _ = outcome.fit._report()
+    shown = {reading.label for reading in sentences(outcome)["readings"]}
+    state = frame(outcome) | {"panels": encode(drawn_panels(outcome, "Nothing was held out."))}
+    described = [(name, value) for name, value in settings if name not in shown]
+    return page(title, summary(outcome), {"title": title, "settings": described, "frame": state})
+
+
+def still(outcome: Outcome) -> dict[str, Any]:
+    """What a notebook shows where widgets do not run."""
+    with warnings.catch_warnings():
+        # Nobody asked for this picture, so a letter that its font lacks is not worth a warning.
+        warnings.filterwarnings("ignore", "Glyph")
+        picture = as_picture(outcome, "png", 90)
+    return {"text/plain": summary(outcome), "image/png": base64.b64encode(picture).decode()}
+
+
+# By the names that js/src/controls/exports.ts asks for.
+DOWNLOADS: dict[str, Callable[[Outcome], bytes]] = {
+    "code": lambda outcome: as_code(outcome).encode(),
+    "csv": as_csv,
+    "svg": lambda outcome: as_picture(outcome, "svg"),
+    "png": lambda outcome: as_picture(outcome, "png"),
+}

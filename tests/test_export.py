@@ -134,3 +134,12 @@ def test_a_failed_result_is_not_exported(tmp_path):
             export()
     assert list(tmp_path.iterdir()) == []
     assert "image/png" not in explorer._repr_mimebundle_()[0]
+
+
+def test_a_picture_that_fails_leaves_the_widget(monkeypatch):
+    explorer = tgp.explore(wavy(), x="x", y="y", model=line, **PINNED)
+    explorer.wait()
+    monkeypatch.setattr("tgp_widgets.export.figures.as_bytes", lambda *_: 1 / 0)
+    bundle, _ = explorer._repr_mimebundle_()
+    assert "The picture failed" in bundle["text/plain"]
+    assert "application/vnd.jupyter.widget-view+json" in bundle

@@ -1,4 +1,4 @@
-"""Each tutorial runs, and says what its results say. The dashboard's runs under Voilà."""
+"""Each tutorial runs, and says what its results say."""
 
 import json
 from pathlib import Path
@@ -113,6 +113,16 @@ def test_your_data(run):
     assert after(explorer, model="scikit-learn").calibration.status == "ok"
     assert explorer.fit.delta > curved + 10
     assert names["check"].chi2 == pytest.approx(113.27, rel=0.01)  # as in data/reference.json
+
+
+def test_dashboard(run):
+    explorer, rises = run("07_dashboard")["explorer"], []
+    before = explorer.calibration.chi2
+    for age in (5, 7.5):
+        explorer.add_held_out(x=[age], y=explorer.fit.predict([age])["mean"] + 15)
+        rises.append(after(explorer).calibration.chi2 - before)
+        explorer.undo()
+    assert rises[0] > 1.3 * rises[1] > 0
 
 
 def test_cpc18(run):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tgp_widgets._text import error_text
 from tgp_widgets.export.code import code
 from tgp_widgets.export.page import page
 from tgp_widgets.export.table import curves_csv
@@ -53,10 +54,13 @@ def as_page(outcome: Outcome) -> bytes:
 
 def still(outcome: Outcome) -> dict[str, Any]:
     """What a notebook shows where widgets do not run."""
-    with warnings.catch_warnings():
-        # Nobody asked for this picture, so a letter that its font lacks is not worth a warning.
-        warnings.filterwarnings("ignore", "Glyph")
-        picture = as_picture(outcome, "png", 90)
+    try:
+        with warnings.catch_warnings():
+            # Nobody asked for this picture, so a letter that its font lacks needs no warning.
+            warnings.filterwarnings("ignore", "Glyph")
+            picture = as_picture(outcome, "png", 90)
+    except Exception as error:  # it must not take the live explorer down with it
+        return {"text/plain": f"{summary(outcome)}\n\nThe picture failed: {error_text(error)}"}
     return {"text/plain": summary(outcome), "image/png": base64.b64encode(picture).decode()}
 
 

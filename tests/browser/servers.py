@@ -1,6 +1,7 @@
 """Servers on the loopback interface, each with settings of its own."""
 
 import contextlib
+import itertools
 import os
 import secrets
 import socket
@@ -31,14 +32,14 @@ def serving(command, url, home, environment):
         )
     try:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        for _ in range(300):
+        for attempt in itertools.count():
             try:
                 direct.open(url, timeout=1).close()
                 break
             except OSError:
+                if attempt > 300 or process.poll() is not None:
+                    raise RuntimeError((home / "log.txt").read_text()) from None
                 time.sleep(0.2)
-        else:
-            raise RuntimeError((home / "log.txt").read_text())
         yield process
     finally:
         process.terminate()

@@ -27,6 +27,8 @@ def cycles(view):
 
 
 def test_the_seasons_show_while_the_lengthscale_is_dragged(lab):
+    # Or the cell would wait for its still picture, and a quick fit would show no progress.
+    lab.python("tgp.widgets.explorer._PATIENCE_SECONDS = 0")
     lab.run(OPEN)
     expect(lab.page.get_by_role("progressbar", name="Progress")).to_have_attribute(
         "value", re.compile(r"0\.\d")

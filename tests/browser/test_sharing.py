@@ -129,6 +129,10 @@ def test_code_downloads_and_the_saved_output(lab):
     )
     assert lab.python(code, same) == [2.5, 0, 0]
 
+    lab.page.evaluate("void (navigator.clipboard.writeText = () => Promise.reject(new Error()))")
+    expect(view.press("Copy code").control("Code")).to_be_focused()
+    expect(view.control("Code")).to_have_value(code)
+
     files = {}
     for name in ("CSV", "SVG", "PNG"):
         with lab.page.expect_download() as download:

@@ -174,7 +174,7 @@ def test_caveats_are_notes():
         ({"covariance": np.tril(np.ones((6, 6)))}, "not symmetric"),
         ({"mean": np.zeros(5)}, "lengths differ"),
         ({"basis": "eigne"}, "Did you mean 'eigen'"),
-        ({"y": np.zeros(3001), "mean": np.zeros(3001)}, "limit is 3,000"),
+        ({"y": np.zeros(5001), "mean": np.zeros(5001)}, "limit is 5,000"),
     ],
 )
 def test_refusals(changes, message):

@@ -7,7 +7,7 @@ from scipy import integrate, special, stats
 
 import tgp_widgets as tgp
 from tests.support import PINNED, fit_wavy, has_note, line, wavy
-from tgp_widgets.engine import variational
+from tgp_widgets.engine import elbo
 
 SOFTPLUS = tgp.Transform(
     "softplus", torch.nn.functional.softplus, lambda f: f + torch.log(-torch.expm1(-f)), (0, np.inf)
@@ -137,7 +137,7 @@ def test_a_skewed_prior_is_no_finding():
 
 
 def test_failure_to_converge_is_a_note(monkeypatch):
-    monkeypatch.setattr(variational, "MAX_STEPS", 1)
+    monkeypatch.setattr(elbo, "MAX_STEPS", 1)
     assert has_note(fit_wavy(transform="exp"), "did not converge")
 
 

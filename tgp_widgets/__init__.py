@@ -9,7 +9,9 @@ from tgp_widgets.engine.fitting import fit
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.engine.transforms import Transform
 from tgp_widgets.studies.cohort import Cohort
+from tgp_widgets.studies.comparison import compare
 from tgp_widgets.studies.groups import fit_groups
+from tgp_widgets.studies.monitor import Monitor
 from tgp_widgets.widgets.cohort import CohortExplorer
 from tgp_widgets.widgets.explorer import Explorer
 from tgp_widgets.widgets.exploring import explore
@@ -23,7 +25,9 @@ __all__ = [
     "Explorer",
     "Fit",
     "Lotteries",
+    "Monitor",
     "Transform",
+    "compare",
     "datasets",
     "explore",
     "fit",

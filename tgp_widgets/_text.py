@@ -21,8 +21,8 @@ def probability(value: float) -> str:
     return "< 1e-12" if value < 1e-12 else number(value, 2)
 
 
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+def count(n: int, noun: str, plural: str = "") -> str:
+    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
 
 
 def listing(items: Sequence[str], word: str = "and") -> str:

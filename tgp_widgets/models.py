@@ -27,6 +27,8 @@ class _SelfStarting(Curve):
         self._guess = guess
 
     def _starts(self, x: Floats, y: Floats) -> _Starts:
+        if x.ndim > 1:
+            raise ValueError(f"model: {self!r} takes one input. Write a tgp.Curve for several.")
         return self._guess(x, y)
 
 

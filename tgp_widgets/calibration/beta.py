@@ -18,14 +18,19 @@ MIN_POINTS = 5
 
 # Keeps a and b finite when all residuals are equal, or all lie far out on one side.
 _SHRINK = 1e-7
-_ANGLES = np.linspace(0, 2 * np.pi, 128, endpoint=False)
+_ANGLES = np.linspace(0, 2 * np.pi, 64, endpoint=False)
 _DEPTHS, _DEPTH_WEIGHTS = special.roots_laguerre(6)
 
 
 def log_means(residuals: Floats) -> Floats:
     """Means of log Φ(e) and log(1 - Φ(e)) over the last axis, stacked on a new last axis."""
-    means = [special.log_ndtr(sign * residuals).mean(axis=-1) for sign in (1, -1)]
-    return np.stack(means, axis=-1) - _SHRINK
+    # The smaller tail gives the larger one.
+    small = special.log_ndtr(-np.abs(residuals))
+    large = np.log1p(-np.exp(small))
+    sides = [
+        np.where(residuals < 0, *pair).mean(axis=-1) for pair in ((small, large), (large, small))
+    ]
+    return np.stack(sides, axis=-1) - _SHRINK
 
 
 def _score(shape: Floats, means: Floats) -> Floats:

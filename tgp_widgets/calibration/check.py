@@ -9,10 +9,9 @@ from scipy import special
 from tgp_widgets._text import html_report, number, probability, text_report
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.calibration import beta, verdict
+from tgp_widgets.calibration.correlation import Neighbours
 from tgp_widgets.calibration.reliability import Reliability
 from tgp_widgets.calibration.whitening import BASES, product, restore_order
-
-MAX_HELD_OUT = 3_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +26,8 @@ class Calibration:
     beta_a: float
     beta_b: float
     beta_p_value: float
+    correlation: float
+    correlation_p_value: float
     bias_p_value: float
     pooled_p_value: float
     error_ratio: float
@@ -55,6 +56,9 @@ class Calibration:
         if self._beta is not None:
             shape = f"a {number(self.beta_a)}, b {number(self.beta_b)}"
             rows.append(("Beta fit", f"{shape}, p {probability(self.beta_p_value)}"))
+        if not np.isnan(self.correlation):
+            found = f"{self.correlation:.2f}, p {probability(self.correlation_p_value)}"
+            rows.append(("neighbours' correlation", found))
         if not np.isnan(self.bias_p_value):
             rows.append(("bias", f"p {probability(self.bias_p_value)}"))
             rows.append(("pooled χ²", f"p {probability(self.pooled_p_value)}"))
@@ -79,6 +83,8 @@ class Statistics:
     residuals: Floats
     posterior: beta.BetaPosterior | None
     beta_p_value: float
+    correlation: float = np.nan
+    correlation_p_value: float = np.nan
     beta_counts: bool = True  # towards the verdict
     bias: verdict.Test | None = None
     pooled: verdict.Test | None = None
@@ -86,13 +92,9 @@ class Statistics:
     reliability: Reliability | None = None
 
 
-def check_held_out_size(size: int) -> None:
+def require_held_out(size: int) -> None:
     if size == 0:
         raise ValueError("There are no complete held-out rows to validate on. Give some.")
-    if size > MAX_HELD_OUT:
-        raise ValueError(
-            f"There are {size:,} held-out points; the limit is {MAX_HELD_OUT:,}. Hold out fewer."
-        )
 
 
 def simulated_tail(simulated: Floats, observed: float) -> float:
@@ -102,11 +104,24 @@ def simulated_tail(simulated: Floats, observed: float) -> float:
     return float((1 + as_large) / (1 + len(simulated)))
 
 
+def neighbour_test(
+    neighbours: Neighbours | None, residuals: Floats, simulated: Floats | None
+) -> tuple[float, float]:
+    """The correlation of symmetric residuals, and the chance of one as high."""
+    if neighbours is None:
+        return np.nan, np.nan
+    found = float(neighbours.correlation(residuals))
+    if simulated is None:
+        return found, neighbours.upper_tail(found)
+    return found, simulated_tail(neighbours.correlation(simulated), found)
+
+
 def check_errors(
     errors: Floats,
     covariance: Floats,
     basis: str,
     order: Indices,
+    neighbours: Neighbours | None,
     simulated_errors: Floats | None = None,
     notes: tuple[str, ...] = (),
 ) -> Calibration:
@@ -118,7 +133,7 @@ def check_errors(
     residuals = restore_order(product(whitener, errors), order, basis)
     size, chi2 = len(residuals), float(residuals @ residuals)
     posterior = beta.BetaPosterior.of(residuals) if size >= beta.MIN_POINTS else None
-    simulated_chi2, beta_p_value = None, np.nan
+    simulated, simulated_chi2, beta_p_value = None, None, np.nan
     if simulated_errors is None:
         upper, lower = float(special.chdtrc(size, chi2)), float(special.chdtr(size, chi2))
         if posterior is not None:
@@ -135,7 +150,13 @@ def check_errors(
             f"The predictions are not Gaussian, so p-values come from {len(simulated):,} "
             f"simulated held-out sets, and cannot fall below {1 / (1 + len(simulated)):.1g}.",
         )
-    statistics = Statistics(chi2, upper, lower, simulated_chi2, residuals, posterior, beta_p_value)
+    if basis != "symmetric" and neighbours:
+        whitener = BASES["symmetric"](covariance)
+        simulated = None if simulated_errors is None else product(simulated_errors, whitener)
+    alike = neighbour_test(neighbours, product(whitener, errors), simulated)
+    statistics = Statistics(
+        chi2, upper, lower, simulated_chi2, residuals, posterior, beta_p_value, *alike
+    )
     return conclude(statistics, basis, notes)
 
 
@@ -147,6 +168,9 @@ def conclude(found: Statistics, basis: str, notes: tuple[str, ...]) -> Calibrati
     if posterior and found.beta_counts:
         finding = verdict.shape_finding(found.residuals)
         tests.append(verdict.Test("wrong_shape", found.beta_p_value, finding))
+    if not np.isnan(found.correlation):
+        finding = verdict.correlation_finding(found.correlation)
+        tests.append(verdict.Test("wrong_shape", found.correlation_p_value, finding))
     rejected = verdict.first_rejected(tests)
     status = rejected.status if rejected else "ok"
     bias = found.bias.finding if found.bias and found.bias.p_value < 0.01 else ""
@@ -163,6 +187,8 @@ def conclude(found: Statistics, basis: str, notes: tuple[str, ...]) -> Calibrati
         beta_a=float(posterior.mode[0]) if posterior else np.nan,
         beta_b=float(posterior.mode[1]) if posterior else np.nan,
         beta_p_value=found.beta_p_value,
+        correlation=found.correlation,
+        correlation_p_value=found.correlation_p_value,
         bias_p_value=found.bias.p_value if found.bias else np.nan,
         pooled_p_value=found.pooled.p_value if found.pooled else np.nan,
         error_ratio=ratio,

@@ -8,10 +8,12 @@ import torch
 from tgp_widgets._keywords import suggests_keywords
 from tgp_widgets._text import choice, count
 from tgp_widgets._types import Floats
-from tgp_widgets.calibration.check import Calibration, check_errors, check_held_out_size
+from tgp_widgets.calibration.check import Calibration, check_errors, require_held_out
+from tgp_widgets.calibration.correlation import Neighbours
 from tgp_widgets.calibration.whitening import BASES
-from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.columns import as_series, numbers, require_equal_lengths
+from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
+from tgp_widgets.data.observations import MAX_JOINT
 
 
 @suggests_keywords
@@ -24,7 +26,8 @@ def validate(
         y: The N held-out observations.
         mean: Their predicted means.
         covariance: Their full (N, N) predictive covariance, observation noise included.
-        x: Their inputs. With these, the eigen and Cholesky bases do not depend on row order.
+        x: Their inputs, one or several. With these, neighbours are tested for correlation, and the
+            eigen and Cholesky bases do not depend on row order.
         basis: "symmetric", "eigen" or "cholesky".
     """
     basis = choice("basis", basis, BASES)
@@ -33,21 +36,28 @@ def validate(
         "mean": numbers(as_series(mean, "mean"), "mean"),
     }
     if x is not None:
-        inputs = as_series(x, "x")
-        columns["x"] = Axis.of(inputs).read(inputs)
+        inputs = input_columns(None, x)
+        columns["x"] = read_columns(inputs, axis_of(inputs))
     require_equal_lengths({name: len(values) for name, values in columns.items()})
     if np.isnan(columns["mean"]).any():
         raise ValueError("mean has missing values. Give a prediction for every row.")
-    rows = np.flatnonzero(~np.isnan(np.array(list(columns.values()))).any(axis=0))
-    check_held_out_size(len(rows))
+    if len(columns["y"]) > MAX_JOINT:
+        raise ValueError(
+            f"There are {len(columns['y']):,} held-out points; the limit is {MAX_JOINT:,}. "
+            "Give a sample."
+        )
+    rows = np.flatnonzero(~np.isnan(np.column_stack(list(columns.values()))).any(axis=1))
+    require_held_out(len(rows))
     matrix = _read_covariance(covariance, len(columns["y"]))
 
-    order = np.argsort(columns["x"][rows] if x is not None else rows, kind="stable")
+    keys = columns["x"][rows] if x is not None else rows
+    order = np.lexsort(keys.reshape(len(rows), -1).T[::-1])
     dropped = len(columns["y"]) - len(rows)
     notes = (f"Dropped {count(dropped, 'row')} with a missing value.",) if dropped else ()
     rows = rows[order]
     errors = (columns["y"] - columns["mean"])[rows]
-    return check_errors(errors, matrix[np.ix_(rows, rows)], basis, order, notes=notes)
+    neighbours = None if x is None else Neighbours.among(columns["x"][rows])
+    return check_errors(errors, matrix[np.ix_(rows, rows)], basis, order, neighbours, notes=notes)
 
 
 def _read_covariance(covariance: Any, size: int) -> Floats:

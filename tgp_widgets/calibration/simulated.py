@@ -3,14 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from tgp_widgets._text import number
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.calibration import beta, verdict
-from tgp_widgets.calibration.check import Calibration, Statistics, conclude, simulated_tail
+from tgp_widgets.calibration.check import (
+    Calibration,
+    Statistics,
+    conclude,
+    neighbour_test,
+    simulated_tail,
+)
+from tgp_widgets.calibration.correlation import Neighbours
 from tgp_widgets.calibration.reliability import reliability
-from tgp_widgets.calibration.whitening import product
+from tgp_widgets.calibration.whitening import BASES, product
 
 # Counts whose variances add up to less than this would miss, about half the time, log-odds
 # that are out by 1.5.
@@ -27,16 +33,15 @@ class Simulation:
     bins: Indices
     is_discrete: bool
     trials: Floats | None  # for binary data
+    neighbours: Neighbours | None
+    is_mixture: bool  # which the conditional residuals take for one Gaussian
 
 
 def _whiten(errors: Floats, covariance: Floats) -> Floats:
     """Variances of counts span many decades, so factorise the correlations."""
     sd = np.sqrt(covariance.diagonal())
-    correlation = covariance / np.outer(sd, sd) + 1e-12 * np.eye(len(sd))
-    root = torch.linalg.cholesky(torch.from_numpy(correlation))
-    return torch.linalg.solve_triangular(
-        root.T, torch.from_numpy(errors / sd), upper=True, left=False
-    ).numpy()
+    correlation = covariance / np.outer(sd, sd) + 1e-11 * np.eye(len(sd))
+    return product(errors / sd, BASES["symmetric"](correlation))
 
 
 def check_simulation(found: Simulation, residuals: Floats, notes: tuple[str, ...]) -> Calibration:
@@ -73,6 +78,9 @@ def check_simulation(found: Simulation, residuals: Floats, notes: tuple[str, ...
             "Residuals of counts are randomised, so the Beta fit varies with the seed and has no "
             "say in the verdict.",
         )
+    elif found.is_mixture:
+        notes += ("The Beta fit takes no account of the averaging, and has no say in the verdict.",)
+    correlation, correlation_p_value = neighbour_test(found.neighbours, whitened[0], whitened[1:-1])
     statistics = Statistics(
         chi2=float(chi2[0]),
         upper=tail(chi2),
@@ -81,7 +89,9 @@ def check_simulation(found: Simulation, residuals: Floats, notes: tuple[str, ...
         residuals=residuals,
         posterior=posterior,
         beta_p_value=posterior.p_value if posterior else np.nan,
-        beta_counts=not found.is_discrete,
+        correlation=correlation,
+        correlation_p_value=correlation_p_value,
+        beta_counts=not (found.is_discrete or found.is_mixture),
         bias=biased,
         pooled=uneven,
         uninformative=found.is_discrete and found.noise.sum() < MIN_INFORMATION,

@@ -79,3 +79,10 @@ def shape_finding(residuals: Floats) -> str:
         side = "above" if shift > 0 else "below"
         return f"held-out points lie {abs(shift):.2f} standard deviations {side} them on average"
     return f"the scatter of the held-out residuals is {error_size(float(spread))}"
+
+
+def correlation_finding(correlation: float) -> str:
+    return (
+        f"neighbouring errors are alike (correlation {correlation:.2f}), as when the kernel is "
+        "too smooth"
+    )

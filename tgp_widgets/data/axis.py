@@ -28,12 +28,26 @@ class Axis:
     name: str
     is_time: bool = False
     zone: tzinfo | None = None
+    inputs: tuple[str, ...] = ()  # their names, if there are several
 
     @classmethod
     def of(cls, series: pd.Series) -> Self:
         name = "x" if series.name is None else str(series.name)
         dates = as_dates(series, "x")
         return cls(name) if dates is None else cls(name, True, dates.tz)
+
+    @property
+    def parts(self) -> tuple["Axis", ...]:
+        """An axis for each input."""
+        return tuple(map(Axis, self.inputs)) or (self,)
+
+    def locate(self, x: Floats, index: int | np.integer[Any]) -> str:
+        """One of the points x, as in "age = 3.2"."""
+        columns = x.reshape(len(x), -1).T
+        return ", ".join(
+            f"{part.name} = {part.format(values[index], float(np.ptp(values)))}"
+            for part, values in zip(self.parts, columns, strict=True)
+        )
 
     @property
     def unit(self) -> str:

@@ -151,9 +151,10 @@ def _parse_numbers(series: pd.Series, name: str) -> Floats:
 
 def lists_columns(table: pd.DataFrame | None, value: Any) -> bool:
     """Whether a list holds names of columns, and not data."""
-    return (
-        table is not None
-        and isinstance(value, list)
-        and bool(value)
-        and all(isinstance(name, str) and name in table.columns for name in value)
+    if table is None or not isinstance(value, list | tuple) or not 0 < len(value) <= 100:
+        return False
+    if all(isinstance(name, str) for name in value):
+        return any(name in table.columns or name in table.index.names for name in value)
+    return len(value) != len(table) and all(
+        isinstance(name, int) and name in table.columns for name in value
     )

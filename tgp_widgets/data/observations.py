@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,18 +15,17 @@ from tgp_widgets.data.columns import (
     as_series,
     column,
     describe,
-    lists_columns,
     numbers,
     require_equal_lengths,
     row_label,
 )
 from tgp_widgets.data.components import Component
 from tgp_widgets.data.dates import look_like_packed_dates
+from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
 
 MIN_ROWS = 3
-MAX_ROWS = 2_000_000
-MAX_DISTINCT_X = 5_000
-
+MAX_ROWS = 5_000_000
+MAX_JOINT = 5_000  # points in one dense covariance matrix
 
 SIZES = ("trials", "exposure")  # y has mean size·f
 
@@ -34,7 +34,7 @@ SIZES = ("trials", "exposure")  # y has mean size·f
 class Observations:
     """Finite float64 rows. `per_row` holds what else a likelihood needs, such as error bars."""
 
-    x: Floats  # (n,), or with a component (n, its inputs)
+    x: Floats  # (n,); or (n, d), for several inputs or for where a component reads f
     y: Floats
     covariates: Floats  # (n, a component's covariates)
     axis: Axis
@@ -48,14 +48,14 @@ class Observations:
     def __len__(self) -> int:
         return len(self.y)
 
-    @property
+    @cached_property
     def size(self) -> Floats:
         return next((self.per_row[n] for n in SIZES if n in self.per_row), np.ones(len(self)))
 
-    @property
+    @cached_property
     def rate(self) -> Floats:
         """y on the scale of its mean: a proportion for binomial counts."""
-        return self.y / self.size
+        return self.y / self.size if self.per_row else self.y
 
     @property
     def f_name(self) -> str:
@@ -64,21 +64,28 @@ class Observations:
         per = [name.removesuffix("s") for name in SIZES if name in self.per_row]
         return " per ".join([self.y_name, *per])
 
+    @cached_property
+    def _medians(self) -> dict[str, float]:
+        return {name: float(np.median(values)) for name, values in self.per_row.items()}
+
     def typical(self) -> dict[str, float]:
         """The median of each per-row quantity."""
-        medians = {name: float(np.median(values)) for name, values in self.per_row.items()}
-        return {name: float(round(v)) if name == "trials" else v for name, v in medians.items()}
+        return {n: float(round(v)) if n == "trials" else v for n, v in self._medians.items()}
 
     def locate(self, row: int) -> str:
         return "" if self.labels is None else f" in row {self.labels[self.positions[row]]}"
 
-    def sites(self) -> tuple[Indices, Indices]:
-        """Rows with the same inputs share a site: a row for each site, and each row's site."""
+    @cached_property
+    def _sites(self) -> tuple[Indices, Indices]:
         keys = np.column_stack([self.x, self.covariates]) if self.component else self.x
         _, first, site = np.unique(
-            keys, return_index=True, return_inverse=True, axis=0 if self.component else None
+            keys, return_index=True, return_inverse=True, axis=0 if keys.ndim > 1 else None
         )
         return first, site.reshape(-1)
+
+    def sites(self) -> tuple[Indices, Indices]:
+        """Rows with the same inputs share a site: a row for each site, and each row's site."""
+        return self._sites
 
     def order(self) -> Indices:
         """An order that does not depend on the user's."""
@@ -119,7 +126,7 @@ def read_observations(
     if component:
         inputs = [column(table, name, "x") for name in component._inputs + component._covariates]
     else:
-        inputs = [column(table, only_input(table, x), "x")]
+        inputs = input_columns(table, x)
     targets = column(table, y, "y")
     extras = {name: per_row_column(table, v, name, len(targets)) for name, v in per_row.items()}
     series = {"x": inputs[0], "y": targets, **extras}
@@ -135,14 +142,14 @@ def read_observations(
         size = len(component._inputs)
         at, covariates = component._tidy(both[:, :size], both[:, size:], inputs[0].index)
     else:
-        axis = axis or Axis.of(inputs[0])
-        at, covariates = axis.read(inputs[0]), np.empty((len(targets), 0))
+        axis = axis or axis_of(inputs)
+        at, covariates = read_columns(inputs, axis), np.empty((len(targets), 0))
     values = {name: numbers(s, name) for name, s in series.items() if name != "x"}
     for name, extra in extras.items():
         require_positive(values[name], extra, name)
     y_name = "y" if targets.name is None else str(targets.name)
     missing: list[tuple[str, Any]] = [
-        (axis.name, np.isnan(np.column_stack([at, covariates])).any(axis=1)),
+        *_missing_inputs(axis, np.isnan(np.column_stack([at, covariates]))),
         (y_name, np.isnan(values["y"])),
         *((name, np.isnan(values[name])) for name in extras),
     ]
@@ -159,7 +166,7 @@ def read_observations(
         component=component,
         notes=(*_dropped_note(missing, complete), *_order_note(inputs[0], targets)),
     )
-    return rows.take(complete)
+    return rows if complete.all() else rows.take(complete)
 
 
 def per_row_column(table: pd.DataFrame | None, value: Any, argument: str, size: int) -> pd.Series:
@@ -178,12 +185,10 @@ def require_positive(values: Floats, series: pd.Series, argument: str) -> None:
         )
 
 
-def only_input(table: pd.DataFrame | None, x: Any) -> Any:
-    if not lists_columns(table, x):
-        return x
-    if len(x) > 1:
-        raise ValueError(f"x lists {len(x)} columns, but only one input is supported. Choose one.")
-    return x[0]
+def _missing_inputs(axis: Axis, missing: Mask) -> list[tuple[str, Any]]:
+    if axis.inputs:
+        return list(zip(axis.inputs, missing.T, strict=True))
+    return [(axis.name, missing.any(axis=1))]
 
 
 def _dropped_note(missing: list[tuple[str, Mask]], complete: Mask) -> list[str]:
@@ -207,25 +212,23 @@ def check_trainable(rows: Observations) -> tuple[str, ...]:
             f"Too few rows: {len(rows)} complete, and a fit needs at least {MIN_ROWS}. "
             + " ".join(rows.notes)
         )
-    name, distinct = rows.axis.name, np.unique(rows.x)
-    if len(distinct) == 1:
-        raise ValueError(
-            f"x ({name}) is constant: every row has {rows.axis.format(distinct[0], 0)}. "
-            "Choose an input that varies."
-        )
-    if rows.component:
-        sites = len(rows.sites()[0])
-        if sites > MAX_DISTINCT_X:
+    parts = rows.axis.parts
+    for part, values in zip(parts, rows.x.reshape(-1, len(parts)).T, strict=True):
+        if not np.ptp(values):
             raise ValueError(
-                f"x has {sites:,} distinct combinations of inputs; the limit is "
-                f"{MAX_DISTINCT_X:,}. Take a sample, or fit each subject with tgp.fit_groups."
+                f"x ({part.name}) is constant: every row has {part.format(values[0], 0)}. "
+                "Choose an input that varies."
             )
-        return ()
-    if len(distinct) > MAX_DISTINCT_X:
+    if rows.component and (sites := len(rows.sites()[0])) > MAX_JOINT:
         raise ValueError(
-            f"x ({name}) has {len(distinct):,} distinct values in {len(rows):,} rows; the limit "
-            f"is {MAX_DISTINCT_X:,}. Round x, since repeats cost nothing, or take a sample."
+            f"x has {sites:,} distinct combinations of inputs; the limit is "
+            f"{MAX_JOINT:,}. Take a sample, or fit each subject with tgp.fit_groups."
         )
+    if rows.x.ndim > 1:
+        return ()
+    # A sample tells as much, and spares sorting a million rows.
+    sample = np.append(rows.x[:: 1 + len(rows) // 20_000], [rows.x.min(), rows.x.max()])
+    name, distinct = rows.axis.name, np.unique(sample)
     if rows.axis.is_time and np.median(np.diff(distinct)) * 86_400 < 1e-4:
         raise ValueError(
             f"x ({name}) has times less than 0.1 ms apart, which dates cannot resolve here. "

@@ -1,5 +1,6 @@
 """Choose rows to hold out."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -61,3 +62,22 @@ def read_mask(held_out: Any, rows: Observations, given_rows: int) -> Mask:
             "for each row."
         )
     return np.asarray(mask.to_numpy(dtype=bool, na_value=False)[rows.positions])
+
+
+def read_split(
+    held_out: Any,
+    rows: Observations,
+    given_rows: int,
+    groups: Indices | None,
+    random: np.random.Generator,
+) -> Mask:
+    """From a fraction or a mask. `groups` are those of split_by."""
+    if isinstance(held_out, Real) and not isinstance(held_out, bool):
+        return random_split(rows, float(held_out), random, groups)
+    mask = read_mask(held_out, rows, given_rows)
+    if groups is not None and (np.isin(groups, groups[mask]) != mask).any():
+        raise ValueError(
+            "held_out takes only part of a split_by group. Hold out whole groups, or leave "
+            "split_by out."
+        )
+    return mask

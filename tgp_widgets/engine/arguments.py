@@ -12,6 +12,7 @@ from gpytorch.kernels import Kernel
 from tgp_widgets._keywords import reject_unknown
 from tgp_widgets._types import Indices
 from tgp_widgets.data.columns import as_series, as_table, column, lists_columns
+from tgp_widgets.data.inputs import as_input_table
 from tgp_widgets.data.observations import Observations, read_observations
 from tgp_widgets.engine.transforms import Transform
 
@@ -38,6 +39,8 @@ class Arguments:
     trials: Any = None
     exposure: Any = None
     inverse_temperature: Any = None
+    hyperparameters: str = "optimize"
+    inference: str = "auto"
     domain: Any = None
     seed: int = 0
 
@@ -47,6 +50,8 @@ class Arguments:
         for name, value in changes.items():
             if name == "data":
                 changes[name] = as_table(value)
+            elif name == "x" and (inputs := as_input_table(value)) is not None:
+                changes[name] = inputs
             elif hasattr(value, "detach"):
                 changes[name] = value.detach().clone()
             elif name not in ("model", "transform"):
@@ -54,9 +59,27 @@ class Arguments:
         return replace(self, **changes)
 
     @property
+    def noise_varies(self) -> bool:
+        if not (isinstance(self.noise_sd, str) and self.noise_sd.strip().lower() == "varying"):
+            return False
+        if self.data is not None and self.noise_sd in self.data.columns:
+            raise ValueError(
+                f"noise_sd={self.noise_sd!r} is ambiguous, because a column has that name. "
+                "Rename the column."
+            )
+        return True
+
+    @property
+    def shares_lengthscale(self) -> bool:
+        """Whether several inputs have one lengthscale between them."""
+        given = self.lengthscale
+        return not (given is None or isinstance(given, Mapping | list | tuple) or np.ndim(given))
+
+    @property
     def per_row(self) -> dict[str, Any]:
         """A single noise_sd is a pinned hyperparameter, and not data."""
-        bars = self.noise_sd if is_array_or_column(self.noise_sd) else None
+        is_data = is_array_or_column(self.noise_sd) and not self.noise_varies
+        bars = self.noise_sd if is_data else None
         given = {"noise_sd": bars, "trials": self.trials, "exposure": self.exposure}
         return {name: value for name, value in given.items() if value is not None}
 
@@ -71,7 +94,7 @@ class Arguments:
         """The same arguments for some of the user's rows."""
         given, size = {"x": self.x, "y": self.y, **self.per_row}, self.given_rows
         arrays = {
-            name: as_series(value, name).iloc[rows]
+            name: (value if isinstance(value, pd.DataFrame) else as_series(value, name)).iloc[rows]
             for name, value in given.items()
             if is_array_or_column(value)
             and not isinstance(value, str)

@@ -1,6 +1,7 @@
 """The prior of f at some inputs: M, the transform, and the correction that keeps E[f] = M."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tgp_widgets._types import Floats, Mask
-from tgp_widgets.engine.tensors import tensor
+from tgp_widgets.engine.tensors import array, tensor
 from tgp_widgets.engine.transforms import Warp
 
 CORRECTIONS = ("exact", "analytic", "taylor", "none")
@@ -28,6 +29,11 @@ def transformed(warp: Warp, model: Floats) -> Tensor:
     """h⁻¹(M). On a limit that is infinite, so zero stands in; f is pinned there anyway."""
     pinned = torch.from_numpy(on_limit(warp, model))
     return warp.inverse(tensor(model)).masked_fill(pinned, 0)
+
+
+def slope_at(warp: Warp, f: Floats) -> Floats:
+    """Of f along r; zero where f is pinned."""
+    return np.where(on_limit(warp, f), 0, array(warp.derivatives(transformed(warp, f))[0]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,10 +67,22 @@ class Prior:
         fields = ("model", "pinned", "base", "mean", "variance", "shift")
         return replace(self, **{name: getattr(self, name)[index] for name in fields})
 
+    @cached_property
+    def _is_plain(self) -> bool:
+        return not (self.pinned.any() or self.shift.requires_grad or self.shift.any())
+
     def f(self, r: Tensor) -> Tensor:
         """The last axes of r are those of the inputs."""
+        if self._is_plain:
+            return self.warp.forward(self.base + r)
         free = self.warp.forward(self.base + r.masked_fill(self.pinned, 0)) - self.shift
         return self.model.where(self.pinned, free)
+
+    def at_one(self, r: Floats, index: int) -> Floats:
+        """f for several values of r, at one of the inputs."""
+        if self._is_plain:
+            return array(self.warp.forward(self.base[index] + torch.from_numpy(r)))
+        return array(self.take(torch.tensor(index)).f(torch.from_numpy(r)))
 
     def moments(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         """Of f, given those of r."""

@@ -11,7 +11,7 @@ from tgp_widgets._keywords import suggests_keywords
 from tgp_widgets._text import count, listing, number
 from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import Axis
-from tgp_widgets.data.columns import as_series
+from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments import Arguments
 from tgp_widgets.engine.design import Design
@@ -20,6 +20,9 @@ from tgp_widgets.engine.model import Model, call_for_numbers
 from tgp_widgets.engine.model_fitting import ModelFit
 from tgp_widgets.engine.pairing import likelihood_pins, read_likelihood, support_of_f
 from tgp_widgets.engine.parameters import read_pin
+from tgp_widgets.engine.tensors import seeded_sample
+
+_PILOT_ROWS = 2_500  # of very many, on which the starts are tried
 
 
 class Curve:
@@ -103,6 +106,7 @@ class FittedCurve:
     _standard_errors: tuple[tuple[str, float], ...]
     _support: tuple[float, float]
     _at_bound: bool
+    _probes: Floats  # (2, parameters): a value of each just below its own, and one just above
 
     @property
     def params(self) -> dict[str, float]:
@@ -119,11 +123,28 @@ class FittedCurve:
         return dict(self._standard_errors)
 
     def __call__(self, x: Any) -> Floats:
-        series = as_series(x, "x")
-        axis = Axis.of(series)
+        columns = input_columns(None, x)
+        axis = axis_of(columns)
+        inputs = read_columns(columns, axis) if axis.inputs else axis.read_complete(columns[0], "x")
         function = _with_parameters(self._function, list(self.params.values()))
-        values = Model(function, axis).where_defined(axis.read_complete(series, "x"))
-        return values.clip(*self._support).reshape(np.shape(x))
+        values = Model(function, axis).where_defined(inputs).clip(*self._support)
+        return values if axis.inputs else values.reshape(np.shape(x))
+
+    def _evaluate(self, x: Any) -> Any:
+        """For the engine, whose x needs no reading."""
+        values = self._function(x, *np.array(list(self.params.values())))
+        return values if self._support == Likelihood.support else np.clip(values, *self._support)
+
+    def _jacobian(self, x: Floats, axis: Axis) -> Floats:
+        """A column for each parameter; zero where the curve is not defined."""
+        values, columns = np.array(list(self.params.values())), []
+        for index, ends in enumerate(self._probes.T):
+            moved = (np.where(np.arange(len(values)) == index, end, values) for end in ends)
+            low, high = (
+                Model(_with_parameters(self._function, v), axis).where_defined(x) for v in moved
+            )
+            columns.append((high.clip(*self._support) - low.clip(*self._support)) / np.ptp(ends))
+        return np.nan_to_num(np.column_stack(columns))
 
     def __repr__(self) -> str:
         errors = {n: f" ± {number(e, 2)}" for n, e in self._standard_errors if np.isfinite(e)}
@@ -157,7 +178,8 @@ def _parameter_names(function: Callable[..., Any], size: int) -> list[str]:
 def model_pins(arguments: Arguments, rows: Observations) -> dict[str, float]:
     """The pins that can have a say in the fit of the model."""
     pins = likelihood_pins(arguments.likelihood)
-    if arguments.noise_sd is not None and "noise_sd" not in arguments.per_row:
+    is_one_value = "noise_sd" not in arguments.per_row and not arguments.noise_varies
+    if arguments.noise_sd is not None and is_one_value:
         pins["noise_sd"] = read_pin("noise_sd", arguments.noise_sd)
     if arguments.inverse_temperature is not None:
         if not (rows.component and "inverse_temperature" in rows.component._parameters):
@@ -185,8 +207,12 @@ def fit_curve(
         )
 
     fitter = ModelFit(model, rows, design, likelihood, pins)
-    # A component's observations are not values of M, so a straight line stands in for them.
-    guesses = curve._starts(design.x, design.x if rows.component else fitter.rates)
+    if len(design.reads) > 4 * _PILOT_ROWS and curve._names:
+        pilot = rows.take(rows.order()[seeded_sample(len(rows), _PILOT_ROWS)])
+        guesses: Sequence[Any] = [list(fit_curve(curve, pilot, likelihood, pins).params.values())]
+    else:
+        # A component's observations are not values of M, so a straight line stands in for them.
+        guesses = curve._starts(design.x, design.x if rows.component else fitter.rates)
     starts = [np.clip(start, curve._low, curve._high) for start in guesses]
     found = fitter.run(starts, curve._low, curve._high)
     if found is None:
@@ -226,4 +252,7 @@ def fit_curve(
         tuple(zip(names, found.standard_errors.tolist(), strict=True)),
         support,
         bool(found.at_bound.any()),
+        (found.values + np.outer([-1e-5, 1e-5], found.steps))[:, :size].clip(
+            curve._low, curve._high
+        ),
     )

@@ -19,7 +19,7 @@ from tgp_widgets.engine.tensors import array, tensor, tensors
 class Design:
     """A site is a distinct x or, with a component, a distinct set of inputs and covariates."""
 
-    x: Floats  # distinct and sorted
+    x: Floats  # distinct and sorted; one row each, if there are several inputs
     reads: Indices  # (sites, inputs): positions in x
     of_row: Indices
     covariates: Tensor
@@ -28,7 +28,9 @@ class Design:
     @classmethod
     def of(cls, rows: Observations) -> Self:
         first, of_row = rows.sites()
-        x, reads = np.unique(rows.x[first], return_inverse=True)
+        x, reads = rows.x[first], np.arange(len(first))
+        if rows.component:
+            x, reads = np.unique(x, return_inverse=True)
         covariates = tensor(rows.covariates[first])
         return cls(x, reads.reshape(len(first), -1), of_row, covariates, rows.component)
 
@@ -57,6 +59,8 @@ class Design:
 
     def predict(self, f: Floats, parameters: Mapping[str, float]) -> Floats:
         """The same, from f at each distinct x."""
+        if self.component is None:
+            return f
         return array(self.predictor(tensor(f[..., self.reads]), parameters))
 
     def mean(self, predictor: Floats) -> Floats:

@@ -4,21 +4,37 @@ import math
 from collections.abc import Mapping, Sequence
 
 from tgp_widgets._text import number
+from tgp_widgets.data.observations import MAX_JOINT
 from tgp_widgets.engine.ascent import Point
+from tgp_widgets.engine.averages import average
+from tgp_widgets.engine.optima import survey
 from tgp_widgets.engine.parameters import Parameter
 from tgp_widgets.engine.posterior import Posterior
 from tgp_widgets.engine.problem import Problem
-from tgp_widgets.engine.search import ROUGH, Progress, Search
+from tgp_widgets.engine.profiles import STRIDE, walk
+from tgp_widgets.engine.search import FINE, Progress, Search, best_of, ticker
+from tgp_widgets.engine.tensors import seeded_sample
 
 PLAUSIBLE_NATS = 2.0  # about a 95% profile-likelihood interval
 UNIDENTIFIED_RATIO = 8.0
 _COLLAPSE_NATS = 1e-3
+_SEARCHED_SITES = 2_000  # of very many that cannot be compressed
 
 COLLAPSED = (
     "The amplitude collapsed to zero: the data show no discrepancy, so the band on f has "
     "shrunk to nothing. That band is overconfident, since a small discrepancy cannot be ruled "
-    "out. Pin the amplitude to see how much the data would allow."
+    "out. Average over the hyperparameters (hyperparameters='average') to see how much the data "
+    "would allow."
 )
+
+
+def affordable(problem: Problem) -> tuple[Problem, list[str]]:
+    """The problem on which to weigh hyperparameters, and a note if that is a sample."""
+    size = len(problem.sites)
+    if size <= MAX_JOINT or problem.compressor or problem.rows.component or problem.forces_exact:
+        return problem, []
+    note = f"Hyperparameters come from a sample of {_SEARCHED_SITES:,} of the {size:,} distinct x."
+    return problem.on_sites(seeded_sample(size, _SEARCHED_SITES)), [note]
 
 
 def estimate(
@@ -28,25 +44,22 @@ def estimate(
     free = [parameter for name, parameter in problem.parameters.items() if name not in pins]
     if not free:
         return dict(pins), []
-    evaluations = 0
-
-    def tick() -> None:
-        # The number of evaluations is not known ahead, so approach the end without reaching it.
-        nonlocal evaluations
-        evaluations += 1
-        progress(1 - math.exp(-evaluations / (60 * len(free))))
-
-    search = Search(problem, free, tick)
-    best, optima = search.optimum(pins)
-    best, collapsed = _collapse(search, best)
+    searched, notes = affordable(problem)
+    search = Search(searched, free, ticker(progress, 20 * len(free)))
+    found = survey(search, pins)
+    search.restart()
+    best, collapsed = _collapse(search, best_of(found.optima))
     idle = [p for p in free if p.scaled_by and set(p.scaled_by) <= set(collapsed)]
-    values = best.values | {p.name: min(max(p.starts[0], p.low), p.high) for p in idle}
+    values = best.values | {p.name: p.clip(p.starts[0]) for p in idle}
+    if not (search.is_large or problem.rows.component):
+        best = search.climb(values, FINE, hold=[*collapsed, *(p.name for p in idle)])
+        values = best.values
 
     amplitudes = [name for name, p in problem.parameters.items() if p.role == "amplitude"]
     if collapsed == amplitudes:
-        notes = [COLLAPSED]
+        notes.append(COLLAPSED)
     else:
-        notes = [f"A term is not needed: {name} collapsed to zero." for name in collapsed]
+        notes += [f"A term is not needed: {name} collapsed to zero." for name in collapsed]
     if not best.converged:
         notes.append(
             "The search for hyperparameters did not converge, so a better fit may exist. Pin "
@@ -56,7 +69,8 @@ def estimate(
         if parameter not in idle and parameter.name not in collapsed:
             notes += _bound_note(parameter, values[parameter.name])
             if parameter.name == "lengthscale":
-                notes += _unidentified_note(search, parameter, best, optima)
+                seen = found.profile or walk(search, best, STRIDE, PLAUSIBLE_NATS)
+                notes += _unidentified_note(search, best, [*seen, *found.optima])
     return values, notes
 
 
@@ -73,7 +87,8 @@ def _collapse(search: Search, best: Point) -> tuple[Point, list[str]]:
 
 
 _BOUND_MEANING = {
-    ("lengthscale", "lower"): "the discrepancy may vary faster than these x can show",
+    ("lengthscale", "lower"): "the discrepancy may vary faster than can be followed here, or "
+    "stand in for a noise that varies along x",
     ("lengthscale", "upper"): "the discrepancy is nearly constant",
     ("noise", "lower"): "the discrepancy takes up all the scatter. If the data are noisy, pin "
     "noise_sd or use a smoother kernel",
@@ -84,47 +99,30 @@ _BOUND_MEANING = {
 
 
 def _bound_note(parameter: Parameter, value: float) -> list[str]:
-    for side, bound in (("lower", parameter.low), ("upper", parameter.high)):
+    is_switched_off = parameter.input is not None and parameter.role == "lengthscale"
+    for side, bound in (("lower", parameter.low), ("upper", parameter.high))[: 2 - is_switched_off]:
         if math.isclose(value, bound, rel_tol=0.02):
             meaning = _BOUND_MEANING.get((parameter.role, side), "the data do not fix its value")
             return [f"{parameter.name} reached its {side} bound, {number(bound)}: {meaning}."]
     return []
 
 
-def _unidentified_note(
-    search: Search, parameter: Parameter, best: Point, optima: Sequence[Point]
-) -> list[str]:
-    """Walk the lengthscale both ways, re-estimating the rest, while the evidence stays close."""
-    name, floor = parameter.name, best.log_evidence - PLAUSIBLE_NATS
-    plausible = [point for point in (best, *optima) if point.log_evidence > floor]
-    stride = 3.0 if search.is_large else 2.0
-    for direction in (1, -1):
-        search.restart()
-        point, factor = best, stride**direction
-        while True:
-            length = min(max(point.values[name] * factor, parameter.low), parameter.high)
-            if math.isclose(length, point.values[name], rel_tol=0.02):
-                break
-            start = point.values | {name: length}
-            if search.is_large and search.evaluate(start).log_evidence < floor - 30:
-                break
-            trial = search.climb(start, 5 * ROUGH, hold=name)
-            if trial.log_evidence > floor:
-                plausible.append(trial)
-                point = trial
-            elif factor == stride**direction and not search.is_large:
-                factor = math.sqrt(factor)
-            else:
-                break
-    lengths = [point.values[name] for point in plausible]
-    if not lengths or max(lengths) < 0.99 * UNIDENTIFIED_RATIO * min(lengths):
+def _unidentified_note(search: Search, best: Point, seen: Sequence[Point]) -> list[str]:
+    floor = best.log_evidence - PLAUSIBLE_NATS
+    plausible = [point for point in (best, *seen) if point.log_evidence > floor]
+    plausible.sort(key=lambda point: point.values["lengthscale"])
+    lengths = [point.values["lengthscale"] for point in plausible]
+    if not lengths or lengths[-1] < 0.8 * UNIDENTIFIED_RATIO * lengths[0]:
         return []
-    deltas = []
-    for point in plausible:
-        search.tick()
-        deltas.append(Posterior.at(search.problem, point.values).averages(refine=False).delta)
+    deltas, last = [], 0.0
+    for length, point in zip(lengths, plausible, strict=True):
+        if length > 1.9 * last or length == lengths[-1] or point is best:
+            search.tick()
+            sketch = Posterior.at(search.problem, point.values, is_preview=True)
+            deltas.append(average(sketch, refine=False).delta)
+            last = length
     return [
-        f"The lengthscale is not identified: values from {number(min(lengths), 2)} to "
-        f"{number(max(lengths), 2)} fit about as well (within {PLAUSIBLE_NATS:g} nats), and δ "
+        f"The lengthscale is not identified: values from {number(lengths[0], 2)} to "
+        f"{number(lengths[-1], 2)} fit about as well (within {PLAUSIBLE_NATS:g} nats), and δ "
         f"then ranges from {number(min(deltas), 2)} to {number(max(deltas), 2)}."
     ]

@@ -8,9 +8,17 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from tgp_widgets.engine.inference import ROUNDING, Latent, NumericalFailure, solve_lower
+from tgp_widgets.engine.inference import (
+    ROUNDING,
+    Gradient,
+    Latent,
+    NumericalFailure,
+    solve_lower,
+    solve_transposed,
+)
+from tgp_widgets.engine.kernels import Kernel
 from tgp_widgets.engine.likelihoods import PooledGaussian
-from tgp_widgets.engine.problem import Problem
+from tgp_widgets.engine.sites import Sites
 from tgp_widgets.engine.tensors import Values, row_blocks, tensor
 
 _JITTERS = (0.0, 1e-13, 1e-11, 1e-9)  # relative to the largest variance
@@ -21,16 +29,20 @@ class ExactLatent(Latent):
     root: Tensor
     whitened: Tensor
 
+    @property
+    def coefficients(self) -> Tensor:
+        return solve_transposed(self.root, self.whitened[:, None])[:, 0]
+
     def _condition(self, cross: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         projected = solve_lower(self.root, cross)
         return self.whitened @ projected, projected, projected[:0]
 
 
 class ExactEvidence:
-    def __init__(self, problem: Problem) -> None:
-        self._kernel, self._x = problem.kernel, problem.sites.x
-        self._pooled = cast(PooledGaussian, problem.sites.pooled)
-        self._errors = self._pooled.means - tensor(problem.sites.model)
+    def __init__(self, kernel: Kernel, sites: Sites) -> None:
+        self._kernel, self._x = kernel, sites.x
+        self._pooled = cast(PooledGaussian, sites.pooled)
+        self._errors = self._pooled.means - tensor(sites.model)
 
     def _lower_blocks(self, values: Values) -> Iterator[tuple[slice, Tensor]]:
         """The kernel matrix is symmetric, so only the rows up to the diagonal are computed."""
@@ -68,28 +80,17 @@ class ExactEvidence:
         notes = (ROUNDING,) if max(jitter, 1e-15) * diagonal.max() > 0.05 * noise.min() else ()
         return ExactLatent(self._kernel, values, self._x, evidence, notes, root, whitened)
 
-    def __call__(self, values: Values) -> Tensor:
+    def __call__(self, values: Values, tolerance: float) -> Tensor:
         latent = self.latent(values)
-        free = [value for value in values.values() if value.requires_grad]
-        if not free:
+        gradient = Gradient(values)
+        if not gradient.free:
             return tensor(latent.log_evidence)
         # d log p = ½ tr((ααᵀ - K⁻¹) dK). Taking it block by block keeps memory to three matrices.
-        alpha = torch.linalg.solve_triangular(latent.root.T, latent.whitened[:, None], upper=True)
+        alpha = latent.coefficients[:, None]
         weights = torch.cholesky_inverse(latent.root).addmm_(alpha, alpha.T, beta=-1).tril_()
         weights.diagonal().div_(2)
-
-        gradients = [torch.zeros_like(value) for value in free]
-
-        def accumulate(term: Tensor) -> None:
-            if term.requires_grad:
-                parts = torch.autograd.grad(term, free, materialize_grads=True)
-                for gradient, part in zip(gradients, parts, strict=True):
-                    gradient += part
-
-        accumulate(weights.diagonal() @ self._pooled.noise_variance(values) + self._scatter(values))
+        noise = self._pooled.noise_variance(values)
+        gradient.add(weights.diagonal() @ noise + self._scatter(values))
         for rows, block in self._lower_blocks(values):
-            accumulate((weights[rows, : rows.stop] * block).sum())
-        tangent = sum(
-            g * (value - value.detach()) for g, value in zip(gradients, free, strict=True)
-        )
-        return tensor(latent.log_evidence) + tangent
+            gradient.add((weights[rows, : rows.stop] * block).sum())
+        return gradient.attached_to(latent.log_evidence)

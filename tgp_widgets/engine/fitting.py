@@ -30,6 +30,8 @@ def fit(
     trials: Any = None,
     exposure: Any = None,
     inverse_temperature: float | None = None,
+    hyperparameters: str = "optimize",
+    inference: str = "auto",
     domain: Any = None,
     seed: int = 0,
 ) -> Fit:
@@ -37,8 +39,9 @@ def fit(
 
     Args:
         data: A table. Optional when x and y are arrays.
-        x: The input, numbers or dates: a column name or an array. Or `Lotteries`, or another
-            `Component`, when each observation depends on f at several inputs.
+        x: One input, numbers or dates: a column name or an array. Several: a list of columns or
+            an (n, d) array. Or `Lotteries`, or another `Component`, when each observation depends
+            on f at several places.
         y: The observations: a column name or an array.
         model: A function of an array, an object with `predict`, or a `Curve` to fit first.
         transform: h: "identity", "exp", "sigmoid", or a `Transform`. None suits the likelihood.
@@ -47,15 +50,21 @@ def fit(
         kernel: "rbf", "matern12", "matern32", "matern52", "rq", "periodic", "linear", sums and
             products of these, or a GPyTorch kernel.
         kernel_params: Pins other kernel parameters, such as {"periodic.period": 1.0}.
-        lengthscale: In the units of x, or in days for dates. None estimates it.
+        lengthscale: In the units of x, or in days for dates. None estimates it. Several
+            inputs take a list or a dict; one number or "shared" gives them one between them.
         amplitude: The prior standard deviation of r. None estimates it.
-        noise_sd: In the units of y: a number, or error bars for each row. None estimates it.
+        noise_sd: In the units of y: a number, or error bars for each row. None estimates it,
+            and "varying" estimates a smooth level along x.
         likelihood: "gaussian", "student_t", "gamma", "bernoulli", "binomial", "poisson", or an
             object of `tgp.likelihoods`. None is Gaussian unless other arguments imply another.
         trials: For binomial counts: how many trials each is out of.
         exposure: For Poisson counts: f is the rate for one unit of it.
         inverse_temperature: β, for choices. None fits it under the model.
-        domain: (start, end), over which δ is averaged. The default is the range of x.
+        hyperparameters: "optimize" takes the best values as known. "average" integrates over
+            them, and over the parameters of a `Curve`, for honest bands on small data.
+        inference: "auto" approximates large data; "exact" does not; "mcmc" samples, with Pyro.
+        domain: (start, end), over which δ is averaged; for several inputs, one such pair each.
+            The default is the range of one input, or the observed values of several.
         seed: For draws and for simulated p-values.
     """
     return fit_arguments(Arguments().updated("fit", **locals()))

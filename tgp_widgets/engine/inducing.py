@@ -3,29 +3,15 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from tgp_widgets._types import Floats, Indices
-from tgp_widgets.engine.inference import NumericalFailure, solve_lower
+from tgp_widgets.engine.inference import Latent, NumericalFailure, solve_lower, solve_transposed
 from tgp_widgets.engine.kernels import Kernel
 from tgp_widgets.engine.tensors import Values
 
-MAX_INDUCING = 1024
+MISSED_NATS = 0.01  # what the variance that Φ misses may cost
 _JITTERS = (1e-13, 1e-11, 1e-9)  # of the mean prior variance
-
-
-def spread_out(x: Floats) -> Indices:
-    """Positions in farthest-point order, so that every leading part covers the data evenly."""
-    position = (x - x.min()) / np.ptp(x)
-    # The tilt lets position, and not rounding, decide between points that are equally far.
-    tilt = 1 + 1e-4 * position
-    order, distance = [0], np.abs(position - position[0])
-    for _ in range(min(len(x), MAX_INDUCING) - 1):
-        order.append(int(np.argmax(distance * tilt)))
-        distance = np.minimum(distance, np.abs(position - position[order[-1]]))
-    return np.array(order)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +22,7 @@ class Basis:
     missed: Tensor
 
     @classmethod
-    def build(
-        cls, kernel: Kernel, values: Values, anchors: Tensor, x: Tensor, variance: Tensor
-    ) -> Self:
+    def build(cls, kernel: Kernel, values: Values, anchors: Tensor, x: Tensor) -> Self:
         gram = kernel.matrix(values, anchors, anchors)
         unit = gram.diagonal().mean() * torch.eye(len(anchors), dtype=torch.float64)
         for jitter in _JITTERS:
@@ -47,5 +31,39 @@ class Basis:
                 break
         else:
             raise NumericalFailure("The kernel is not positive definite at these hyperparameters.")
-        features = solve_lower(root, kernel.matrix(values, x, anchors).T).T
-        return cls(anchors, root, features, (variance - (features**2).sum(1)).clamp_min(0))
+        cross = gram if x is anchors else kernel.matrix(values, x, anchors)
+        features = solve_lower(root, cross.T).T
+        captured = torch.linalg.vector_norm(features, dim=1).square()
+        return cls(anchors, root, features, (kernel.diagonal(values, x) - captured).clamp_min(0))
+
+
+@dataclass(frozen=True, eq=False)
+class InducedLatent(Latent):
+    anchor_root: Tensor
+    precision_root: Tensor  # of v
+    weights: Tensor  # the mean of v
+
+    @property
+    def coefficients(self) -> Tensor:
+        return solve_transposed(self.anchor_root, self.weights[:, None])[:, 0]
+
+    def _condition(self, cross: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        features = solve_lower(self.anchor_root, cross)
+        return self.weights @ features, features, solve_lower(self.precision_root, features)
+
+
+def allowed_nats(sites: int, is_preview: bool) -> float:
+    return max(MISSED_NATS, sites / 400) if is_preview else MISSED_NATS
+
+
+def approximation_note(used: str, is_accurate: bool) -> str:
+    if is_accurate:
+        return (
+            f"Inference is approximate: it uses {used}, enough to keep the mean and the band "
+            "within 2% of a standard deviation."
+        )
+    return (
+        f"The discrepancy has finer detail than {used} can follow, so the approximate mean and "
+        "band may be off by more than 2% of a standard deviation. Use a smoother kernel, a longer "
+        "lengthscale, or inference='exact' on a sample."
+    )

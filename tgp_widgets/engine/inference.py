@@ -35,14 +35,33 @@ class Latent(ABC):
     def _condition(self, cross: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """From k(anchors, x): the mean, and A and B in the covariance k - AᵀA + BᵀB."""
 
+    @property
+    @abstractmethod
+    def coefficients(self) -> Tensor:
+        """The mean is these times k(anchors, x)."""
+
     def marginals(self, x: Tensor) -> tuple[Tensor, Tensor]:
         means, variances = [], []
         for part in x.split(max(2**21 // len(self.anchors), 1)):
             mean, removed, added = self._condition(self._cross(part))
-            change = (added**2).sum(0) - (removed**2).sum(0)
+            change = added.square().sum(0) - removed.square().sum(0)
             means.append(mean)
             variances.append(self.kernel.diagonal(self.values, part) + change)
         return torch.cat(means), torch.cat(variances).clamp_min(0)
+
+    def means(self, x: Tensor) -> Tensor:
+        coefficients, parts = self.coefficients, x.split(max(2**21 // len(self.anchors), 1))
+        return torch.cat([coefficients @ self._cross(part) for part in parts])
+
+    def variances_of_sums(self, x: Tensor, weights: Tensor) -> Tensor:
+        """x holds one run of points for each row of `weights`, which sums r over that run."""
+        runs, size = weights.shape
+        summed = (self._cross(x).reshape(-1, runs, size) * weights).sum(2)
+        _, removed, added = self._condition(summed)
+        points, (i, j) = x.view(runs, size, -1), torch.triu_indices(size, size)
+        pairs = self.kernel.pairs(self.values, *(points[:, k].flatten(0, 1) for k in (i, j)))
+        prior = (pairs.view(runs, -1) * weights[:, i] * weights[:, j] * (1 + (i != j))).sum(1)
+        return (prior + added.square().sum(0) - removed.square().sum(0)).clamp_min(0)
 
     def joint(self, x: Tensor) -> tuple[Tensor, Tensor]:
         mean, removed, added = self._condition(self._cross(x))
@@ -66,13 +85,39 @@ class Latent(ABC):
 
 
 class Evidence(Protocol):
-    def __call__(self, values: Values) -> Tensor:
-        """The log evidence, or its lower bound; differentiable. May start from the last call."""
+    def __call__(self, values: Values, tolerance: float) -> Tensor:
+        """The log evidence, or its lower bound, to about `tolerance` nats; differentiable.
+
+        It may start from the last call.
+        """
 
     def latent(self, values: Values) -> Latent:
         """The posterior, which depends on no earlier call."""
 
 
+class Gradient:
+    """Summed term by term, so that only one term's graph is in memory at a time."""
+
+    def __init__(self, values: Values) -> None:
+        self.free = [value for value in values.values() if value.requires_grad]
+        self._sums = [torch.zeros_like(value) for value in self.free]
+
+    def add(self, term: Tensor) -> None:
+        if term.requires_grad:
+            parts = torch.autograd.grad(term, self.free, materialize_grads=True)
+            for total, part in zip(self._sums, parts, strict=True):
+                total += part
+
+    def attached_to(self, value: float) -> Tensor:
+        moved = torch.stack(self.free)
+        return value + torch.stack(self._sums) @ (moved - moved.detach())
+
+
 def solve_lower(root: Tensor, right: Tensor) -> Tensor:
     solution: Tensor = torch.linalg.solve_triangular(root, right, upper=False)
+    return solution
+
+
+def solve_transposed(root: Tensor, right: Tensor) -> Tensor:
+    solution: Tensor = torch.linalg.solve_triangular(root.mT, right, upper=True)
     return solution

@@ -38,6 +38,7 @@ class Slot:
     low: float
     high: float
     frozen: bool
+    input: int | None  # which of several it belongs to
 
 
 def _distance(
@@ -53,10 +54,14 @@ def _distance(
     """GPyTorch expands the square, which loses half the digits between close points."""
     if last_dim_is_batch:
         x1, x2 = x1.mT[..., None], x2.mT[..., None]
-    offset = x1 - x2 if diag else x1[..., :, None, :] - x2[..., None, :, :]
-    distance = offset[..., 0].abs() if offset.shape[-1] == 1 else offset.norm(dim=-1)
+    if diag:
+        distance = torch.linalg.vector_norm(x1 - x2, dim=-1)
+    elif x1.shape[-1] == 1:
+        distance = (x1 - x2.mT).abs()
+    else:
+        distance = torch.cdist(x1, x2, compute_mode="donot_use_mm_for_euclid_dist")
     distance = distance.clamp_max(reach)
-    return distance**2 if square_dist else distance
+    return distance.square() if square_dist else distance
 
 
 def _meaning(owner: kernels.Kernel, attribute: str) -> tuple[str, Role]:
@@ -72,16 +77,16 @@ def _meaning(owner: kernels.Kernel, attribute: str) -> tuple[str, Role]:
 class PureKernel(torch.nn.Module):
     """Takes over the module it is given; the slots keep the constraints that it strips."""
 
-    def __init__(self, module: kernels.Kernel) -> None:
+    def __init__(self, module: kernels.Kernel, inputs: tuple[str, ...] = ()) -> None:
         super().__init__()
         self.module = module.double().eval()
-        self.slots = list(self._take_slots())
+        self.slots = list(self._take_slots(inputs))
         self.shapes = {path: raw.shape for path, raw in self.named_parameters()}
         for part in self.module.modules():
             if getattr(type(part), "covar_dist", None) is kernels.Kernel.covar_dist:
                 part.covar_dist = partial(_distance, reach=_REACH.get(type(part), math.inf))
 
-    def _take_slots(self) -> Iterator[Slot]:
+    def _take_slots(self, inputs: tuple[str, ...]) -> Iterator[Slot]:
         for path, raw in list(self.named_parameters()):
             owner_path, _, attribute = path.rpartition(".")
             owner: Any = self.get_submodule(owner_path)
@@ -94,11 +99,18 @@ class PureKernel(torch.nn.Module):
                 setattr(owner, f"{attribute}_constraint", constraints.Positive(transform=None))
             if role == "amplitude":
                 values, low, high = values.sqrt(), math.sqrt(max(low, 0)), math.sqrt(high)
+            is_each = raw.numel() == len(inputs) == getattr(owner, "ard_num_dims", None)
             for index, value in enumerate(values.flatten().tolist()):
-                element = f"{label}[{index}]" if raw.numel() > 1 else label
-                yield Slot(owner, path, element, role, value, low, high, not raw.requires_grad)
+                element = (
+                    f"{label}[{inputs[index] if is_each else index}]" if raw.numel() > 1 else label
+                )
+                frozen, own = not raw.requires_grad, index if is_each else None
+                yield Slot(owner, path, element, role, value, low, high, frozen, own)
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
+        # Calling the module would pick its inputs, but lazily, and only some time later.
+        if (active := self.module.active_dims) is not None:
+            x1, x2 = x1[:, active], x2[:, active]
         dense: Tensor = to_dense(self.module.forward(x1, x2, diag=diag))
         return dense
 

@@ -8,7 +8,7 @@ from gpytorch import kernels
 
 from tgp_widgets._text import choice
 
-KERNELS: dict[str, Callable[[], kernels.Kernel]] = {
+KERNELS: dict[str, Callable[..., kernels.Kernel]] = {
     "rbf": kernels.RBFKernel,
     "matern12": partial(kernels.MaternKernel, nu=0.5),
     "matern32": partial(kernels.MaternKernel, nu=1.5),

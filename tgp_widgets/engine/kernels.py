@@ -5,6 +5,7 @@ import functools
 import math
 import operator
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,24 +13,43 @@ import torch
 from gpytorch import kernels
 from torch import Tensor
 
+from tgp_widgets._text import count
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.kernel_modules import PureKernel, Slot
 from tgp_widgets.engine.kernel_names import KERNELS, parse_kernel
 from tgp_widgets.engine.parameters import Parameter, Scales
-from tgp_widgets.engine.tensors import Values, row_blocks, tensor, tensors
+from tgp_widgets.engine.tensors import Values, row_blocks, tensor, tensors, thinned
+
+MODEL_SD = "model_sd"  # among the values, it switches on the uncertainty of a fitted curve
+
+
+def _columns(x: Tensor) -> Tensor:
+    return x[:, None] if x.ndim == 1 else x
 
 
 @dataclass(frozen=True, eq=False)
 class _Factor:
     pure: PureKernel
     names: dict[int, str]  # slot position -> hyperparameter
-    centre: float = 0.0
-    scale: float = 1.0
+    centre: Tensor
+    scale: Tensor
 
     def __call__(self, values: Values, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
         own = {position: values[name] for position, name in self.names.items()}
-        x1, x2 = ((x[:, None] - self.centre) / self.scale for x in (x1, x2))
+        x1, x2 = ((_columns(x) - self.centre) / self.scale for x in (x1, x2))
         return self.pure.evaluate(own, x1, x2, diag)
+
+
+@dataclass(frozen=True, eq=False)
+class _Stationary(_Factor):
+    """Its only parameters are lengthscales, so scaling x spares the swap into the module."""
+
+    def __call__(self, values: Values, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
+        if diag and x1 is x2:
+            return x1.new_ones(len(x1))
+        lengths = torch.stack([values[name] for name in self.names.values()])
+        x1, x2 = ((_columns(x) - self.centre) / lengths for x in (x1, x2))
+        return self.pure.forward(x1, x2, diag)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +59,8 @@ class Kernel:
     terms: list[tuple[str | None, tuple[int, ...]]]  # amplitude, and positions in `factors`
     is_users: bool = False
     notes: tuple[str, ...] = ()
+    # How r moves with a fitted curve's parameters: a column for each direction.
+    tangent: Callable[[Tensor], Tensor] | None = None
 
     @property
     def names(self) -> list[str]:
@@ -50,16 +72,30 @@ class Kernel:
         terms = []
         for amplitude, positions in self.terms:
             product = functools.reduce(operator.mul, (parts[position] for position in positions))
-            terms.append(product if amplitude is None else values[amplitude] ** 2 * product)
+            terms.append(product if amplitude is None else values[amplitude].square() * product)
         return functools.reduce(torch.add, terms)
 
     def matrix(self, values: Values, x1: Tensor, x2: Tensor) -> Tensor:
         blocks = [
             self._evaluate(values, x1[rows], x2, False) for rows in row_blocks(len(x1), len(x2))
         ]
-        return blocks[0] if len(blocks) == 1 else torch.cat(blocks)
+        matrix = blocks[0] if len(blocks) == 1 else torch.cat(blocks)
+        if self.tangent is None or MODEL_SD not in values:
+            return matrix
+        return matrix.addmm(self.tangent(x1) * values[MODEL_SD].square(), self.tangent(x2).T)
+
+    def pairs(self, values: Values, x1: Tensor, x2: Tensor) -> Tensor:
+        """Between each point of x1 and the same one of x2."""
+        own = self._evaluate(values, x1, x2, True)
+        if self.tangent is None or MODEL_SD not in values:
+            return own
+        return own + values[MODEL_SD].square() * (self.tangent(x1) * self.tangent(x2)).sum(1)
 
     def diagonal(self, values: Values, x: Tensor) -> Tensor:
+        return self.pairs(values, x, x)
+
+    def own_variance(self, values: Values, x: Tensor) -> Tensor:
+        """Without that of a fitted curve, which the correction is not to undo."""
         return self._evaluate(values, x, x, True)
 
     def parameters(self, scales: Scales) -> list[Parameter]:
@@ -72,20 +108,20 @@ class Kernel:
         amplitudes += [name for name, (_, slot) in slots.items() if slot.role == "amplitude"]
         # A user's kernel need not have unit variance at unit amplitude.
         own = {name: slot.value for name, (_, slot) in slots.items()} | dict.fromkeys(amplitudes, 1)
-        variance = float(self.diagonal(tensors(own), tensor(scales.x)).mean())
+        variance = float(self.diagonal(tensors(own), tensor(thinned(scales.x, 5_000))).mean())
         if not 0 < variance < math.inf:
             raise ValueError(f"kernel: {self.name} has a variance of {variance} on these x.")
         found = [scales.parameter(name, "amplitude", math.sqrt(variance)) for name in amplitudes]
         parameters = {parameter.name: parameter for parameter in found}
         for name, (position, slot) in slots.items():
-            parameter = parameters.get(name) or scales.parameter(name, slot.role)
+            parameter = parameters.get(name) or scales.parameter(name, slot.role, index=slot.input)
             if self.is_users:
                 parameter = _as_the_user_set_it(parameter, slot)
             if slot.role != "amplitude":
                 scaled_by = [a for a, positions in self.terms if a and position in positions]
                 parameter = replace(parameter, scaled_by=tuple(scaled_by or amplitudes))
             parameters[name] = parameter
-        return sorted(parameters.values(), key=lambda p: (p.name != "lengthscale", "." in p.name))
+        return sorted(parameters.values(), key=lambda p: (p.group != "lengthscale", "." in p.group))
 
 
 def _as_the_user_set_it(parameter: Parameter, slot: Slot) -> Parameter:
@@ -119,25 +155,32 @@ class _Namer:
         return label if self._seen[label] == 1 else f"{label}_{self._seen[label]}"
 
     def name(self, prefix: str, label: str) -> str:
-        first = label in ("lengthscale", "amplitude") and label not in self._taken
+        first = label.partition("[")[0] in ("lengthscale", "amplitude") and label not in self._taken
         self._taken.add(label)
         return label if first else f"{prefix}.{label}"
 
 
-def _named_kernel(expression: str, x: Floats) -> Kernel:
+def _named_kernel(expression: str, x: Floats, inputs: tuple[str, ...]) -> Kernel:
     spelling, names, products = parse_kernel(expression)
     namer = _Namer()
     prefixes = [namer.prefix(name) for name in names]
-    factors = []
+    factors, centre, one = list[_Factor](), tensor(x.mean(axis=0)), tensor(1)
     for name, prefix in zip(names, prefixes, strict=True):
-        pure = PureKernel(KERNELS[name]())
         if name == "linear":
             # The term's amplitude does the work of the kernel's own variance.
+            pure = PureKernel(KERNELS[name]())
             pure.slots = [replace(slot, value=1.0) for slot in pure.slots]
-            factors.append(_Factor(pure, {}, x.mean(), x.std()))
+            factors.append(_Factor(pure, {}, centre, tensor(x.std(axis=0))))
+            continue
+        pure = PureKernel(
+            KERNELS[name](ard_num_dims=len(inputs)) if inputs else KERNELS[name](), inputs
+        )
+        slots = {i: namer.name(prefix, slot.label) for i, slot in enumerate(pure.slots)}
+        if all(slot.role == "lengthscale" for slot in pure.slots):
+            pure.module.raw_lengthscale.requires_grad_(False).fill_(1)
+            factors.append(_Stationary(pure, slots, centre, one))
         else:
-            slots = {i: namer.name(prefix, slot.label) for i, slot in enumerate(pure.slots)}
-            factors.append(_Factor(pure, slots, x.mean()))
+            factors.append(_Factor(pure, slots, centre, one))
     terms: list[tuple[str | None, tuple[int, ...]]] = []
     for product in products:
         fresh = [i for i in product if all(i not in earlier for _, earlier in terms)]
@@ -146,10 +189,17 @@ def _named_kernel(expression: str, x: Floats) -> Kernel:
     return Kernel(spelling, factors, terms)
 
 
-def _users_kernel(module: kernels.Kernel) -> Kernel:
-    if module.batch_shape or module.ard_num_dims not in (None, 1):
-        raise ValueError("kernel must have no batch shape and take one input. Build it without.")
-    pure = PureKernel(copy.deepcopy(module))
+def _users_kernel(module: kernels.Kernel, inputs: tuple[str, ...]) -> Kernel:
+    parts = [part for part in module.modules() if isinstance(part, kernels.Kernel)]
+    sizes = [(part.ard_num_dims, part.active_dims) for part in parts]
+    if module.batch_shape or any(
+        ard not in (None, 1, len(inputs if active is None else active)) for ard, active in sizes
+    ):
+        raise ValueError(
+            f"kernel must have no batch shape and take {count(len(inputs) or 1, 'input')}. "
+            "Check its ard_num_dims."
+        )
+    pure = PureKernel(copy.deepcopy(module), inputs)
     namer = _Namer()
     prefixes = {
         owner: namer.prefix(type(owner).__name__.removesuffix("Kernel").lower())
@@ -160,7 +210,7 @@ def _users_kernel(module: kernels.Kernel) -> Kernel:
     notes = ["The kernel's priors were not used: hyperparameters maximise the evidence."]
     return Kernel(
         kernel_label(module),
-        [_Factor(pure, names)],
+        [_Factor(pure, names, tensor(0), tensor(1))],
         [(amplitude, (0,))],
         is_users=True,
         notes=tuple(notes if any(module.named_priors()) else ()),
@@ -178,6 +228,11 @@ def kernel_label(kernel: str | kernels.Kernel) -> str:
     return type(kernel.base_kernel if type(kernel) is kernels.ScaleKernel else kernel).__name__
 
 
-def read_kernel(kernel: str | kernels.Kernel, x: Floats) -> Kernel:
+def read_kernel(
+    kernel: str | kernels.Kernel, x: Floats, inputs: tuple[str, ...] = (), shared: bool = False
+) -> Kernel:
+    """`inputs` names several; each has its own lengthscale, unless that is `shared`."""
     kernel_label(kernel)
-    return _named_kernel(kernel, x) if isinstance(kernel, str) else _users_kernel(kernel)
+    if isinstance(kernel, str):
+        return _named_kernel(kernel, x, () if shared else inputs)
+    return _users_kernel(kernel, inputs)

@@ -10,6 +10,7 @@ import torch
 
 from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import Axis
+from tgp_widgets.data.inputs import is_unnamed
 
 
 def call_for_numbers(function: Callable[[Any], Any], x: Floats, axis: Axis, role: str) -> Floats:
@@ -18,10 +19,14 @@ def call_for_numbers(function: Callable[[Any], Any], x: Floats, axis: Axis, role
         with np.errstate(all="ignore"):
             result = function(axis.to_user(x))
     except Exception as error:
+        remedy = (
+            f"its columns are {axis.name}, so take them as x[:, 0], x[:, 1] and so on"
+            if axis.inputs
+            else "if it takes one value at a time, wrap it in np.vectorize"
+        )
         raise ValueError(
             f"{role} raised {type(error).__name__}: {error}. It is called with an array of "
-            f"{'dates' if axis.is_time else 'numbers'}, here of shape {x.shape}; if it takes one "
-            "value at a time, wrap it in np.vectorize."
+            f"{'dates' if axis.is_time else 'numbers'}, here of shape {x.shape}; {remedy}."
         ) from error
     if isinstance(result, torch.Tensor):
         result = result.detach()
@@ -29,21 +34,22 @@ def call_for_numbers(function: Callable[[Any], Any], x: Floats, axis: Axis, role
     if values.dtype.kind not in "fiub":
         found = "None" if result is None else f"values of type {values.dtype}"
         raise TypeError(f"{role} returned {found}, but must return real numbers.")
-    if values.shape not in ((), x.shape, (len(x), 1)):
+    if values.shape not in ((), (len(x),), (len(x), 1)):
         raise ValueError(
             f"{role} returned shape {values.shape} for x of shape {x.shape}. It must return "
-            "one value for each x, or a single constant."
+            f"one value for each {'row of x' if axis.inputs else 'x'}, or a single constant."
         )
-    return np.broadcast_to(values.reshape(-1), x.shape).astype(np.float64)
+    return np.broadcast_to(values.reshape(-1), len(x)).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """M as a function of the engine's x. It sees each x once, in increasing order."""
+    """M as a function of the engine's x. With one input, it sees each x once and in order."""
 
     source: Any
     axis: Axis
     guard: tuple[float, float] = (-np.inf, np.inf)
+    shortcut: Callable[[Any], Any] | None = None  # a quicker way to call the source
 
     def __post_init__(self) -> None:
         if not (callable(self.source) or hasattr(self.source, "predict")):
@@ -53,28 +59,34 @@ class Model:
             )
 
     def predict(self, x: Any) -> Any:
-        if not hasattr(self.source, "predict"):
-            return self.source(x)
-        # scikit-learn and statsmodels formulas look their input up by name.
+        if self.shortcut or not hasattr(self.source, "predict"):
+            return (self.shortcut or self.source)(x)
+        # scikit-learn and statsmodels formulas look their inputs up by name.
+        own = [part.name for part in self.axis.parts]
         names = getattr(self.source, "feature_names_in_", None)
         if names is None and getattr(getattr(self.source, "model", None), "formula", None):
-            names = [self.axis.name]
+            names = own
         if names is None:
-            return self.source.predict(np.asarray(x)[:, None])
-        return self.source.predict(pd.DataFrame({names[0]: x}))
+            return self.source.predict(np.asarray(x).reshape(len(x), -1))
+        if not self.axis.inputs:
+            return self.source.predict(pd.DataFrame({names[0]: x}))
+        table = pd.DataFrame(x, columns=list(names) if is_unnamed(own) else own)
+        return self.source.predict(table[list(names)])
 
     def where_defined(self, x: Floats) -> Floats:
         """NaN where the model has no finite value."""
-        distinct, position = np.unique(x, return_inverse=True)
+        distinct, position = x, np.arange(len(x))
+        if x.ndim == 1 and not (x[1:] > x[:-1]).all():
+            distinct, position = np.unique(x, return_inverse=True)
         values = call_for_numbers(self.predict, distinct, self.axis, "model")
         return np.where(np.isfinite(values), values.clip(*self.guard), np.nan)[position]
 
     def __call__(self, x: Floats) -> Floats:
         values = self.where_defined(x)
         if np.isnan(values).any():
-            where = self.axis.format(x[np.isnan(values)].min(), float(np.ptp(x)))
+            where = self.axis.locate(x, np.argmax(np.isnan(values)))
             raise ValueError(
-                f"model returned NaN or infinity at {self.axis.name} = {where}. Make it finite "
+                f"model returned NaN or infinity at {where}. Make it finite "
                 "there, or leave out those x."
             )
         return values

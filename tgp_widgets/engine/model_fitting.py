@@ -26,6 +26,7 @@ class Estimate:
     standard_errors: Floats
     at_bound: Mask
     converged: bool
+    steps: Floats  # the change in each that would matter
 
 
 class ModelFit:
@@ -86,7 +87,7 @@ class ModelFit:
     def run(self, starts: Sequence[Floats], low: Floats, high: Floats) -> Estimate | None:
         """None if the model is not finite at any start."""
         if not len(low) and not self.free:
-            return Estimate(low, low, np.zeros(0, dtype=bool), True)
+            return Estimate(low, low, np.zeros(0, dtype=bool), True, low)
         residuals, scale = self._scaled()
         own = np.array(list(self.free.values()))
         low, high = (
@@ -116,7 +117,7 @@ class ModelFit:
         else:
             information = self._information(values)
         errors = self._standard_errors(values, steps, information, low, high)
-        return Estimate(values, np.where(at_bound, np.nan, errors), at_bound, converged)
+        return Estimate(values, np.where(at_bound, np.nan, errors), at_bound, converged, steps)
 
     def _row_errors(self, values: Floats) -> Floats:
         predictor = self._predictor(values)[self._design.of_row]
@@ -144,7 +145,7 @@ class ModelFit:
         noise_sd = 1.0 if "noise_sd" in self._rows.per_row else self._pins.get("noise_sd")
         previous = np.inf
         for _ in range(50):
-            scale, dof, cost = _student_noise(
+            scale, dof, cost = student_noise(
                 self._row_errors(values), noise_sd, self._pins.get("dof")
             )
 
@@ -192,7 +193,7 @@ def _run_to_bounds(
     return values, at_bound
 
 
-def _student_noise(
+def student_noise(
     errors: Floats, noise_sd: float | None, dof: float | None
 ) -> tuple[float, float, float]:
     """The scale and degrees of freedom that fit these errors, and the negative log likelihood."""

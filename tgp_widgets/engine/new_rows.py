@@ -1,5 +1,6 @@
 """Read inputs and held-out rows that arrive after training, by the training rows' rules."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,16 @@ from tgp_widgets.data.columns import (
     column,
     is_column_name,
     is_table,
+    lists_columns,
     numbers,
     require_equal_lengths,
+    row_label,
 )
 from tgp_widgets.data.components import Component
+from tgp_widgets.data.inputs import input_columns, is_unnamed, read_columns
 from tgp_widgets.data.observations import (
-    MAX_DISTINCT_X,
+    MAX_JOINT,
     Observations,
-    only_input,
     per_row_column,
     read_observations,
     require_positive,
@@ -29,14 +32,20 @@ from tgp_widgets.engine.problem import Problem
 
 
 def column_names(arguments: Arguments) -> dict[str, Any]:
-    """The name that each data argument had in training; for a bare array, the argument's own."""
-    given = {"x": only_input(arguments.data, arguments.x), "y": arguments.y, **arguments.per_row}
+    """The name that each data argument had in training; for a bare array, the argument's own.
+
+    Several inputs give a list.
+    """
+    given = {"x": arguments.x, "y": arguments.y, **arguments.per_row}
     single = {name for name, value in arguments.per_row.items() if not is_array_or_column(value)}
     given = {name: None if name in single else value for name, value in given.items()}
     names = {
         argument: value if is_column_name(value, arguments.data) else getattr(value, "name", None)
         for argument, value in given.items()
     }
+    if isinstance(arguments.x, pd.DataFrame) or lists_columns(arguments.data, arguments.x):
+        inputs = list(arguments.x)
+        names["x"] = inputs if len(inputs) > 1 else inputs[0]
     return {argument: argument if name is None else name for argument, name in names.items()}
 
 
@@ -49,7 +58,9 @@ def _with_defaults(
         if isinstance(arguments.x, Component):
             found.setdefault("x", arguments.x)
         for argument, name in column_names(arguments).items():
-            if argument in ("x", "y") or name in table.columns:
+            if isinstance(name, list) and argument not in found:
+                found[argument] = pd.concat([column(table, each, "x") for each in name], axis=1)
+            elif argument in ("x", "y") or name in table.columns:
                 found.setdefault(argument, name)
     for argument, value in arguments.per_row.items():
         if not is_array_or_column(value):
@@ -95,15 +106,23 @@ def read_inputs(
 ) -> tuple[Floats, dict[str, Floats], pd.Index]:
     """From values of x or a table that has them: x, the per-row quantities, and an index."""
     table = as_table(x, "x") if is_table(x) else None
-    if table is None or (table.shape[1] == 1 and column_names(arguments)["x"] == "x"):
-        table, columns = None, {**columns, "x": [x] if np.ndim(x) == 0 else x}
+    axis = problem.rows.axis
+    by_position = (
+        is_unnamed(list(axis.inputs)) if axis.inputs else column_names(arguments)["x"] == "x"
+    )
+    if table is None or (table.shape[1] == len(axis.parts) and by_position):
+        # One point may come without its brackets.
+        is_point = table is None and np.ndim(x) == int(bool(axis.inputs))
+        table, columns = None, {**columns, "x": [x] if is_point else x}
     elif problem.rows.component:
         raise TypeError(
             f"x must be the values of {problem.rows.axis.name} to give f at, not a table."
         )
     given = _with_defaults(arguments, table, columns)
-    series = column(table, given["x"], "x")
-    inputs = problem.rows.axis.read_complete(series, "x")
+    series = input_columns(table, given["x"])
+    inputs = read_columns(series, axis)
+    if len(missing := np.nonzero(np.isnan(inputs))[0]):
+        raise ValueError(f"x is missing in {row_label(series[0], missing[0])}. Drop it.")
     if not len(inputs):
         raise ValueError("x is empty. Give at least one value.")
     per_row = {}
@@ -115,14 +134,41 @@ def read_inputs(
         if np.isnan(per_row[name]).any() or (name == "trials" and (per_row[name] % 1).any()):
             kind = "a whole number" if name == "trials" else "a number"
             raise ValueError(f"{name} must be {kind} for every x. Correct it, or leave it out.")
-    return inputs, per_row, series.index
+    return inputs, per_row, series[0].index
 
 
 def read_joint_inputs(arguments: Arguments, problem: Problem, x: Any) -> Floats:
     inputs, _, _ = read_inputs(arguments, problem, x, {})
-    if len(inputs) > MAX_DISTINCT_X:
+    if len(inputs) > MAX_JOINT:
         raise ValueError(
             f"x has {len(inputs):,} values; the limit for a joint distribution is "
-            f"{MAX_DISTINCT_X:,}. Use fewer."
+            f"{MAX_JOINT:,}. Use fewer."
         )
     return inputs
+
+
+def table_of(arguments: Arguments, rows: Observations) -> pd.DataFrame:
+    """The rows, under the names that they had in training."""
+    names = column_names(arguments)
+    if component := rows.component:
+        headings = component._inputs + component._covariates
+        inputs = dict(zip(headings, np.hstack([rows.x, rows.covariates]).T, strict=True))
+    elif rows.axis.inputs:
+        inputs = dict(zip(names["x"], rows.x.T, strict=True))
+    else:
+        inputs = {names["x"]: rows.axis.to_user(rows.x)}
+    values = {"y": rows.y, **rows.per_row}
+    if any(names[name] in inputs for name in values):
+        raise ValueError("x has the name of another data argument. Rename one of the columns.")
+    return pd.DataFrame(inputs | {names[name]: each for name, each in values.items()})
+
+
+def trained_on(arguments: Arguments, rows: Observations) -> Arguments:
+    """The same arguments with other training rows."""
+    names = column_names(arguments)
+    if rows.component:
+        del names["x"]
+    for name, given in arguments.per_row.items():
+        if not is_array_or_column(given) and (rows.per_row[name] == given).all():
+            del names[name]
+    return replace(arguments, data=table_of(arguments, rows), **names)

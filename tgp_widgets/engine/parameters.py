@@ -12,10 +12,13 @@ import pandas as pd
 import torch
 from scipy import signal
 
-from tgp_widgets._types import Floats
+from tgp_widgets._types import Floats, totals
 from tgp_widgets.engine.tensors import row_blocks
 
 Role = Literal["lengthscale", "amplitude", "period", "noise", "spread", "tails", "other"]
+
+_PERIODOGRAM_POINTS = 3_000
+_CYCLES = (1, 2, 3, 5, 8)  # starts for a period, where there is no periodogram
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,24 @@ class Parameter:
     positive: bool = True  # searched on a log scale
     scaled_by: tuple[str, ...] = ()  # without any of these amplitudes it has no effect
     frozen: bool = False  # held at its default unless pinned
+    input: int | None = None  # which of several it belongs to
+
+    @property
+    def group(self) -> str:
+        """The name that it shares with its fellows on the other inputs."""
+        return self.name if self.input is None else self.name.partition("[")[0]
+
+    def clip(self, value: float) -> float:
+        return min(max(value, self.low), self.high)
+
+
+@dataclass(frozen=True)
+class Spacing:
+    """Of the training x, along one input."""
+
+    span: float
+    gap: float
+    shortest: float  # the shortest lengthscale that the data could show
 
 
 def read_pin(name: str, value: Any, positive: bool = True, along_time: bool = False) -> float:
@@ -60,19 +81,36 @@ class Scales:
     resolution: float  # below this, differences in y are lost to rounding
     residual_size: float
     rows: int
-    shortest: float  # the shortest lengthscale that the data could show
+    spacings: tuple[Spacing, ...]
 
     @property
     def span(self) -> float:
-        return float(np.ptp(self.x))
+        return max(spacing.span for spacing in self.spacings)
 
     @property
     def gap(self) -> float:
-        return float(np.median(np.diff(self.x)))
+        return min(spacing.gap for spacing in self.spacings)
 
-    def parameter(self, name: str, role: Role, default: float = 1.0) -> Parameter:
+    @cached_property
+    def residual_rms(self) -> float:
+        return float(np.sqrt(np.mean(self.residuals**2)))
+
+    def _along_one_of_several(self, name: str, role: Role, index: int) -> Parameter:
+        spacing = self.spacings[index]
+        if role == "period":
+            starts = tuple(spacing.span / cycles for cycles in _CYCLES)
+            return Parameter(name, role, 2 * spacing.gap, 4 * spacing.span, starts, input=index)
+        # Only a very long lengthscale switches an input off.
+        starts = tuple(spacing.span * share for share in (0.3, 1.5, 0.1, 0.03))
+        return Parameter(name, role, spacing.shortest, 1e3 * spacing.span, starts, input=index)
+
+    def parameter(
+        self, name: str, role: Role, default: float = 1.0, index: int | None = None
+    ) -> Parameter:
+        if index is not None and role in ("lengthscale", "period"):
+            return self._along_one_of_several(name, role, index)
         if role == "lengthscale":
-            low = self.shortest
+            low = min(spacing.shortest for spacing in self.spacings)
             shortest = max(low, min(self.gap / 2, self.span / 20))
             ladder = np.geomspace(self.span, shortest, 6)
             return Parameter(name, role, low, 10 * self.span, (self.span / 5, *ladder.tolist()))
@@ -90,14 +128,22 @@ class Scales:
                 10 * self.residual_size,
                 (self.noise,),
             )
-        return Parameter(name, role, default / 100, default * 100, (default,))
+        return Parameter(name, role, default / 100, default * 100, (default,), input=index)
 
     @cached_property
     def periods(self) -> tuple[float, ...]:
         """The evidence has a narrow peak at each candidate period, so start on the peaks."""
-        position = (self.x - self.x[0]) / self.span
-        cycles = np.arange(0.5, min(self.span / self.gap / 2, len(self.x)), 0.125)
-        wiggle = signal.detrend(self.residuals) if len(self.x) > 8 else self.residuals
+        if self.x.ndim > 1:
+            return tuple(self.span / cycles for cycles in _CYCLES)
+        position, residuals = (self.x - self.x[0]) / self.span, self.residuals
+        if len(position) > _PERIODOGRAM_POINTS:
+            _, cell = np.unique(np.floor(position * _PERIODOGRAM_POINTS), return_inverse=True)
+            position, residuals = (
+                totals(cell, v) / np.bincount(cell) for v in (position, residuals)
+            )
+        most = min(self.span / self.gap / 2, len(position), _PERIODOGRAM_POINTS / 2)
+        cycles = np.arange(0.5, most, 0.125)
+        wiggle = signal.detrend(residuals) if len(position) > 8 else residuals
         if len(cycles) < 3:
             return (2 * self.span,)
         power = np.concatenate(

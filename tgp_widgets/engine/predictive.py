@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
 
 from tgp_widgets._types import Floats, Indices
-from tgp_widgets.data.observations import MAX_DISTINCT_X, Observations
+from tgp_widgets.data.observations import MAX_JOINT, Observations
 from tgp_widgets.engine.design import Design
 from tgp_widgets.engine.posterior import Posterior
 from tgp_widgets.engine.tensors import array, tensor
@@ -22,15 +21,15 @@ def _covariance(draws: Floats) -> Floats:
 
 def draw_predictors(
     posterior: Posterior, design: Design, size: int, random: np.random.Generator
-) -> Floats:
-    """Joint draws of each site's mean, or of its log-odds."""
-    if len(design.x) > MAX_DISTINCT_X:
+) -> tuple[Floats, Indices]:
+    """Joint draws of each site's mean, or of its log-odds, and the member that gave each."""
+    if len(design.x) > MAX_JOINT:
         raise ValueError(
             f"The held-out rows read f at {len(design.x):,} distinct x; the limit is "
-            f"{MAX_DISTINCT_X:,}. Hold out fewer."
+            f"{MAX_JOINT:,}. Hold out fewer."
         )
-    f = posterior.joint(design.x).sample(size, random)
-    return design.predict(f, posterior.problem.component_params)
+    f, members = posterior.joint(design.x).sample_members(size, random)
+    return design.predict(f, posterior.problem.component_params), members
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +40,7 @@ class Predictive:
     mean: Floats
     covariance: Floats
     draws: Floats  # empty where nothing needs simulating
+    members: Indices  # of the posterior's mixture, for each draw
     latent_mean: Floats
     latent_covariance: Floats
     link: Callable[[Floats, int], Floats]  # of values of the latent variable, at one site
@@ -51,15 +51,19 @@ class Predictive:
         if design.component:
             return cls._of_component(posterior, design, random)
         joint = posterior.joint(design.x)
-        prior, gaussian = joint.marginals.prior, posterior.problem.is_gaussian
+        prior, size = joint.marginals.prior, 0 if posterior.is_normal else SIMULATIONS
+        draws, members = (
+            joint.sample_members(size, random) if size else (np.empty(0), design.reads[:0])
+        )
         return cls(
             design.of_row,
             joint.marginals.moments[0],
             joint.covariance(),
-            np.empty((0, len(design.x))) if gaussian else joint.sample(SIMULATIONS, random),
+            draws,
+            members,
             array(joint.marginals.r_mean),
             array(joint.r_covariance),
-            lambda r, site: array(prior.take(torch.tensor(site)).f(tensor(r))),
+            prior.at_one,
         )
 
     @classmethod
@@ -67,7 +71,7 @@ class Predictive:
         cls, posterior: Posterior, design: Design, random: np.random.Generator
     ) -> Self:
         # Moments come from draws of their own, or the simulated sets would fit them too well.
-        predictors = draw_predictors(posterior, design, 2 * SIMULATIONS, random)
+        predictors, members = draw_predictors(posterior, design, 2 * SIMULATIONS, random)
         for_moments, for_reference = np.split(predictors, 2)
         means = design.mean(for_moments)
         return cls(
@@ -75,6 +79,7 @@ class Predictive:
             means.mean(axis=0),
             _covariance(means),
             design.mean(for_reference),
+            members[SIMULATIONS:],
             for_moments.mean(axis=0),
             _covariance(for_moments),
             lambda latent, _: design.mean(latent),
@@ -85,9 +90,11 @@ def expected_rates(posterior: Posterior, design: Design) -> tuple[Floats, Floats
     """A component's mean observation at each site: under f, and under M."""
     problem, x = posterior.problem, tensor(design.x)
     model = problem.model_at(design.x)
-    prior = problem.prior(posterior.latent.values, x, model)
-    r = prior.mean + posterior.latent.draws(x, 256, np.random.default_rng(problem.seed))
-    corrected, plain = (
-        design.mean(design.predict(f, problem.component_params)) for f in (array(prior.f(r)), model)
-    )
-    return corrected.mean(axis=0), plain
+    corrected, random = np.zeros(len(design.reads)), np.random.default_rng(problem.seed)
+    for latent, weight in zip(posterior.members, posterior.weights, strict=True):
+        prior = problem.prior(latent.values, x, model)
+        f = prior.f(prior.mean + latent.draws(x, 2 * max(round(128 * weight), 2), random))
+        corrected += weight * design.mean(design.predict(array(f), problem.component_params)).mean(
+            0
+        )
+    return corrected, design.mean(design.predict(model, problem.component_params))

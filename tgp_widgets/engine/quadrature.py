@@ -32,11 +32,11 @@ def lattice_for(sd: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @functools.cache
-def _normal_rule(dimensions: int) -> tuple[Floats, Floats]:
+def _normal_rule(dimensions: int, is_generous: bool) -> tuple[Floats, Floats]:
     if dimensions == 1:
-        nodes, weights = np.polynomial.hermite_e.hermegauss(24)
+        nodes, weights = np.polynomial.hermite_e.hermegauss(24 if is_generous else 10)
         return nodes[:, None], weights / weights.sum()
-    power = max(5, math.ceil(math.log2(4 * dimensions)))
+    power = max(7 if is_generous else 5, math.ceil(math.log2(4 * dimensions)))
     half = special.ndtri(
         qmc.Sobol(dimensions, scramble=False).random_base2(power + 1) + 2.0 ** -(power + 2)
     )
@@ -46,7 +46,10 @@ def _normal_rule(dimensions: int) -> tuple[Floats, Floats]:
     return np.vstack([half, -half]), np.full(2 * len(half), 0.5 / len(half))
 
 
-def normal_rule(dimensions: int) -> tuple[Tensor, Tensor]:
-    """Gauss-Hermite in one dimension; in more, 64 or more fixed antithetic Sobol points."""
-    nodes, weights = _normal_rule(dimensions)
+def normal_rule(sites: int, dimensions: int) -> tuple[Tensor, Tensor]:
+    """Gauss-Hermite in one dimension; in more, 64 or more fixed antithetic Sobol points.
+
+    Few sites can afford more nodes, and need them: each then carries many observations.
+    """
+    nodes, weights = _normal_rule(dimensions, sites <= (20_000 if dimensions == 1 else 40))
     return tensor(nodes), tensor(weights)

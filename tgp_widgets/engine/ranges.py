@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from tgp_widgets._text import listing, number
+from tgp_widgets._text import count, listing, number
 from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import Axis
 from tgp_widgets.engine.corrections import on_limit, outside_range, transformed
-from tgp_widgets.engine.tensors import tensor
+from tgp_widgets.engine.tensors import tensor, thinned
 from tgp_widgets.engine.transforms import Exp, Sigmoid, Warp
 
 
@@ -19,7 +19,7 @@ def check_range(warp: Warp, model: Floats, x: Floats, axis: Axis) -> None:
     if not outside_range(warp, model).any():
         return
     worst = int(np.argmax(np.maximum(warp.low - model, model - warp.high)))
-    where = f"{axis.name} = {axis.format(x[worst], float(np.ptp(x)))}"
+    where = axis.locate(x, worst)
     allowed = (
         f"at or above {warp.low:g}"
         if warp.high == np.inf
@@ -41,6 +41,7 @@ def check_transform(warp: Warp, correction: str, model: Floats) -> None:
             f"The model is on a limit of the {warp.name} transform at every x, so no discrepancy "
             "could move it. Use the identity transform."
         )
+    free = thinned(free, 5_000)
     try:
         base = transformed(warp, free)
         back, slope = warp.forward(base), warp.derivatives(base)[0]
@@ -61,16 +62,19 @@ def check_transform(warp: Warp, correction: str, model: Floats) -> None:
 
 
 def pinned_note(warp: Warp, model: Floats, x: Floats, axis: Axis) -> tuple[str, ...]:
-    pinned = x[on_limit(warp, model)]
+    pinned = np.flatnonzero(on_limit(warp, model))
     if not len(pinned):
         return ()
-    first, last = (axis.format(end, float(np.ptp(x))) for end in (pinned[0], pinned[-1]))
-    where = (
-        f"between {first} and {last}"
-        if len(pinned) > 2
-        else f"= {listing([first, last][: len(pinned)])}"
-    )
+    if axis.inputs:
+        where = f"{count(len(pinned), 'point')}, such as {axis.locate(x, pinned[0])}"
+    else:
+        first, last = (axis.format(end, float(np.ptp(x))) for end in x[pinned[[0, -1]]])
+        where = (
+            f"{axis.name} between {first} and {last}"
+            if len(pinned) > 2
+            else f"{axis.name} = {listing([first, last][: len(pinned)])}"
+        )
     return (
-        f"The model is on a limit of the {warp.name} transform at {axis.name} {where}, so f is "
-        "pinned to it there and can show no discrepancy.",
+        f"The model is on a limit of the {warp.name} transform at {where}, so f is pinned to it "
+        "there and can show no discrepancy.",
     )

@@ -1,39 +1,87 @@
-"""The stretches of x where the model lies outside the 95% band of f."""
+"""Where the model lies outside the simultaneous 95% band of f."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from scipy import optimize, sparse, special
 
-from tgp_widgets._types import Floats
-from tgp_widgets.engine.posterior import LEVELS, Averages, Marginals
+from tgp_widgets._types import Floats, Indices
+from tgp_widgets.engine.averages import Averages
+from tgp_widgets.engine.marginals import Marginals
+from tgp_widgets.engine.tensors import array, tensor
+
+LEVEL = 0.05
+_PAIRS = 24
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Region:
-    start: float
-    end: float
+    """A stretch of one input or, with several, the box around a patch of neighbouring points."""
+
+    start: Floats  # a number for each input
+    end: Floats
     sign: int  # of f - M
     size: float  # the largest |E[f] - M|
-    peak: float  # where that is
+    peak: Floats  # where that is
 
 
-def _side(at: Marginals) -> Floats:
-    lower, upper = map(at.quantile, LEVELS)
-    rounding = 1e-12 * np.abs(at.model)
-    return (lower > at.model + rounding).astype(np.float64) - (upper < at.model - rounding)
+def simultaneous_score(averages: Averages) -> float:
+    """A normal score that r exceeds anywhere in the domain with a chance of LEVEL at most.
+
+    Hunter's bound: the chance at one point, plus that of crossing between neighbours. A sample of
+    neighbouring pairs stands for them all.
+    """
+    x, cloud = averages.x, averages.cloud
+    first = np.unique(((np.arange(_PAIRS) + 0.5) / _PAIRS * (len(x) - 1)).astype(int))
+    # Nearest neighbours alone would not join all the points, so take the second nearest.
+    second = first + 1 if cloud is None else cloud.neighbours[first, min(2, len(x) - 1)]
+    covariance = array(averages.posterior.joint(x[np.append(first, second)]).r_covariance)
+    variances = covariance.diagonal().reshape(2, -1).clip(1e-150)
+    correlations = (covariance.diagonal(len(first)) / np.sqrt(variances).prod(axis=0)).clip(0, 1)
+    slopes = np.sqrt((1 - correlations) / (1 + correlations))
+
+    def excess(score: float) -> float:
+        crossings = 4 * (len(x) - 1) * special.owens_t(score, slopes).mean()
+        return float(np.log((2 * special.ndtr(-score) + crossings) / LEVEL))
+
+    return float(optimize.brentq(excess, 1.9, 8, xtol=1e-4))
 
 
-def find_regions(averages: Averages) -> list[Region]:
-    x, at = averages.x, averages.marginals
+def side_of(at: Marginals, score: float) -> Floats:
+    """1 where f lies above M by this score, -1 where below, and otherwise 0."""
+
+    def side(marginals: Marginals) -> Floats:
+        lower, upper = array(marginals.prior.f(marginals.r_at(tensor([-score, score]))))
+        rounding = 1e-12 * np.abs(at.model)
+        return (lower > at.model + rounding).astype(np.float64) - (upper < at.model - rounding)
+
     # A very skewed prior leaves M outside its own band. Without data, that is no finding.
-    before = Marginals(at.prior, at.prior.mean, at.prior.variance)
-    informed = (at.r_variance < 0.9 * at.prior.variance).numpy()
-    side = _side(at) * (informed | (_side(before) == 0))
-    size, half_cell = np.abs(at.moments[0] - at.model), (x[1] - x[0]) / 2
+    before = Marginals(at.x, at.prior, at.prior.mean, at.prior.variance)
+    informed = torch.lt(at.r_variance, 0.9 * at.prior.variance).numpy()
+    return side(at) * (informed | (side(before) == 0))
+
+
+def _patches(side: Floats, neighbours: Indices) -> list[Indices]:
+    own = np.broadcast_to(np.arange(len(side))[:, None], neighbours.shape)
+    joined = (side[neighbours] == side[:, None]) & (side[:, None] != 0)
+    links = (np.ones(joined.sum()), (own[joined], neighbours[joined]))
+    graph = sparse.coo_array(links, shape=(len(side), len(side)))
+    _, patch = sparse.csgraph.connected_components(graph, directed=False)
+    return [np.flatnonzero(patch == label) for label in np.unique(patch[side != 0])]
+
+
+def find_regions(averages: Averages, score: float) -> list[Region]:
+    side, size = side_of(averages.marginals, score), averages.gaps
+    x = averages.x.reshape(len(side), -1)
+    if averages.cloud is None:
+        runs = np.split(np.arange(len(x)), np.flatnonzero(np.diff(side)) + 1)
+        patches, margin = [run for run in runs if side[run[0]]], (x[1] - x[0]) / 2
+    else:
+        patches, margin = _patches(side, averages.cloud.neighbours), np.zeros(1)
     regions = []
-    for run in np.split(np.arange(len(x)), np.flatnonzero(np.diff(side)) + 1):
-        if side[run[0]]:
-            peak = run[np.argmax(size[run])]
-            start, end = x[run[0]] - half_cell, x[run[-1]] + half_cell
-            regions.append(Region(start, end, int(side[peak]), float(size[peak]), x[peak]))
+    for patch in patches:
+        peak = patch[np.argmax(size[patch])]
+        start, end = x[patch].min(axis=0) - margin, x[patch].max(axis=0) + margin
+        regions.append(Region(start, end, int(side[peak]), float(size[peak]), x[peak]))
     return regions

@@ -9,19 +9,29 @@ import numpy as np
 import pandas as pd
 
 from tgp_widgets._keywords import suggests_keywords
-from tgp_widgets._text import choice, count, html_report, number, text_report
+from tgp_widgets._text import choice, html_report, text_report
 from tgp_widgets._types import Floats
 from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.calibration.scores import CrossValidation
 from tgp_widgets.calibration.whitening import BASES
 from tgp_widgets.engine.arguments import Arguments
-from tgp_widgets.engine.curve import FittedCurve
+from tgp_widgets.engine.averages import Averages, average
+from tgp_widgets.engine.averaging import averaged
+from tgp_widgets.engine.cross_validation import cross_validate
 from tgp_widgets.engine.estimation import estimate
+from tgp_widgets.engine.mcmc import require_pyro, sampled
 from tgp_widgets.engine.new_rows import read_held_out, read_inputs, read_joint_inputs
-from tgp_widgets.engine.posterior import LEVELS, Averages, Posterior
-from tgp_widgets.engine.problem import TOP_LEVEL, Problem, prepare, read_seed
-from tgp_widgets.engine.regions import find_regions
-from tgp_widgets.engine.summary import unit_of, where_sentence
-from tgp_widgets.engine.tensors import array, recording
+from tgp_widgets.engine.pins import is_top_level
+from tgp_widgets.engine.posterior import Posterior
+from tgp_widgets.engine.preparation import prepare, read_methods, read_seed, same_problem
+from tgp_widgets.engine.problem import Problem
+from tgp_widgets.engine.regions import Region, find_regions, simultaneous_score
+from tgp_widgets.engine.search import Progress
+from tgp_widgets.engine.significance import DiscrepancyTest, discrepancy_test
+from tgp_widgets.engine.slices import importance
+from tgp_widgets.engine.summary import report
+from tgp_widgets.engine.tables import prediction_table, region_table
+from tgp_widgets.engine.tensors import recording
 from tgp_widgets.engine.validation import validate_rows
 
 
@@ -41,7 +51,16 @@ class Fit:
 
     @cached_property
     def _averages(self) -> Averages:
-        return self._posterior.averages(refine=not self._is_preview)
+        return average(self._posterior, refine=not self._is_preview)
+
+    @cached_property
+    def _score(self) -> float:
+        """The normal score of the simultaneous band."""
+        return simultaneous_score(self._averages)
+
+    @cached_property
+    def _regions(self) -> list[Region]:
+        return find_regions(self._averages, self._score)
 
     @property
     def delta(self) -> float:
@@ -57,17 +76,22 @@ class Fit:
     def u_predictive(self) -> float:
         """The mean width of the 95% band of a new observation."""
         lower, upper = self._posterior.observation_band(self._averages.marginals, {})
-        return float((upper - lower).mean())
+        return self._averages.mean(upper - lower)
 
     @property
     def log_evidence(self) -> float:
         """Of all the rows, in nats; a lower bound (the ELBO) where inference is variational."""
-        return self._posterior.latent.log_evidence
+        return self._posterior.log_evidence
 
     @property
-    def lengthscale(self) -> float | None:
-        """In the units of x, or in days for dates. None if the kernel has none."""
-        return self._posterior.values.get("lengthscale")
+    def lengthscale(self) -> float | Floats | None:
+        """In the units of x, or in days for dates; one for each of several inputs, unless shared.
+
+        None if the kernel has none.
+        """
+        values = self._posterior.values
+        each = [values[n] for n, p in self._problem.parameters.items() if p.group == "lengthscale"]
+        return np.array(each) if len(each) > 1 else values.get("lengthscale")
 
     @property
     def amplitude(self) -> float:
@@ -76,19 +100,22 @@ class Fit:
 
     @property
     def noise_sd(self) -> float | Floats | None:
-        """One number, or the error bars of the training rows."""
-        bars = self._problem.rows.per_row.get("noise_sd")
-        return self._posterior.values.get("noise_sd") if bars is None else bars.copy()
+        """One number; or one for each training row, from error bars or a varying noise."""
+        bars, level = (
+            self._problem.weighted_rows.per_row.get("noise_sd"),
+            self._posterior.values.get("noise_sd"),
+        )
+        return level if bars is None else bars * (level or 1)
 
     @property
     def kernel_params(self) -> dict[str, float]:
-        names = [name for name in self._problem.kernel.names if name not in TOP_LEVEL]
+        names = [name for name in self._problem.kernel.names if not is_top_level(name)]
         return {name: self._posterior.values[name] for name in names}
 
     @property
     def likelihood_params(self) -> dict[str, float]:
         """Student-t's `dof`, gamma's `shape`, and the parameters of a component."""
-        others = (*TOP_LEVEL, *self.kernel_params)
+        others = ("noise_sd", *self._problem.kernel.names)
         own = {name: value for name, value in self._posterior.values.items() if name not in others}
         return own | self._problem.component_params
 
@@ -96,6 +123,16 @@ class Fit:
     def inverse_temperature(self) -> float | None:
         """β, for choices."""
         return self._problem.component_params.get("inverse_temperature")
+
+    @property
+    def r_hat(self) -> float | None:
+        """With `inference="mcmc"`: the largest split R-hat of r at the training x."""
+        return getattr(self._posterior, "r_hat", None)
+
+    @property
+    def effective_sample_size(self) -> float | None:
+        """With `inference="mcmc"`: the smallest there."""
+        return getattr(self._posterior, "effective_sample_size", None)
 
     @property
     def model(self) -> Any:
@@ -109,27 +146,7 @@ class Fit:
         """M, f, a new observation y, f - M and r at each x, with central 95% intervals."""
         given = {"noise_sd": noise_sd, "trials": trials, "exposure": exposure}
         inputs, per_row, index = read_inputs(self._arguments, self._problem, x, given)
-        at = self._posterior.marginals(inputs)
-        mean, variance = at.moments
-        lower, upper = map(at.quantile, LEVELS)
-        y_lower, y_upper = self._posterior.observation_band(at, per_row)
-        columns = {
-            "x": self._problem.rows.axis.to_user(inputs),
-            "model": at.model,
-            "mean": mean,
-            "sd": np.sqrt(variance),
-            "lower": lower,
-            "upper": upper,
-            "y_lower": y_lower,
-            "y_upper": y_upper,
-            "discrepancy": mean - at.model,
-            "discrepancy_lower": lower - at.model,
-            "discrepancy_upper": upper - at.model,
-            "r": array(at.r_mean),
-            "r_lower": array(at.r_quantile(LEVELS[0])),
-            "r_upper": array(at.r_quantile(LEVELS[1])),
-        }
-        return pd.DataFrame(columns, index=index)
+        return prediction_table(self._posterior, inputs, per_row).set_axis(index)
 
     def covariance(self, x: Any) -> Floats:
         """The posterior covariance of f, without observation noise."""
@@ -146,15 +163,37 @@ class Fit:
         return self._posterior.joint(inputs).sample(size, random)
 
     def regions(self) -> pd.DataFrame:
-        """The stretches where M lies outside the pointwise 95% band of f.
+        """The stretches where M lies outside the simultaneous 95% band of f.
 
         `sign` is that of f - M, and `size` is the largest |E[f] - M|, reached at `peak`.
         """
-        found = find_regions(self._averages)
-        table = pd.DataFrame(found, columns=["start", "end", "sign", "size", "peak"])
-        for name in ("start", "end", "peak"):
-            table[name] = self._problem.rows.axis.to_user(table[name].to_numpy(np.float64))
-        return table.astype({"sign": int, "size": float})
+        return region_table(self._regions, self._problem.rows.axis)
+
+    def importance(self) -> pd.Series:
+        """For each of several inputs, how much of the discrepancy depends on it; largest first."""
+        if not (inputs := self._problem.rows.axis.inputs):
+            raise ValueError("importance compares several inputs, and this fit has one.")
+        found = pd.Series(importance(self._posterior), list(inputs), name="importance")
+        return found.sort_values(ascending=False)
+
+    def test_discrepancy(self) -> DiscrepancyTest:
+        """Test the training rows against "M is right"."""
+        problem = self._problem
+        is_held = self._arguments.inverse_temperature is not None
+        fitted = [
+            n for n in problem.component_params if not (is_held and n == "inverse_temperature")
+        ]
+        return discrepancy_test(problem, problem.read_pins(self._arguments), fitted)
+
+    @suggests_keywords
+    def cross_validate(self, folds: int | None = None, *, split_by: Any = None) -> CrossValidation:
+        """Score each training row without it: one at a time, or in folds that are fitted anew.
+
+        Rows that share their `split_by` labels are left out together.
+        """
+        return cross_validate(
+            self._arguments, self._posterior, folds, split_by, lambda a: fit_arguments(a)._posterior
+        )
 
     @suggests_keywords
     def validate(
@@ -183,31 +222,12 @@ class Fit:
 
     def replace(self, **changes: Any) -> "Fit":
         """`tgp.fit` with the original arguments and these. What was estimated is again."""
-        return fit_arguments(self._arguments.updated("replace", **changes))
+        arguments = self._arguments.updated("replace", **changes)
+        is_same = same_problem(self._arguments, arguments, changes)
+        return fit_arguments(arguments, self._problem if is_same else None)
 
     def _report(self) -> tuple[str, list[tuple[str, str]], list[str]]:
-        problem = self._problem
-        bound = "" if problem.is_gaussian else " (lower bound)"
-        rows = [("model", repr(self.model))] if isinstance(self.model, FittedCurve) else []
-        rows += [
-            ("transform", f"{problem.warp.name}, {problem.correction} correction"),
-            ("likelihood", problem.likelihood.name),
-            ("kernel", problem.kernel.name),
-            ("δ", f"{number(self.delta)} (mean size of the discrepancy)"),
-            ("u_δ", f"{number(self.u_delta)} (mean width of its 95% band)"),
-            ("log evidence", f"{self.log_evidence:.1f}{bound}"),
-        ]
-        for name, parameter in problem.parameters.items():
-            value = f"{number(self._posterior.values[name])} {unit_of(parameter, problem)}".strip()
-            rows.append((name, f"{value} ({'estimated' if name in self._estimated else 'pinned'})"))
-        rows += [(name, number(value)) for name, value in problem.component_params.items()]
-        rows += [(name, "given for each row") for name in problem.rows.per_row]
-        title = (
-            f"Fit of {problem.rows.f_name} against {problem.rows.axis.name}, "
-            f"{count(len(problem.rows), 'row')}"
-        )
-        where = where_sentence(find_regions(self._averages), problem)
-        return title, rows, [where, *(f"Note: {note}" for note in self.notes)]
+        return report(self._averages, self._regions, self._estimated, self.notes)
 
     def __repr__(self) -> str:
         return text_report(*self._report())
@@ -223,14 +243,28 @@ def assemble(
     values: Mapping[str, float],
     notes: Sequence[str],
     is_preview: bool = False,
+    progress: Progress = lambda _: None,
 ) -> Fit:
-    posterior = Posterior.at(problem, values)
-    all_notes = (*problem.notes, *notes, *posterior.latent.notes)
+    """From `estimate`'s values and notes. A preview neither averages nor samples."""
+    treatment, inference = read_methods(arguments)
+    if treatment == "average" and not is_preview:
+        # What the notes said of the estimates no longer applies.
+        posterior, notes = averaged(problem, pins, values, progress), ()
+    elif inference == "mcmc" and not is_preview:
+        posterior = sampled(problem, values, progress)
+    else:
+        posterior = Posterior.at(problem, values, is_preview)
+    all_notes = (*problem.notes, *notes, *posterior.notes)
     return Fit(all_notes, arguments, posterior, frozenset(values) - frozenset(pins), is_preview)
 
 
-def fit_arguments(arguments: Arguments) -> Fit:
+def fit_arguments(
+    arguments: Arguments, problem: Problem | None = None, progress: Progress = lambda _: None
+) -> Fit:
+    if read_methods(arguments)[1] == "mcmc":
+        require_pyro()
     with recording():
-        problem = prepare(arguments)
+        problem = problem or prepare(arguments, progress)
         pins = problem.read_pins(arguments)
-        return assemble(arguments, problem, pins, *estimate(problem, pins, lambda _: None))
+        values, notes = estimate(problem, pins, progress)
+        return assemble(arguments, problem, pins, values, notes, progress=progress)

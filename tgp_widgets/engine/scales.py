@@ -3,17 +3,27 @@
 import numpy as np
 
 from tgp_widgets._types import Floats
-from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.neighbours import nearest
+from tgp_widgets.data.observations import MAX_JOINT, Observations
 from tgp_widgets.engine.corrections import transformed
 from tgp_widgets.engine.design import Design
-from tgp_widgets.engine.likelihoods import Bernoulli, Likelihood
-from tgp_widgets.engine.parameters import Scales
-from tgp_widgets.engine.tensors import array
-from tgp_widgets.engine.transforms import Warp
+from tgp_widgets.engine.likelihoods import Bernoulli, Gaussian, Likelihood
+from tgp_widgets.engine.parameters import Scales, Spacing
+from tgp_widgets.engine.tensors import array, thinned
+from tgp_widgets.engine.transforms import Identity, Warp
+
+_MANY_VARIATIONAL = 1_000  # distinct x
 
 
 def _root_mean_square(values: Floats) -> float:
     return float(np.sqrt(np.mean(values**2))) if len(values) else 0.0
+
+
+def _neighbour_differences(x: Floats, values: Floats) -> Floats:
+    if x.ndim == 1:
+        return np.diff(values)
+    x, values = thinned(x, MAX_JOINT), thinned(values, MAX_JOINT)
+    return values - values[nearest(x, 2)[:, -1]]
 
 
 def measure_scales(
@@ -40,20 +50,35 @@ def measure_scales(
     floor = 1e-11 * float(np.abs(rows.rate).max() or 1)
     size = max(_root_mean_square(errors), 100 * floor)
     within = float(np.sqrt(np.sum((errors - means[site]) ** 2) / max(repeats, 1)))
-    between = _root_mean_square(np.diff(means)) / np.sqrt(2)
+    between = _root_mean_square(_neighbour_differences(design.x, means)) / np.sqrt(2)
     repeated = repeats >= 3 and within > floor
 
-    span, gap = float(np.ptp(design.x)), float(np.median(np.diff(design.x)))
+    is_closed_form = isinstance(warp, Identity) and isinstance(likelihood, Gaussian)
+
+    def spacing(values: Floats) -> Spacing:
+        values = np.unique(values)
+        span = float(np.ptp(values)) or 1.0  # a subset may hold one value of an input
+        gap = float(np.median(np.diff(values))) if len(values) > 1 else span
+        if rows.component:
+            shortest = span / 50
+        elif design.x.ndim > 1 or (isinstance(likelihood, Bernoulli) and not repeated):
+            shortest = max(gap / 2, span / 200)
+        elif repeated or likelihood.is_discrete or "noise_sd" in rows.per_row:
+            shortest = min(gap / 10, span / 400)
+        else:
+            # Below the spacing of x, nothing would tell r from noise of unknown size.
+            shortest = gap / 2
+        # Through so many points, no approximation could follow a shorter one.
+        shortest = max(shortest, span / 1_500 * (len(values) > MAX_JOINT))
+        if len(values) > _MANY_VARIATIONAL and not is_closed_form:
+            # Here a search that chased noise in disguise would take minutes.
+            shortest = max(shortest, min(span / 250, 7 * gap))
+        return Spacing(span, gap, shortest)
+
+    discrepancy = size
     if rows.component:
         # The observations are not values of f, so only M suggests its size.
-        discrepancy, shortest = 0.2 * float(np.ptp(model) or np.abs(model).max() or 1), span / 50
-    elif isinstance(likelihood, Bernoulli) and not repeated:
-        discrepancy, shortest = size, max(gap / 2, span / 200)
-    elif repeated or likelihood.is_discrete or "noise_sd" in rows.per_row:
-        discrepancy, shortest = size, min(gap / 10, span / 400)
-    else:
-        # Below the spacing of x, nothing would tell r from noise of unknown size.
-        discrepancy, shortest = size, gap / 2
+        discrepancy = 0.2 * float(np.ptp(model) or np.abs(model).max() or 1)
     slope = array(warp.derivatives(transformed(warp, model))[0])
     return Scales(
         x=design.x,
@@ -64,5 +89,5 @@ def measure_scales(
         resolution=floor,
         residual_size=size,
         rows=len(rows),
-        shortest=shortest,
+        spacings=tuple(map(spacing, design.x.reshape(len(design.x), -1).T)),
     )

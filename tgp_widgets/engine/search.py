@@ -1,147 +1,109 @@
-"""Maximise the evidence over the hyperparameters that are not pinned, from several starts."""
+"""Evaluate and climb the evidence, over the hyperparameters that are not pinned."""
 
-import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 from torch import Tensor
 
+from tgp_widgets._types import Floats
 from tgp_widgets.engine.ascent import TIE, Point, ascend
-from tgp_widgets.engine.exact import ExactEvidence
-from tgp_widgets.engine.inference import Evidence, NumericalFailure
+from tgp_widgets.engine.evidence import FEW_SITES, evidence_of, evidence_on
+from tgp_widgets.engine.inference import NumericalFailure
 from tgp_widgets.engine.parameters import Parameter
 from tgp_widgets.engine.problem import Problem
+from tgp_widgets.engine.sites import Sites
 from tgp_widgets.engine.tensors import Values, tensors
-from tgp_widgets.engine.variational import VariationalEvidence
 
 # Told the fraction done before every evaluation; it may raise to abandon the search.
 Progress = Callable[[float], None]
 
-ROUGH = 0.01  # slope, in standard errors, at which a first pass stops
-_FINE = 1e-6
-_MAX_SCREENED = 64
+# Slopes, in standard errors, at which a climb stops.
+SKETCH = 0.15
+ROUGH = 0.01
+FINE = 1e-6
 
 
-def evidence_of(problem: Problem) -> Evidence:
-    return ExactEvidence(problem) if problem.is_gaussian else VariationalEvidence(problem)
+def ticker(progress: Progress, expected: int) -> Callable[[], None]:
+    """The number of evaluations is not known ahead, so approach the end without reaching it."""
+    evaluations = 0
+
+    def tick() -> None:
+        nonlocal evaluations
+        evaluations += 1
+        progress(1 - math.exp(-evaluations / expected))
+
+    return tick
 
 
-def _best(points: Sequence[Point]) -> Point:
+def part_of(progress: Progress, index: int, parts: int) -> Progress:
+    return lambda share: progress((index + share) / parts)
+
+
+def best_of(points: Sequence[Point]) -> Point:
     top = max(point.log_evidence for point in points)
     return next(point for point in points if point.log_evidence >= top - TIE)
 
 
 class Search:
     def __init__(
-        self, problem: Problem, free: Sequence[Parameter], tick: Callable[[], None]
+        self,
+        problem: Problem,
+        free: Sequence[Parameter],
+        tick: Callable[[], None],
+        stand_in: Sites | None = None,
     ) -> None:
-        self.problem, self.free, self.tick = problem, free, tick
-        self._evidence = evidence_of(problem)
-        self.affordable_sites = 200 if problem.is_gaussian else 150
-        many = len(problem.sites.x) > 4 * self.affordable_sites // 3
-        self.is_large = many and problem.rows.component is None
+        """`stand_in` replaces the problem's own sites, however poorly it suits the kernel."""
+        self.problem, self.free, self.tick, self._stand_in = problem, free, tick, stand_in
+        self.sites = problem.sites if stand_in is None else stand_in
+        is_many = stand_in is None and len(self.sites) > FEW_SITES
+        self.is_large = is_many and problem.rows.component is None
+        self.restart()
 
     def restart(self) -> None:
         """Forget warm starts and inducing points that suited another region."""
-        self._evidence = evidence_of(self.problem)
+        problem, sites = self.problem, self._stand_in
+        self._evidence = evidence_of(problem) if sites is None else evidence_on(problem, sites)
 
-    def evaluate(self, values: Mapping[str, float]) -> Point:
+    def traced(self, values: Values, tolerance: float) -> Tensor:
         self.tick()
+        return self._evidence(values, max(tolerance**2 / 20, 1e-10))
+
+    def evaluate(self, values: Mapping[str, float], tolerance: float = ROUGH) -> Point:
         try:
-            return Point(dict(values), float(self._evidence(tensors(values))))
+            return Point(dict(values), float(self.traced(tensors(values), tolerance)))
         except NumericalFailure:
             return Point(dict(values), -math.inf, False)
 
     def _curvature(self, parameter: Parameter, values: Mapping[str, float]) -> float:
-        """Roughly, of the evidence along the logarithm of a parameter."""
         scales = self.problem.scales
         if per_row := {"noise": 2, "spread": 0.5, "tails": 0.03}.get(parameter.role):
             return per_row * scales.rows
         if parameter.role == "period":
-            return scales.rows * (1 + scales.span / values[parameter.name]) ** 2
-        wiggles = scales.span / values.get("lengthscale", scales.span)
-        return (
-            min(1 + wiggles, len(self.problem.design.reads) / 2)
-            if "." not in parameter.name
-            else 2.0
+            span = scales.span if parameter.input is None else scales.spacings[parameter.input].span
+            return scales.rows * (1 + span / values[parameter.name]) ** 2
+        if "." in parameter.group:
+            return 2.0
+        names = [f"lengthscale[{name}]" for name in self.problem.rows.axis.inputs] or [""]
+        wiggles = math.prod(
+            1 + spacing.span / values.get(name, values.get("lengthscale", spacing.span))
+            for name, spacing in zip(names, scales.spacings, strict=True)
         )
+        if parameter.input is not None:
+            # An input that is switched off has next to no say.
+            reach = scales.spacings[parameter.input].span / values[parameter.name]
+            wiggles = max(wiggles * min(reach, 1), 0.5)
+        return min(wiggles, len(self.problem.design.reads) / 2)
 
-    def climb(self, start: Mapping[str, float], tolerance: float, hold: str = "") -> Point:
-        free = [parameter for parameter in self.free if parameter.name != hold]
+    def curvatures(self, free: Sequence[Parameter], values: Mapping[str, float]) -> Floats:
+        """Roughly, of the evidence along the logarithm of each parameter."""
+        return np.array([self._curvature(parameter, values) for parameter in free])
+
+    def climb(
+        self, start: Mapping[str, float], tolerance: float, hold: Collection[str] = ()
+    ) -> Point:
+        free = [parameter for parameter in self.free if parameter.name not in hold]
         if not free:
-            return self.evaluate(start)
-
-        def evidence(values: Values) -> Tensor:
-            self.tick()
-            return self._evidence(values)
-
-        curvature = np.array([self._curvature(parameter, start) for parameter in free])
-        return ascend(evidence, start, free, curvature, tolerance)
-
-    def local_optima(self, pins: Mapping[str, float]) -> list[Point]:
-        """Climb from the best combination that has each starting value of each parameter."""
-        names = [parameter.name for parameter in self.free]
-        grids = [np.clip(p.starts, p.low, p.high).tolist() for p in self.free]
-        if math.prod(map(len, grids)) <= _MAX_SCREENED:
-            combinations = list(itertools.product(*grids))
-        else:
-            random = np.random.default_rng(0)
-            columns = [
-                random.permutation(np.resize(grid, _MAX_SCREENED)).tolist() for grid in grids
-            ]
-            combinations = list(zip(*columns, strict=True))
-        screened = [
-            self.evaluate({**pins, **dict(zip(names, c, strict=True))}) for c in combinations
-        ]
-        starts: list[Point] = []
-        for name, grid in zip(names, grids, strict=True):
-            for value in grid:
-                start = _best([point for point in screened if point.values[name] == value])
-                if start not in starts:
-                    starts.append(start)
-        optima = []
-        for start in starts:
-            self.restart()
-            optima.append(self.climb(start.values, ROUGH))
-        return optima
-
-    def optima_of_subsets(self, pins: Mapping[str, float]) -> list[Point]:
-        """On many x, search a thinned set for long scales and a window for short ones."""
-        size, kept = len(self.problem.sites.x), self.affordable_sites
-        position = np.arange(size)
-        thinned = np.isin(position, np.random.default_rng(0).choice(size, kept, replace=False))
-        window = np.abs(position - size // 2) <= kept // 2
-        found: list[Point] = []
-        for subset in (thinned, window):
-            optima = Search(self.problem.on_sites(subset), self.free, self.tick).local_optima(pins)
-            optima.sort(key=lambda point: -round(point.log_evidence, 2))
-            distinct: list[Point] = []
-            for point in optima:
-                if all(abs(point.log_evidence - other.log_evidence) > 0.1 for other in distinct):
-                    distinct.append(point)
-            found += distinct[:2]
-        starts = [point.values for point in found]
-        # A discrepancy too faint for either subset can still show in all the rows.
-        for p in self.free:
-            if p.name == "amplitude" and any(s[p.name] < p.starts[0] / 20 for s in starts):
-                lengths = [q.starts for q in self.free if q.name == "lengthscale"]
-                faint = {**starts[0], p.name: p.starts[0] / 8}
-                starts += [{**faint, "lengthscale": v} for s in lengths for v in s] or [faint]
-        return [self.evaluate(start) for start in starts]
-
-    def optimum(self, pins: Mapping[str, float]) -> tuple[Point, list[Point]]:
-        """The best point, and the other local optima seen."""
-        if not self.is_large:
-            optima = self.local_optima(pins)
-            self.restart()
-            return self.climb(
-                _best(optima).values, ROUGH if self.problem.rows.component else _FINE
-            ), optima
-        starts = sorted(self.optima_of_subsets(pins), key=lambda p: -round(p.log_evidence, 2))
-        self.restart()
-        optima = [self.climb(starts[0].values, ROUGH)]
-        for start in starts[1:3]:
-            if start.log_evidence > optima[0].log_evidence - 5:
-                optima.append(self.climb(start.values, ROUGH))
-        return _best(optima), optima
+            return self.evaluate(start, tolerance)
+        curvatures = self.curvatures(free, start)
+        return ascend(lambda v: self.traced(v, tolerance), start, free, curvatures, tolerance)

@@ -1,8 +1,13 @@
 """A fit in words."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from tgp_widgets._text import number
+import numpy as np
+
+from tgp_widgets._text import count, number
+from tgp_widgets.engine.averages import Averages
+from tgp_widgets.engine.curve import FittedCurve
+from tgp_widgets.engine.domain import Interval
 from tgp_widgets.engine.parameters import Parameter
 from tgp_widgets.engine.problem import Problem
 from tgp_widgets.engine.regions import Region
@@ -11,21 +16,60 @@ from tgp_widgets.engine.regions import Region
 def unit_of(parameter: Parameter, problem: Problem) -> str:
     rows = problem.rows
     if parameter.role in ("lengthscale", "period"):
-        return problem.rows.axis.unit
+        return (rows.axis if parameter.input is None else rows.axis.parts[parameter.input]).unit
     if parameter.role == "amplitude":
         return problem.warp.amplitude_unit or f"units of {rows.f_name}"
     return f"units of {rows.y_name}" if parameter.role == "noise" else ""
 
 
 def where_sentence(regions: Sequence[Region], problem: Problem) -> str:
+    axis = problem.rows.axis
+    one, many = ("place", "places") if axis.inputs else ("stretch", "stretches")
     if not regions:
-        return "The data show no stretch where the model is clearly off."
-    axis, span = problem.rows.axis, problem.domain[1] - problem.domain[0]
+        return f"The data show no {one} where the model is clearly off."
     worst = max(regions, key=lambda region: region.size)
-    start, end = axis.format(worst.start, span), axis.format(worst.end, span)
-    fault = f"too {'low' if worst.sign > 0 else 'high'} by up to {number(worst.size)} " + (
-        f"near {axis.name} {start}" if start == end else f"for {axis.name} from {start} to {end}"
-    )
+    if isinstance(domain := problem.domain, Interval):
+        span = domain.high - domain.low
+        start, end = axis.format(worst.start[0], span), axis.format(worst.end[0], span)
+        where = (
+            f"near {axis.name} {start}"
+            if start == end
+            else f"for {axis.name} from {start} to {end}"
+        )
+    else:
+        corners = np.vstack([worst.peak, domain.x.min(axis=0), domain.x.max(axis=0)])
+        where = f"near {axis.locate(corners, 0)}"
+    fault = f"too {'low' if worst.sign > 0 else 'high'} by up to {number(worst.size)} {where}"
     if len(regions) == 1:
         return f"The model is {fault}."
-    return f"The model is off in {len(regions)} stretches; at worst it is {fault}."
+    return f"The model is off in {len(regions)} {many}; at worst it is {fault}."
+
+
+def report(
+    averages: Averages, regions: Sequence[Region], estimated: Collection[str], notes: Sequence[str]
+) -> tuple[str, list[tuple[str, str]], list[str]]:
+    """A title, a table and sentences."""
+    posterior, problem = averages.posterior, averages.posterior.problem
+    model, bound = problem.model.source, "" if problem.is_gaussian else " (lower bound)"
+    rows = [("model", repr(model))] if isinstance(model, FittedCurve) else []
+    rows += [
+        ("transform", f"{problem.warp.name}, {problem.correction} correction"),
+        ("likelihood", problem.likelihood.name),
+        ("kernel", problem.kernel.name),
+        ("δ", f"{number(averages.delta)} (mean size of the discrepancy)"),
+        ("u_δ", f"{number(averages.u_delta)} (mean width of its 95% band)"),
+        ("log evidence", f"{posterior.log_evidence:.1f}{bound}"),
+    ]
+    free = "estimated" if len(posterior.members) == 1 else "median; averaged over"
+    for name, parameter in problem.parameters.items():
+        value = f"{number(posterior.values[name])} {unit_of(parameter, problem)}".strip()
+        if name == "noise_sd" and problem.noise_shape:
+            value += ", varying"
+        rows.append((name, f"{value} ({free if name in estimated else 'pinned'})"))
+    rows += [(name, number(value)) for name, value in problem.component_params.items()]
+    rows += [(name, "given for each row") for name in problem.rows.per_row]
+    title = (
+        f"Fit of {problem.rows.f_name} against {problem.rows.axis.name}, "
+        f"{count(len(problem.rows), 'row')}"
+    )
+    return title, rows, [where_sentence(regions, problem), *(f"Note: {note}" for note in notes)]

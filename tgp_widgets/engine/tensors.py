@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tgp_widgets._types import Floats
+from tgp_widgets._types import Floats, Indices
 
 Values = Mapping[str, Tensor]  # hyperparameters by name, in the user's units
 
@@ -36,3 +36,19 @@ def row_blocks(rows: int, columns: int) -> list[slice]:
     """Blocks small enough that elementwise work stays in the processor's cache."""
     height = max(1, 2**17 // max(columns, 1))
     return [slice(start, min(start + height, rows)) for start in range(0, rows, height)]
+
+
+def detached(values: Values) -> dict[str, Tensor]:
+    return {name: value.detach() for name, value in values.items()}
+
+
+def thinned(values: Floats, size: int) -> Floats:
+    """At most `size` rows, evenly spaced."""
+    return values[:: 1 + (len(values) - 1) // size]
+
+
+def seeded_sample(total: int, size: int, seed: int = 0) -> Indices:
+    """At most `size` of `total` positions, in order."""
+    if total <= size:
+        return np.arange(total)
+    return np.sort(np.random.default_rng(seed).choice(total, size, replace=False))

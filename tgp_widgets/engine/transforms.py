@@ -128,6 +128,9 @@ class Identity(Warp):
 
     analytic_mean = exact_mean
 
+    def derivatives(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        return torch.ones_like(z), torch.zeros_like(z)
+
     def moments(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         return mean, variance
 
@@ -159,12 +162,13 @@ class Exp(Warp):
 class Sigmoid(Warp):
     amplitude_unit = "log-odds"
     max_amplitude = 10.0
-    _standard = Warp(Transform("sigmoid", torch.sigmoid, torch.logit, (0.0, 1.0)))
 
     def __init__(self, limits: Limits = (0.0, 1.0)) -> None:
         super().__init__(Transform("sigmoid", self._squash, self._stretch, limits))
 
     def _squash(self, z: Tensor) -> Tensor:
+        if (self.low, self.high) == (0, 1):
+            return torch.sigmoid(z)
         return self.low + (self.high - self.low) * torch.sigmoid(z)
 
     def _stretch(self, f: Tensor) -> Tensor:
@@ -172,7 +176,27 @@ class Sigmoid(Warp):
 
     def exact_mean(self, base: Tensor, variance: Tensor) -> Tensor:
         # By symmetry, solve in the lower half, where floating point has digits to spare.
-        return -base.sign() * self._standard.exact_mean(-base.abs(), variance)
+        target, sd = -base.abs(), variance.sqrt()
+        nodes, weights = lattice_for(sd)
+
+        def newton_step(centre: Tensor, offsets: Tensor) -> Tensor:
+            values = torch.sigmoid(centre + offsets)
+            expected = weights @ values
+            fixed = expected.detach()
+            slope = (fixed - weights @ values.detach().square()) / (fixed * (1 - fixed))
+            return (expected.logit() - target) / slope
+
+        # The probit approximation suits the middle, and the log-normal one the tail.
+        fixed = variance.detach()
+        centre = torch.maximum(target * (1 + fixed * math.pi / 8).sqrt(), target - fixed / 2)
+        offsets = sd.detach() * nodes
+        for _ in range(60):
+            step = newton_step(centre, offsets)
+            centre = centre - step
+            if float(step.abs().max()) < 3e-3:
+                break
+        # One more step gives full precision, and carries the implicit derivative.
+        return -base.sign() * (centre - target - newton_step(centre, sd * nodes))
 
     def analytic_mean(self, base: Tensor, variance: Tensor) -> Tensor:
         probit: Tensor = -base.sign() * torch.special.ndtri(torch.sigmoid(-base.abs()))

@@ -74,7 +74,7 @@ def _plot(panels: Sequence[Panel], name: str | None, ax: Any) -> Figure | Axes:
 
 def plot_fit(fit: Fit, panel: str | None, ax: Any) -> Figure | Axes:
     rows = fit._problem.rows
-    x = np.append(rows.x, fit._problem.domain)
+    x = np.append(rows.x, fit._averages.x)
     corrected, discrepancy = curve_panels(fit, (float(x.min()), float(x.max())))
     if rows.component:
         rates = rates_panel(fit, rows, np.zeros(len(rows), dtype=bool))

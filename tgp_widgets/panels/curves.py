@@ -6,8 +6,7 @@ from tgp_widgets._types import Floats
 from tgp_widgets.engine.corrections import outside_range
 from tgp_widgets.engine.likelihoods import Binomial
 from tgp_widgets.engine.parameters import Scales
-from tgp_widgets.engine.posterior import LEVELS, Posterior
-from tgp_widgets.engine.regions import find_regions
+from tgp_widgets.engine.posterior import Posterior
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.panels.description import Layer, Panel, Scale, input_scale
 from tgp_widgets.panels.observations import FEW_TRIALS, pooled_layer
@@ -51,7 +50,7 @@ def _model_for_drawing(posterior: Posterior, x: Floats) -> Floats:
 def _typical_gap(scales: Scales) -> float:
     """A floor for the axis, so that a negligible discrepancy is not magnified to fill it."""
     standard_error = scales.noise * np.sqrt(len(scales.x) / scales.rows)
-    seen = max(1.5 * np.sqrt(np.mean(scales.residuals**2)), 5 * standard_error)
+    seen = max(1.5 * scales.residual_rms, 5 * standard_error)
     return float(min(scales.residual_size, seen))
 
 
@@ -69,10 +68,10 @@ def curve_panels(fit: Fit, extent: tuple[float, float], draws: int = 0) -> tuple
         return full
 
     mean = padded(at.moments[0])
-    lower, upper = (padded(at.quantile(level)) for level in LEVELS)
+    lower, upper = map(padded, at.band)
     rows = problem.rows
     is_single_trials = (
-        isinstance(problem.likelihood, Binomial) and np.median(rows.size) < FEW_TRIALS
+        isinstance(problem.likelihood, Binomial) and rows.typical().get("trials", 1) < FEW_TRIALS
     )
     behind, in_front = [], []
     if rows.component:
@@ -93,7 +92,7 @@ def curve_panels(fit: Fit, extent: tuple[float, float], draws: int = 0) -> tuple
             Layer("line", "draw", "draws of f", x[coarse], f - baseline[coarse]) for f in samples
         ]
 
-    regions = find_regions(fit._averages)
+    regions = fit._regions
     starts, ends = np.array([(r.start, r.end) for r in regions]).reshape(-1, 2).T
     scale, y_name = input_scale(rows.axis, extent), rows.f_name
     reach = 0.05 * np.ptp(problem.sites.model) if rows.component else _typical_gap(problem.scales)

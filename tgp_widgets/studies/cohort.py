@@ -11,7 +11,7 @@ import pandas as pd
 from tgp_widgets._text import count, html_report, number, suggestion, text_report
 from tgp_widgets._types import Indices
 from tgp_widgets.engine.arguments import Arguments
-from tgp_widgets.engine.problem import prepare
+from tgp_widgets.engine.preparation import prepare
 from tgp_widgets.engine.result import Fit, assemble
 from tgp_widgets.engine.tensors import recording
 
@@ -26,6 +26,7 @@ class Summary:
     params: dict[str, float] = field(default_factory=dict)
     measures: dict[str, float] = field(default_factory=dict)
     values: dict[str, float] = field(default_factory=dict)  # the hyperparameters
+    estimates: dict[str, float] = field(default_factory=dict)  # before any averaging
     estimation_notes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     rows: int = 0
@@ -78,7 +79,7 @@ class Cohort:
         with recording():
             problem = prepare(arguments)
             pins = problem.read_pins(arguments)
-            return assemble(arguments, problem, pins, summary.values, summary.estimation_notes)
+            return assemble(arguments, problem, pins, summary.estimates, summary.estimation_notes)
 
     def __len__(self) -> int:
         return len(self._index)

@@ -17,7 +17,7 @@ from tgp_widgets.data.splits import read_labels
 from tgp_widgets.engine.arguments import ARGUMENTS, Arguments
 from tgp_widgets.engine.curve import FittedCurve
 from tgp_widgets.engine.estimation import estimate
-from tgp_widgets.engine.problem import check_settings, prepare
+from tgp_widgets.engine.preparation import check_settings, prepare
 from tgp_widgets.engine.result import assemble
 from tgp_widgets.engine.tensors import recording
 from tgp_widgets.studies.cohort import MEASURES, Cohort, Summary
@@ -37,7 +37,8 @@ def _summarise(key: Hashable, arguments: Arguments) -> tuple[Hashable, Summary]:
             return key, Summary(
                 params=params | problem.component_params,
                 measures={name: getattr(fit, name) for name in MEASURES},
-                values={name: values[name] for name in problem.parameters},
+                values={name: fit._posterior.values[name] for name in problem.parameters},
+                estimates=values,
                 estimation_notes=tuple(notes),
                 notes=fit.notes,
                 rows=len(problem.rows),

@@ -16,7 +16,7 @@ from tgp_widgets.engine.arguments import Arguments
 from tgp_widgets.engine.likelihoods import Likelihood
 from tgp_widgets.engine.new_rows import column_names, read_held_out
 from tgp_widgets.engine.pairing import read_likelihood
-from tgp_widgets.engine.problem import read_seed
+from tgp_widgets.engine.preparation import read_seed
 from tgp_widgets.widgets.held_out import HeldOut, History
 from tgp_widgets.widgets.new_points import NewPoints
 

@@ -32,6 +32,8 @@ def explore(
     trials: Any = None,
     exposure: Any = None,
     inverse_temperature: float | None = None,
+    hyperparameters: str = "optimize",
+    inference: str = "auto",
     domain: Any = None,
     seed: int = 0,
     held_out: Any = None,

@@ -8,7 +8,6 @@ import numpy as np
 
 from tgp_widgets._text import number
 from tgp_widgets.engine.estimation import COLLAPSED
-from tgp_widgets.engine.regions import find_regions
 from tgp_widgets.engine.summary import where_sentence
 from tgp_widgets.panels.calibration import calibration_panels
 from tgp_widgets.panels.description import Panel
@@ -48,7 +47,7 @@ def sentences(outcome: Outcome) -> dict[str, Any]:
     fit, check = outcome.fit, outcome.calibration
     return {
         "readings": readings(fit, check),
-        "where": where_sentence(find_regions(fit._averages), fit._problem),
+        "where": where_sentence(fit._regions, fit._problem),
         "verdict": check.verdict if check else "Its predictions have not been checked yet.",
         "status": check.status if check else "unchecked",
         "warning": _warning(outcome),

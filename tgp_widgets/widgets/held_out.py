@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from tgp_widgets._text import count
 from tgp_widgets._types import Indices, Mask
-from tgp_widgets.calibration.check import check_held_out_size
 from tgp_widgets.data.observations import Observations, check_trainable
 from tgp_widgets.export.code import columns_of
 from tgp_widgets.panels.description import Layer
@@ -37,8 +36,6 @@ class HeldOut:
         return int(self.mask.sum()) + len(self.added)
 
     def check(self) -> Self:
-        if len(self):
-            check_held_out_size(len(self))
         try:
             check_trainable(self.rows.take(~self.mask))
         except ValueError as error:

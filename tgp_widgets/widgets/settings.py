@@ -27,7 +27,7 @@ from tgp_widgets.engine.pairing import (
     respects,
 )
 from tgp_widgets.engine.parameters import read_pin
-from tgp_widgets.engine.problem import TOP_LEVEL
+from tgp_widgets.engine.pins import TOP_LEVEL
 from tgp_widgets.engine.transforms import TRANSFORMS, Transform, read_limits, read_transform
 from tgp_widgets.widgets.controls import COMPOSITE_KERNELS, Choices, unsuited_likelihoods
 

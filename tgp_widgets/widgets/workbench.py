@@ -13,8 +13,10 @@ from tgp_widgets.engine.arguments import Arguments
 from tgp_widgets.engine.curve import Curve
 from tgp_widgets.engine.estimation import estimate
 from tgp_widgets.engine.pairing import likelihood_name
+from tgp_widgets.engine.pins import TOP_LEVEL
 from tgp_widgets.engine.posterior import Posterior
-from tgp_widgets.engine.problem import TOP_LEVEL, Problem, prepare
+from tgp_widgets.engine.preparation import prepare
+from tgp_widgets.engine.problem import Problem
 from tgp_widgets.engine.result import Fit, assemble
 from tgp_widgets.engine.search import Progress
 from tgp_widgets.engine.transforms import Limits
@@ -122,7 +124,7 @@ class Workbench:
         yield outcome
         if entry.best_evidence is None and not request.dragging:
             values, _ = self._estimate(entry, frozen, progress("Comparing with the best fit"))
-            entry.best_evidence = Posterior.at(entry.problem, values).latent.log_evidence
+            entry.best_evidence = Posterior.at(entry.problem, values).log_evidence
             yield replace(outcome, shortfall=entry.best_evidence - fit.log_evidence)
 
     def _estimate(

@@ -1,6 +1,6 @@
 """How an observation scatters around f."""
 
-from tgp_widgets.engine.likelihoods.base import Likelihood, Pooled, Settings, size_of
+from tgp_widgets.engine.likelihoods.base import Likelihood, Pooled, Settings, Totals, size_of
 from tgp_widgets.engine.likelihoods.continuous import Gamma, Gaussian, PooledGaussian, StudentT
 from tgp_widgets.engine.likelihoods.counts import Bernoulli, Binomial, Poisson
 
@@ -15,6 +15,7 @@ __all__ = [
     "PooledGaussian",
     "Settings",
     "StudentT",
+    "Totals",
     "size_of",
 ]
 

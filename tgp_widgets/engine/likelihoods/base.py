@@ -3,7 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
 import numpy as np
 from torch import Tensor
@@ -11,7 +12,7 @@ from torch import Tensor
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.data.observations import SIZES, Observations
 from tgp_widgets.engine.parameters import Parameter, Scales
-from tgp_widgets.engine.tensors import Values
+from tgp_widgets.engine.tensors import Values, tensor
 
 # What fixes the scatter besides f: hyperparameters, and per-row quantities that override them.
 Settings = Mapping[str, float | Floats]
@@ -27,6 +28,31 @@ class Pooled(Protocol):
 
     def log_likelihood(self, f: Tensor, values: Values) -> Tensor:
         """Summed over the last axis of f, which runs over the sites."""
+
+
+@dataclass(frozen=True, eq=False)
+class Totals(ABC):
+    """Rows that reduce to a weight and a mean at each site, and lose nothing by it."""
+
+    means: Tensor
+    weights: Tensor
+    constant: float  # added to `fit`
+
+    @abstractmethod
+    def fit(self, f: Tensor) -> Tensor:
+        """The part of the log likelihood that depends on f, at unit precision."""
+
+    def precision(self, values: Values) -> Tensor:
+        return tensor(1)
+
+    def log_likelihood(self, f: Tensor, values: Values) -> Tensor:
+        return self.fit(f) + self.constant
+
+    def regrouped(self, means: Floats, weights: Floats, before: Floats, after: Floats) -> Self:
+        """On other sites. The log likelihood of f = `after` is what that of `before` was."""
+        moved = replace(self, means=tensor(means), weights=tensor(weights))
+        change = float(self.fit(tensor(before)) - moved.fit(tensor(after)))
+        return replace(moved, constant=self.constant + change)
 
 
 class Likelihood(ABC):
@@ -52,6 +78,10 @@ class Likelihood(ABC):
     @abstractmethod
     def log_density(self, y: Floats, f: Floats, settings: Settings) -> Floats:
         """Up to a term that does not depend on f."""
+
+    @abstractmethod
+    def log_normaliser(self, y: Floats, settings: Settings) -> Floats:
+        """That term."""
 
     @abstractmethod
     def cdf(self, y: Floats, f: Floats, settings: Settings) -> Floats: ...

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.engine.likelihoods.base import Likelihood, Pooled, Settings, refuse
+from tgp_widgets.engine.likelihoods.base import Likelihood, Pooled, Settings, Totals, refuse
 from tgp_widgets.engine.parameters import Parameter, Scales
 from tgp_widgets.engine.tensors import Values, tensor
 
@@ -18,24 +18,26 @@ DOF_BOUNDS = (2.1, 100.0)
 
 
 @dataclass(frozen=True, eq=False)
-class PooledGaussian:
-    """Weighted means, which lose nothing. Error bars are in the weights, with a noise_sd of 1."""
+class PooledGaussian(Totals):
+    """Error bars are in the weights, with a noise_sd of 1."""
 
-    means: Tensor
-    weights: Tensor
-    scatter: float  # weighted sum of squares within the sites
     rows: int
     log_weights: float
 
+    def precision(self, values: Values) -> Tensor:
+        return values["noise_sd"] ** -2 if "noise_sd" in values else tensor(1)
+
     def noise_variance(self, values: Values) -> Tensor:
         """Of each mean."""
-        return values.get("noise_sd", tensor(1)) ** 2 / self.weights
+        return (self.precision(values) * self.weights).reciprocal()
+
+    def fit(self, f: Tensor) -> Tensor:
+        return (self.means - f).square() @ self.weights / -2
 
     def log_likelihood(self, f: Tensor, values: Values) -> Tensor:
-        variance = values.get("noise_sd", tensor(1)) ** 2
-        squares = (self.means - f) ** 2 @ self.weights + self.scatter
-        normaliser = self.rows * (2 * math.pi * variance).log() - self.log_weights
-        return -(squares / variance + normaliser) / 2
+        precision = self.precision(values)
+        normaliser = (self.rows * (precision / (2 * math.pi)).log() + self.log_weights) / 2
+        return precision * (self.fit(f) + self.constant) + normaliser
 
 
 class Gaussian(Likelihood):
@@ -51,10 +53,13 @@ class Gaussian(Likelihood):
         means = np.bincount(site, weights * rows.y) / totals
         scatter = float(weights @ (rows.y - means[site]) ** 2)
         log_weights = float(np.log(weights).sum())
-        return PooledGaussian(tensor(means), tensor(totals), scatter, len(rows), log_weights)
+        return PooledGaussian(tensor(means), tensor(totals), -scatter / 2, len(rows), log_weights)
 
     def log_density(self, y: Floats, f: Floats, settings: Settings) -> Floats:
         return -(((y - f) / settings["noise_sd"]) ** 2) / 2
+
+    def log_normaliser(self, y: Floats, settings: Settings) -> Floats:
+        return np.asarray(-np.log(settings["noise_sd"] * math.sqrt(2 * math.pi)))
 
     def cdf(self, y: Floats, f: Floats, settings: Settings) -> Floats:
         return np.asarray(special.ndtr((y - f) / settings["noise_sd"]))
@@ -107,6 +112,10 @@ class StudentT(Likelihood):
         dof = settings["dof"]
         return -(dof + 1) / 2 * np.log1p(((y - f) / self.scale(settings)) ** 2 / dof)
 
+    def log_normaliser(self, y: Floats, settings: Settings) -> Floats:
+        dof = settings["dof"]
+        return np.asarray(-special.betaln(dof / 2, 0.5) - np.log(self.scale(settings) * dof**0.5))
+
     def cdf(self, y: Floats, f: Floats, settings: Settings) -> Floats:
         return np.asarray(special.stdtr(settings["dof"], (y - f) / self.scale(settings)))
 
@@ -121,17 +130,21 @@ class StudentT(Likelihood):
 
 
 @dataclass(frozen=True, eq=False)
-class _PooledGamma:
-    means: Tensor
-    counts: Tensor
-    scatter: float  # Σ log(y / the mean at its site)
+class _PooledGamma(Totals):
+    rows: int
     log_y: float
 
+    def precision(self, values: Values) -> Tensor:
+        return values["shape"]
+
+    def fit(self, f: Tensor) -> Tensor:
+        ratio = self.means / f.clamp_min(1e-300)
+        return (ratio.log() - ratio + 1) @ self.weights
+
     def log_likelihood(self, f: Tensor, values: Values) -> Tensor:
-        shape, ratio = values["shape"], self.means / f.clamp_min(1e-300)
-        normaliser = self.counts.sum() * (shape * shape.log() - shape - shape.lgamma())
-        fit = (ratio.log() - ratio + 1) @ self.counts + self.scatter
-        return normaliser + shape * fit - self.log_y
+        shape = values["shape"]
+        normaliser = self.rows * (shape * shape.log() - shape - shape.lgamma())
+        return normaliser + shape * (self.fit(f) + self.constant) - self.log_y
 
 
 class Gamma(Likelihood):
@@ -153,10 +166,14 @@ class Gamma(Likelihood):
         counts = np.bincount(site)
         means = np.bincount(site, rows.y) / counts
         scatter, log_y = np.log(rows.y / means[site]).sum(), np.log(rows.y).sum()
-        return _PooledGamma(tensor(means), tensor(counts), float(scatter), float(log_y))
+        return _PooledGamma(tensor(means), tensor(counts), float(scatter), len(rows), float(log_y))
 
     def log_density(self, y: Floats, f: Floats, settings: Settings) -> Floats:
         return -settings["shape"] * (np.log(f) + y / f)
+
+    def log_normaliser(self, y: Floats, settings: Settings) -> Floats:
+        shape = settings["shape"]
+        return np.asarray(shape * np.log(shape * y) - np.log(y) - special.gammaln(shape))
 
     def cdf(self, y: Floats, f: Floats, settings: Settings) -> Floats:
         shape = settings["shape"]

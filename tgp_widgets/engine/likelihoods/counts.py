@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,8 +11,15 @@ from torch import Tensor
 
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.engine.likelihoods.base import Likelihood, Pooled, Settings, refuse, size_of
-from tgp_widgets.engine.tensors import Values, tensor
+from tgp_widgets.engine.likelihoods.base import (
+    Likelihood,
+    Pooled,
+    Settings,
+    Totals,
+    refuse,
+    size_of,
+)
+from tgp_widgets.engine.tensors import tensor
 
 
 def _divergence(rate: Floats, f: Floats) -> Floats:
@@ -72,20 +80,19 @@ class _Counts(Likelihood):
 
 
 @dataclass(frozen=True, eq=False)
-class _PooledBinomial:
-    successes: Tensor
-    failures: Tensor
-    constant: float
+class _PooledBinomial(Totals):
     log_odds: bool
 
-    def log_likelihood(self, f: Tensor, values: Values) -> Tensor:
+    @cached_property
+    def _counts(self) -> tuple[Tensor, Tensor]:
+        return self.weights * self.means, self.weights * (1 - self.means)
+
+    def fit(self, f: Tensor) -> Tensor:
+        successes, failures = self._counts
         if self.log_odds:
-            yes = torch.nn.functional.logsigmoid(f)
-            no = yes - f
-        else:
-            f = f.clamp(1e-300, 1 - 2**-53)
-            yes, no = f.log(), (-f).log1p()
-        return yes @ self.successes + no @ self.failures + self.constant
+            return torch.nn.functional.logsigmoid(f) @ self.weights - f @ failures
+        f = f.clamp(1e-300, 1 - 2**-53)
+        return f.log() @ successes + (-f).log1p() @ failures
 
 
 class Binomial(_Counts):
@@ -112,10 +119,14 @@ class Binomial(_Counts):
 
     def pool(self, rows: Observations, site: Indices, log_odds: bool = False) -> Pooled:
         """With `log_odds`, the result takes those in place of f, and never saturates."""
-        failures = rows.size - rows.y
-        ways = -np.log1p(rows.size) - special.betaln(rows.y + 1, failures + 1)
-        totals = (tensor(np.bincount(site, counts)) for counts in (rows.y, failures))
-        return _PooledBinomial(next(totals), next(totals), float(ways.sum()), log_odds)
+        trials = np.bincount(site, rows.size)
+        ways = float(self.log_normaliser(rows.y, {"trials": rows.size}).sum())
+        rates = np.bincount(site, rows.y) / trials
+        return _PooledBinomial(tensor(rates), tensor(trials), ways, log_odds)
+
+    def log_normaliser(self, y: Floats, settings: Settings) -> Floats:
+        size = size_of(settings)
+        return np.asarray(-np.log1p(size) - special.betaln(y + 1, size - y + 1))
 
     def log_density(self, y: Floats, f: Floats, settings: Settings) -> Floats:
         return np.asarray(special.xlogy(y, f) + special.xlog1py(size_of(settings) - y, -f))
@@ -154,18 +165,15 @@ class Bernoulli(Binomial):
 
 
 @dataclass(frozen=True, eq=False)
-class _PooledPoisson:
-    counts: Tensor
-    exposures: Tensor
-    constant: float
+class _PooledPoisson(Totals):
+    @cached_property
+    def _reference(self) -> Tensor:
+        """About the observed rate. Measured from zero, large counts would cancel."""
+        return self.means.where(self.means > 0, self.weights.reciprocal())
 
-    def log_likelihood(self, f: Tensor, values: Values) -> Tensor:
-        # Relative to the observed rate, since large counts would otherwise cancel.
-        ratio = f.clamp_min(1e-300) * self.exposures / self.counts.clamp_min(1)
-        observed = (self.counts > 0).double()
-        return (ratio.log() * observed - ratio + observed) @ self.counts.clamp_min(
-            1
-        ) + self.constant
+    def fit(self, f: Tensor) -> Tensor:
+        ratio = f.clamp_min(1e-300) / self._reference
+        return (self.means * ratio.log() - f + self.means) @ self.weights
 
 
 class Poisson(_Counts):
@@ -180,10 +188,13 @@ class Poisson(_Counts):
         counts, exposures = np.bincount(site, rows.y), np.bincount(site, rows.size)
         best = (counts / exposures)[site] * rows.size
         constant = special.xlogy(rows.y, best) - best - special.gammaln(rows.y + 1)
-        return _PooledPoisson(tensor(counts), tensor(exposures), float(constant.sum()))
+        return _PooledPoisson(tensor(counts / exposures), tensor(exposures), float(constant.sum()))
 
     def log_density(self, y: Floats, f: Floats, settings: Settings) -> Floats:
         return special.xlogy(y, f) - size_of(settings) * f
+
+    def log_normaliser(self, y: Floats, settings: Settings) -> Floats:
+        return np.asarray(special.xlogy(y, size_of(settings)) - special.gammaln(y + 1))
 
     def cdf(self, y: Floats, f: Floats, settings: Settings) -> Floats:
         return np.where(y < 0, 0.0, special.gammaincc(np.maximum(y, 0) + 1, size_of(settings) * f))

@@ -1,0 +1,93 @@
+"""Proper scores of predictions, one row at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._text import count, html_report, number, text_report
+from tgp_widgets._types import Floats, Indices, totals
+
+
+def standard_error(values: Floats, groups: Indices | None = None) -> float:
+    """Of the mean. Rows of one group count together."""
+    offsets = values - values.mean()
+    if groups is not None:
+        offsets = totals(np.unique(groups, return_inverse=True)[1], offsets)
+    if len(offsets) < 2:
+        return np.nan
+    return float(np.sqrt(np.sum(offsets**2) * len(offsets) / (len(offsets) - 1)) / len(values))
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    log_score: Floats  # the log predictive density, or probability
+    crps: Floats
+    below: Floats  # the predictive CDF just below y
+    up_to: Floats  # and at y; the two differ for counts
+
+    def covered(self, level: float) -> Floats:
+        """By the central interval. A count on its edge is covered in part."""
+        tail, width = (1 - level) / 2, self.up_to - self.below
+        overlap = self.up_to.clip(tail, 1 - tail) - self.below.clip(tail, 1 - tail)
+        inside = (self.up_to >= tail) & (self.up_to <= 1 - tail)
+        return np.where(width > 1e-12, overlap / width.clip(1e-12), inside)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CrossValidation:
+    """Each row, predicted without it. The rows' scores are dependent, so there is no p-value."""
+
+    notes: tuple[str, ...]
+    _scores: Scores
+    _index: pd.Index
+    _groups: Indices | None
+    _folds: Indices | None
+
+    @property
+    def log_score(self) -> float:
+        """The mean log predictive density of a row, in nats. Higher is better."""
+        return float(self._scores.log_score.mean())
+
+    @property
+    def log_score_se(self) -> float:
+        return standard_error(self._scores.log_score, self._groups)
+
+    @property
+    def crps(self) -> float:
+        """The mean continuous ranked probability score, in the units of y. Lower is better."""
+        return float(self._scores.crps.mean())
+
+    @property
+    def coverage(self) -> float:
+        """The share of rows within their 95% predictive interval."""
+        return float(self._scores.covered(0.95).mean())
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """For each row: `log_score`, `crps`, `pit`, `covered`, and with folds its `fold`."""
+        scores = self._scores
+        columns = {
+            "log_score": scores.log_score,
+            "crps": scores.crps,
+            "pit": (scores.below + scores.up_to) / 2,
+            "covered": scores.covered(0.95),
+        }
+        table = pd.DataFrame(columns, self._index)
+        return table if self._folds is None else table.assign(fold=self._folds)
+
+    def _report(self) -> tuple[str, list[tuple[str, str]], list[str]]:
+        how = "leaving one out" if self._folds is None else f"in {self._folds.max() + 1} folds"
+        rows = [
+            ("log score", f"{number(self.log_score)} ± {number(self.log_score_se, 2)} a row"),
+            ("CRPS", number(self.crps)),
+            ("95% coverage", f"{self.coverage:.1%}"),
+        ]
+        title = f"Cross-validation of {count(len(self._index), 'row')}, {how}"
+        return title, rows, [f"Note: {note}" for note in self.notes]
+
+    def __repr__(self) -> str:
+        return text_report(*self._report())
+
+    def _repr_html_(self) -> str:
+        return html_report(*self._report())

@@ -1,0 +1,98 @@
+"""The x argument as columns: one input, or several."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._text import count, listing
+from tgp_widgets._types import Floats
+from tgp_widgets.data.axis import Axis
+from tgp_widgets.data.columns import (
+    as_table,
+    column,
+    describe,
+    is_table,
+    lists_columns,
+    numbers,
+    require_equal_lengths,
+)
+from tgp_widgets.data.dates import as_dates
+
+MAX_INPUTS = 12
+
+
+def as_input_table(x: Any) -> pd.DataFrame | None:
+    """Inputs that were given as a table of values and not by name; otherwise None."""
+    if isinstance(x, list | tuple) and x and all(isinstance(part, pd.Series) for part in x):
+        require_equal_lengths({f"x[{index}]": len(part) for index, part in enumerate(x)})
+        names = [f"x{index}" if part.name is None else part.name for index, part in enumerate(x)]
+        return pd.DataFrame(dict(enumerate(part.array for part in x))).set_axis(names, axis=1)
+    if is_table(x):
+        return as_table(x, "x")
+    if isinstance(x, list | tuple) and not (x and np.ndim(x[0])):
+        return None
+    values = np.asanyarray(x.detach() if hasattr(x, "detach") else x)
+    if values.ndim != 2 or values.shape[1] < 2:
+        return None
+    _check_count(values.shape[1], f"x has shape {values.shape}")
+    return pd.DataFrame(values, copy=True).add_prefix("x")
+
+
+def _check_count(inputs: int, found: str) -> None:
+    if inputs > MAX_INPUTS:
+        raise ValueError(
+            f"{found}; the limit is {MAX_INPUTS} inputs. Give a row for each observation and a "
+            "column for each input, or choose fewer."
+        )
+
+
+def input_columns(table: pd.DataFrame | None, x: Any) -> list[pd.Series]:
+    own = as_input_table(x)
+    if own is not None:
+        columns = [own.iloc[:, index] for index in range(own.shape[1])]
+    else:
+        columns = [column(table, name, "x") for name in (x if lists_columns(table, x) else [x])]
+    _check_count(len(columns), f"x has {len(columns)} columns")
+    if not columns or len({str(series.name) for series in columns}) < len(columns):
+        raise ValueError("x must list one column or more, and each only once.")
+    return columns
+
+
+def axis_of(columns: list[pd.Series]) -> Axis:
+    if len(columns) == 1:
+        return Axis.of(columns[0])
+    names = tuple(str(series.name) for series in columns)
+    return Axis(", ".join(names), inputs=names)
+
+
+def read_columns(columns: list[pd.Series], axis: Axis) -> Floats:
+    """Shape (n,) for one input and (n, d) for several; NaN where missing."""
+    names = [part.name for part in axis.parts]
+    by_name = {str(series.name): series for series in columns}
+    if axis.inputs and set(names) <= set(by_name):
+        columns = [by_name[name] for name in names]
+    elif len(columns) != len(names):
+        raise ValueError(
+            f"x has {count(len(columns), 'column')}, but the fit has {count(len(names), 'input')}: "
+            f"{listing(names)}. Give a table with those columns, or an array of shape "
+            f"(n, {len(names)})."
+        )
+    elif axis.inputs and not (is_unnamed(names) or is_unnamed(list(by_name))):
+        raise ValueError(
+            f"x has the columns {listing(list(by_name))}, but the fit has {listing(names)}. "
+            "Rename them, or give an array in that order."
+        )
+    if not axis.inputs:
+        return axis.read(columns[0])
+    for series in columns:
+        if series.notna().any() and as_dates(series, "x") is not None:
+            raise TypeError(
+                f"{describe(series, 'x')} holds dates, and several inputs must all be numbers. "
+                "Convert it: (dates - dates.min()) / pd.Timedelta('1D')."
+            )
+    return np.column_stack([numbers(series, "x") for series in columns])
+
+
+def is_unnamed(names: list[str]) -> bool:
+    return all(name.removeprefix("x") == str(index) for index, name in enumerate(names))

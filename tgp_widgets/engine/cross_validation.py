@@ -1,0 +1,84 @@
+"""Predict each training row without it."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._text import error_text
+from tgp_widgets._types import Indices
+from tgp_widgets.calibration.scores import CrossValidation, Scores
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.splits import read_groups
+from tgp_widgets.engine.arguments import Arguments
+from tgp_widgets.engine.posterior import Posterior
+from tgp_widgets.engine.scoring import joined, score_rows
+from tgp_widgets.engine.tensors import seeded_sample
+
+MAX_FOLDS = 100
+MAX_SCORED = 20_000  # rows; a quarter as many where that takes quadrature
+
+
+def scored_sample(rows: Observations, size: int, seed: int) -> tuple[Indices, tuple[str, ...]]:
+    if len(rows) <= size:
+        return np.arange(len(rows)), ()
+    note = f"The scores come from a random sample of {size:,} of the {len(rows):,} rows."
+    return np.sort(rows.order()[seeded_sample(len(rows), size, seed)]), (note,)
+
+
+def _assign_folds(rows: Observations, folds: Any, groups: Indices | None, seed: int) -> Indices:
+    # Numbering in sorted order makes the same folds come out however the table is ordered.
+    units = np.argsort(rows.order()) if groups is None else groups
+    total, kind = int(units.max()) + 1, "rows" if groups is None else "groups"
+    most = min(total, MAX_FOLDS)
+    if folds is None and total > MAX_FOLDS:
+        raise ValueError(
+            f"split_by gives {total:,} groups, too many to leave out in turn. Give folds=10."
+        )
+    folds = total if folds is None else folds
+    if not isinstance(folds, int | np.integer) or not 2 <= folds <= most:
+        raise ValueError(
+            f"folds must be a whole number from 2 to {most}, for {total:,} {kind}, not {folds!r}. "
+            "None leaves out one at a time."
+        )
+    return np.asarray(np.random.default_rng(seed).permutation(total)[units] % folds)
+
+
+def cross_validate(
+    arguments: Arguments,
+    posterior: Posterior,
+    folds: Any,
+    split_by: Any,
+    refit: Callable[[Arguments], Posterior],
+    most: int = MAX_SCORED,
+) -> CrossValidation:
+    problem = posterior.problem
+    rows, groups, fold = problem.rows, None, None
+    kept, notes = scored_sample(
+        rows, min(most, MAX_SCORED // (1 if problem.is_gaussian else 4)), problem.seed
+    )
+    scored = rows.take(kept)
+    if split_by is not None:
+        groups = read_groups(arguments.data, split_by, rows, arguments.given_rows)
+    if folds is None and groups is None:
+        scores = score_rows(posterior, scored, leave_out=True)
+        notes += (
+            "Whatever was estimated from all the rows is held as each is left out, which flatters "
+            "a flexible model on few rows. With folds=, it is all estimated again.",
+        )
+    else:
+        fold, parts = _assign_folds(rows, folds, groups, problem.seed), []
+        for index in np.unique(fold[kept]):
+            try:
+                rest = refit(arguments.take(rows.positions[fold != index]))
+                parts.append(score_rows(rest, scored.take(fold[kept] == index)))
+            except ValueError as error:
+                raise ValueError(f"Without fold {index}: {error_text(error)}") from error
+        back = np.argsort(np.argsort(fold[kept], kind="stable"))
+        scores = Scores(*np.array(dataclasses.astuple(joined(parts)))[:, back])
+    index = pd.Index(scored.positions) if rows.labels is None else rows.labels[scored.positions]
+    return CrossValidation(
+        notes, scores, index, *(v if v is None else v[kept] for v in (groups, fold))
+    )

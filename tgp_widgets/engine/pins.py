@@ -1,0 +1,87 @@
+"""The hyperparameters that the user has pinned, by name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._text import listing, suggestion
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.arguments import Arguments
+from tgp_widgets.engine.kernels import Kernel
+from tgp_widgets.engine.likelihoods import Likelihood
+from tgp_widgets.engine.pairing import likelihood_pins
+from tgp_widgets.engine.parameters import Parameter, read_pin
+from tgp_widgets.engine.transforms import Warp
+
+TOP_LEVEL = ("lengthscale", "amplitude", "noise_sd")
+
+
+def is_top_level(name: str) -> bool:
+    return name.partition("[")[0] in TOP_LEVEL
+
+
+def lengthscale_pins(given: Any, inputs: tuple[str, ...]) -> dict[str, Any]:
+    """From one value, "shared", or one for each input, in order or by name."""
+    if isinstance(given, str) and inputs and given.strip().lower() == "shared":
+        return {}
+    if isinstance(given, pd.Series) and set(map(str, given.index)) <= set(inputs):
+        given = given.to_dict()
+    if isinstance(given, Mapping) and inputs:
+        for name in given:
+            if str(name) not in inputs:
+                raise ValueError(
+                    f"lengthscale: there is no input {name!r}. {suggestion(name, inputs)}"
+                )
+        return {f"lengthscale[{name}]": value for name, value in given.items()}
+    if not (isinstance(given, list | tuple) or np.ndim(given)):
+        return {"lengthscale": given}
+    if len(given) != (len(inputs) or 1):
+        each = f", or one for each of {listing(inputs)}" if inputs else ""
+        raise ValueError(f"lengthscale has {len(given)} values. Give one{each}.")
+    names = [f"lengthscale[{name}]" for name in inputs] or ["lengthscale"]
+    return dict(zip(names, given, strict=True))
+
+
+def read_pins(
+    arguments: Arguments,
+    parameters: Mapping[str, Parameter],
+    kernel: Kernel,
+    warp: Warp,
+    rows: Observations,
+    likelihood: Likelihood,
+) -> dict[str, float]:
+    others = {} if arguments.kernel_params is None else arguments.kernel_params
+    if not isinstance(others, Mapping):
+        raise TypeError("kernel_params must be a dict, such as {'periodic.period': 1.0}.")
+    known = [name for name in kernel.names if not is_top_level(name)]
+    for name in others:
+        if name not in known and name not in (parameters[each].group for each in known):
+            own = str(name).partition("[")[0]
+            remedy = f"Pass it as {own}=..." if own in TOP_LEVEL else suggestion(name, known)
+            raise ValueError(f"kernel_params: {kernel.name} has no {name!r}. {remedy}")
+    given = lengthscale_pins(arguments.lengthscale, rows.axis.inputs)
+    given["amplitude"] = arguments.amplitude
+    if "noise_sd" not in arguments.per_row and not arguments.noise_varies:
+        given["noise_sd"] = arguments.noise_sd
+    pins = {name: p.starts[0] for name, p in parameters.items() if p.frozen}
+    for name, value in {**given, **others, **likelihood_pins(arguments.likelihood)}.items():
+        if value is None:
+            continue
+        meant = [p for p in parameters.values() if name in (p.name, p.group)]
+        if not meant:
+            owner = (
+                f"{likelihood.name} likelihood" if name == "noise_sd" else f"kernel {kernel.name}"
+            )
+            raise ValueError(f"{name}: the {owner} has none. Leave it None.")
+        for parameter in meant:
+            along_time = rows.axis.is_time and parameter.role in ("lengthscale", "period")
+            pins[parameter.name] = read_pin(name, value, parameter.positive, along_time)
+    if pins.get("amplitude", 0) > 2 * warp.max_amplitude:
+        raise ValueError(
+            f"amplitude={pins['amplitude']:g} is too large for the {warp.name} transform, "
+            f"where it is in {warp.amplitude_unit} and not in the units of y. Use at "
+            f"most {2 * warp.max_amplitude:g}; 0.1 moves f by up to about 10%."
+        )
+    return pins

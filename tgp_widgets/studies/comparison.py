@@ -1,0 +1,216 @@
+"""`tgp.compare`: models, transforms and kernels, ranked by how well they predict."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from tgp_widgets._keywords import reject_unknown
+from tgp_widgets._text import choice, error_text
+from tgp_widgets._types import Floats, Indices
+from tgp_widgets.calibration.scores import standard_error
+from tgp_widgets.data.columns import is_table
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.splits import read_groups, read_split
+from tgp_widgets.engine.arguments import ARGUMENTS, Arguments
+from tgp_widgets.engine.cross_validation import MAX_SCORED, cross_validate, scored_sample
+from tgp_widgets.engine.curve import Curve
+from tgp_widgets.engine.kernels import kernel_label
+from tgp_widgets.engine.model import Model
+from tgp_widgets.engine.new_rows import read_held_out
+from tgp_widgets.engine.pairing import default_transform, read_likelihood
+from tgp_widgets.engine.preparation import check_settings, read_seed
+from tgp_widgets.engine.result import fit_arguments
+from tgp_widgets.engine.scoring import score_rows
+from tgp_widgets.engine.search import part_of
+from tgp_widgets.engine.transforms import TRANSFORMS, Transform
+from tgp_widgets.engine.validation import validate_rows
+
+MAX_CANDIDATES = 500
+_SCORED = MAX_SCORED // 4  # the same rows for every candidate
+_CHECKS = ("p_value", "beta_p_value", "correlation_p_value", "status")
+COLUMNS = (
+    *("model", "transform", "kernel", "log_score", "log_score_se", "behind", "behind_se"),
+    *("delta", "u_delta", "discrepancy_p_value", *_CHECKS),
+    *("log_evidence", "is_elbo", "notes", "error"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """What the candidates share."""
+
+    training: Arguments
+    held_out: Observations | None  # None cross-validates
+    groups: Indices | None = None  # of the held-out rows
+    folds: int | None = None
+    split_by: Any = None  # for cross-validation
+
+    def _judge(
+        self, arguments: Arguments, tick: Callable[[float], None]
+    ) -> tuple[dict[str, Any], Floats, Indices | None]:
+        fit = fit_arguments(arguments, progress=tick)
+        row = {name: getattr(fit, name) for name in ("delta", "u_delta", "log_evidence")}
+        row |= {"is_elbo": not fit._problem.is_gaussian, "notes": " ".join(fit.notes)}
+        row["discrepancy_p_value"] = fit.test_discrepancy().p_value
+        if self.held_out is None:
+            found = cross_validate(
+                arguments,
+                fit._posterior,
+                self.folds,
+                self.split_by,
+                lambda rest: fit_arguments(rest, progress=tick)._posterior,
+                _SCORED,
+            )
+            return row, found._scores.log_score, found._groups
+        check = validate_rows(fit._posterior, self.held_out, "symmetric", bool(fit._estimated))
+        kept, _ = scored_sample(self.held_out, _SCORED, fit._problem.seed)
+        scores = score_rows(fit._posterior, self.held_out.take(kept)).log_score
+        row |= {name: getattr(check, name) for name in _CHECKS}
+        return row, scores, None if self.groups is None else self.groups[kept]
+
+    def run(
+        self,
+        models: Mapping[str, Any],
+        transforms: Mapping[str, Any],
+        kernels: Mapping[str, Any],
+        progress: Callable[[float], None],
+    ) -> pd.DataFrame:
+        """Each mapping is from a label to the argument. `progress` may raise to abandon it."""
+        candidates = list(itertools.product(models, transforms, kernels))
+        rows, scores, groups = [], {}, None
+        for index, (model, transform, kernel) in enumerate(candidates):
+            arguments = replace(
+                self.training,
+                model=models[model],
+                transform=transforms[transform],
+                kernel=kernels[kernel],
+                limits=self.training.limits if transform == "sigmoid" else None,
+            )
+            row = {"model": model, "transform": transform, "kernel": kernel}
+            try:
+                found, scores[index], groups = self._judge(
+                    arguments, part_of(progress, index, len(candidates))
+                )
+                rows.append({**row, **found, "error": ""})
+            except (ValueError, TypeError) as error:
+                rows.append({**row, "is_elbo": False, "notes": "", "error": error_text(error)})
+            progress((index + 1) / len(candidates))
+        best = max(scores.values(), key=np.mean, default=np.empty(0))
+        for index, own in scores.items():
+            rows[index] |= {"log_score": own.mean(), "log_score_se": standard_error(own, groups)}
+            rows[index] |= {
+                "behind": (best - own).mean(),
+                "behind_se": standard_error(best - own, groups),
+            }
+        table = pd.DataFrame(rows, columns=COLUMNS)
+        return table.sort_values("log_score", ascending=False, kind="stable", ignore_index=True)
+
+
+def _labelled(argument: str, given: Any, label: Callable[[Any], str]) -> dict[str, Any]:
+    if isinstance(given, Mapping):
+        found = {str(name): value for name, value in given.items()}
+    else:
+        found = {}
+        for value in (
+            given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+        ):
+            name = label(value)
+            while name in found:
+                name += "′"
+            found[name] = value
+    if not found:
+        raise ValueError(f"{argument} is empty. Give at least one.")
+    return found
+
+
+def _model_label(model: Any) -> str:
+    source = model._function if isinstance(model, Curve) else model
+    return (
+        str(getattr(source, "__name__", type(source).__name__))
+        .strip("_")
+        .replace("<lambda>", "model")
+    )
+
+
+def _contest(
+    given: Arguments, rows: Observations, held_out: Any, split_by: Any, folds: Any
+) -> Contest:
+    if held_out is None:
+        return Contest(given, None, folds=folds, split_by=split_by)
+    if folds is not None:
+        raise ValueError("Give held_out or folds, not both.")
+    if is_table(held_out):
+        likelihood = read_likelihood(given.likelihood, rows)
+        return Contest(given, read_held_out(given, rows, likelihood, held_out, {}))
+    groups = None if split_by is None else read_groups(given.data, split_by, rows, given.given_rows)
+    random = np.random.default_rng(read_seed(given.seed))
+    mask = read_split(held_out, rows, given.given_rows, groups, random)
+    training = given.take(np.setdiff1d(np.arange(given.given_rows), rows.positions[mask]))
+    return Contest(
+        training, replace(rows.take(mask), notes=()), None if groups is None else groups[mask]
+    )
+
+
+def compare(
+    data: Any = None,
+    *,
+    model: Any,
+    transform: Any = None,
+    kernel: Any = "rbf",
+    held_out: Any = None,
+    split_by: Any = None,
+    folds: int | None = None,
+    progress: bool = True,
+    **arguments: Any,
+) -> pd.DataFrame:
+    """Fit every combination, and rank them by log score, best first.
+
+    A combination that cannot be fitted becomes a row with its error.
+
+    Args:
+        data: A table. Optional when x and y are arrays.
+        model: One model, or a dict or a list of them.
+        transform: One, or a list.
+        kernel: One, or a list.
+        held_out: A fraction, a boolean mask or a table, to score on. None cross-validates.
+        split_by: Rows that share these labels are held out, or left out, together.
+        folds: For cross-validation, as in `Fit.cross_validate`.
+        progress: Whether to show a progress bar.
+        arguments: The others of `tgp.fit`.
+    """
+    reject_unknown("compare", arguments, [*ARGUMENTS, "held_out", "split_by", "folds", "progress"])
+    given = Arguments().updated("compare", data=data, **arguments)
+    rows = given.read_rows()
+    default = default_transform(read_likelihood(given.likelihood, rows), rows)
+
+    def transform_label(value: Any) -> str:
+        if isinstance(value, Transform):
+            return value.name
+        return default if value is None else choice("transform", value, TRANSFORMS)
+
+    models = _labelled("model", model, _model_label)
+    transforms = _labelled("transform", transform, transform_label)
+    kernels = _labelled("kernel", kernel, kernel_label)
+    for each in models.values():
+        if not isinstance(each, Curve):
+            Model(each, rows.axis)
+    check_settings(replace(given, model=next(iter(models.values()))))
+    if given.amplitude is not None and len(transforms) > 1:
+        raise ValueError("amplitude has other units under each transform. Leave it None.")
+    if (total := len(models) * len(transforms) * len(kernels)) > MAX_CANDIDATES:
+        raise ValueError(f"That is {total:,} combinations; the limit is {MAX_CANDIDATES}.")
+    contest = _contest(given, rows, held_out, split_by, folds)
+    with tqdm(total=total, desc="Comparing", unit="fit", disable=not progress) as bar:
+
+        def advance(share: float) -> None:
+            bar.update(int(share * total + 1e-9) - bar.n)
+
+        table = contest.run(models, transforms, kernels, advance)
+    if table["error"].ne("").all():
+        raise ValueError(f"No combination could be fitted. The first: {table['error'][0]}")
+    return table

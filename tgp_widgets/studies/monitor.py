@@ -1,0 +1,124 @@
+"""`tgp.Monitor`: test each batch before absorbing it, and repair the kernel when they fail."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._keywords import reject_unknown, suggests_keywords
+from tgp_widgets._text import count, html_report, number, text_report
+from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.calibration.verdict import LEVEL
+from tgp_widgets.engine.arguments import ARGUMENTS, Arguments
+from tgp_widgets.engine.new_rows import read_held_out, trained_on
+from tgp_widgets.engine.preparation import prepare
+from tgp_widgets.engine.result import Fit, fit_arguments
+from tgp_widgets.engine.validation import validate_rows
+from tgp_widgets.studies.repair import find_repair
+
+ALARM = 1 / LEVEL
+_COLUMNS = ("rows", "kernel", "p_value", "correlation_p_value", "status", "surprise", "action")
+
+
+@dataclass(frozen=True)
+class _Wager:
+    """Bets on small p-values, from each batch on. Honest predictions cannot be expected to pay.
+
+    By Ville's inequality, the wealth then ever reaches ALARM with a chance of LEVEL at most.
+    """
+
+    batches: int = 0
+    staked: float = 0.0
+
+    @property
+    def wealth(self) -> float:
+        return self.staked + 1 / (self.batches + 1)
+
+    def after(self, check: Calibration) -> "_Wager":
+        tests = np.array([check.p_value, check.correlation_p_value, check.pooled_p_value])
+        payout = float(np.mean(0.5 / np.sqrt(tests[~np.isnan(tests)].clip(1e-100))))
+        fresh = 1 / ((self.batches + 1) * (self.batches + 2))
+        return _Wager(self.batches + 1, (self.staked + fresh) * payout)
+
+
+class Monitor:
+    """Follows data as they are acquired. It takes the arguments of `tgp.fit`, for the first rows.
+
+    Hyperparameters are averaged over unless you say otherwise, since estimates from the first few
+    rows would raise false alarms. With `repair=False`, an alarm is only recorded.
+    """
+
+    def __init__(self, data: Any = None, *, repair: bool = True, **arguments: Any) -> None:
+        reject_unknown("Monitor", arguments, [*ARGUMENTS, "repair"])
+        self._first = Arguments(hyperparameters="average").updated(
+            "Monitor", data=data, **arguments
+        )
+        self._fit, self._repairs = fit_arguments(self._first), repair
+        self._wager, self._records = _Wager(), list[tuple[Any, ...]]()
+
+    @property
+    def fit(self) -> Fit:
+        """Of every row so far, with the present kernel."""
+        return self._fit
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row for each batch: its check, the `surprise` so far, and the `action` taken."""
+        index = pd.RangeIndex(1, len(self._records) + 1, name="batch")
+        return pd.DataFrame(self._records, index, _COLUMNS)
+
+    @suggests_keywords
+    def add(
+        self,
+        data: Any = None,
+        *,
+        x: Any = None,
+        y: Any = None,
+        noise_sd: Any = None,
+        trials: Any = None,
+        exposure: Any = None,
+    ) -> Calibration:
+        """Check a batch against the predictions, then absorb it. If this fails, nothing changes."""
+        fit, problem = self._fit, self._fit._problem
+        columns = {"x": x, "y": y, "noise_sd": noise_sd, "trials": trials, "exposure": exposure}
+        batch = read_held_out(self._first, problem.rows, problem.likelihood, data, columns)
+        for name in set(batch.per_row) - set(problem.rows.per_row):
+            raise ValueError(f"{name}: the first rows had none, so a batch cannot. Leave it out.")
+        check = validate_rows(fit._posterior, batch, "symmetric", bool(fit._estimated))
+        wager, action = self._wager.after(check), ""
+        kernel = {name: getattr(fit._arguments, name) for name in ("kernel", "kernel_params")}
+        arguments = replace(trained_on(self._first, problem.rows.joined(batch)), **kernel)
+        if wager.wealth >= ALARM:
+            found = (
+                find_repair(arguments, prepare(arguments), lambda _: None)
+                if self._repairs
+                else None
+            )
+            action = (
+                found.sentence if found else "The predictions are implausible; the kernel was kept."
+            )
+            if found:
+                arguments = replace(
+                    arguments, kernel=found.kernel, kernel_params=found.kernel_params
+                )
+        self._fit = fit_arguments(arguments)
+        self._wager = _Wager() if action else wager
+        tests = (check.p_value, check.correlation_p_value, check.status)
+        self._records.append((len(batch), problem.kernel.name, *tests, wager.wealth, action))
+        return check
+
+    def _report(self) -> tuple[str, list[tuple[str, str]], list[str]]:
+        rows = [
+            ("rows", f"{len(self._fit._problem.rows):,}"),
+            ("kernel", self._fit._problem.kernel.name),
+            ("surprise", f"{number(self._wager.wealth, 2)} (an alarm at {ALARM:g})"),
+        ]
+        actions = [f"Batch {n}: {action}" for n, action in self.history["action"].items() if action]
+        return f"Monitor, after {count(len(self._records), 'batch', 'batches')}", rows, actions
+
+    def __repr__(self) -> str:
+        return text_report(*self._report())
+
+    def _repr_html_(self) -> str:
+        return html_report(*self._report())

@@ -9,7 +9,7 @@ import pandas as pd
 from tgp_widgets._text import number
 from tgp_widgets._types import Mask
 from tgp_widgets.calibration.check import Calibration
-from tgp_widgets.data.columns import is_column_name
+from tgp_widgets.data.columns import is_column_name, lists_columns
 from tgp_widgets.data.components import Component
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments import ARGUMENTS, Arguments, is_array_or_column
@@ -26,6 +26,8 @@ def columns_of(rows: Observations, names: Mapping[str, Any]) -> dict[Any, Any]:
     if component := rows.component:
         headings = component._inputs + component._covariates
         inputs = dict(zip(headings, np.hstack([rows.x, rows.covariates]).T, strict=True))
+    elif rows.axis.inputs:
+        inputs = dict(zip(names["x"], rows.x.T, strict=True))
     else:
         inputs = {names["x"]: rows.axis.to_user(rows.x)}
     return inputs | {names[name]: column for name, column in {"y": rows.y, **rows.per_row}.items()}
@@ -50,10 +52,24 @@ def _table_name(source: Source, given: Arguments) -> str | None:
     """Of a table in the notebook that still holds all that the fit was given."""
     data = given.data
     per_row = [value for value in given.per_row.values() if is_array_or_column(value)]
-    needed = [given.y, *per_row, *([] if isinstance(given.x, Component) else [given.x])]
+    inputs = list(given.x) if lists_columns(data, given.x) else [given.x]
+    needed = [given.y, *per_row, *([] if isinstance(given.x, Component) else inputs)]
     if data is None or not all(is_column_name(value, data) for value in needed):
         return None
     return source.name_where(lambda other: isinstance(other, pd.DataFrame) and other.equals(data))
+
+
+def _distinct_names(given: Arguments) -> dict[str, Any]:
+    """Several inputs keep their names, since lengthscales and domains may be given by them."""
+    names = column_names(given)
+    inputs = names["x"] if isinstance(names["x"], list) else [names["x"]]
+    others = {argument: name for argument, name in names.items() if argument != "x"}
+    if len({*inputs, *others.values()}) == len(inputs) + len(others):
+        return names
+    if len(inputs) == 1:
+        return {argument: argument for argument in names}
+    longest = max(len(str(name)) for name in inputs)
+    return names | {a: a.ljust(longest + 1, "_") if a in inputs else a for a in others}
 
 
 def _settings(source: Source, arguments: Arguments, data: Mapping[str, Any]) -> list[str]:
@@ -79,9 +95,7 @@ def code(
 ) -> str:
     """`given` has all the user's rows, and `training` picks the fit's among them."""
     source = Source((*_ASSIGNED, "np", "pd", "tgp"))
-    names = column_names(given)
-    if len(set(names.values())) < len(names):
-        names = {argument: argument for argument in names}
+    names = _distinct_names(given)
     table, held = _table_name(source, given), np.flatnonzero(~training)
     data = {"x": fit._problem.rows.component} if fit._problem.rows.component else {}
     if table is None:

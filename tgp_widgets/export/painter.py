@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import LinearSegmentedColormap, Normalize
+from matplotlib.patches import Patch
 from matplotlib.transforms import ScaledTranslation
 
 from tgp_widgets._text import number
 from tgp_widgets.export.ticks import set_ticks
-from tgp_widgets.panels.description import Kind, Layer, Panel
-from tgp_widgets.panels.layout import is_empty, positions, x_range, y_range
-from tgp_widgets.panels.styles import STYLES, Style
+from tgp_widgets.panels.description import NO_DATA, UNCERTAIN, Kind, Layer, Panel
+from tgp_widgets.panels.layout import grid_of, hatching, is_empty, positions, x_range, y_range
+from tgp_widgets.panels.styles import BLANK, DIVERGING, STYLES, Style
 
 # A "$" in a column's name is not mathematics, whatever the user's settings say.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -93,6 +96,35 @@ def _rule(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
     return drawn[0]
 
 
+def _map(ax: Axes, layer: Layer, panel: Panel, style: Style) -> None:
+    colours = LinearSegmentedColormap.from_list("discrepancy", DIVERGING).with_extremes(bad=BLANK)
+    cells = ax.pcolormesh(
+        layer.x,
+        layer.y,
+        grid_of(layer, layer.values),
+        cmap=colours,
+        norm=Normalize(*layer.colour_range),
+        shading="flat",
+        rasterized=True,
+    )
+    strokes = list(np.stack(hatching(layer), axis=2))
+    ax.add_collection(LineCollection(strokes, **_stroke(style)))
+    # An inset takes no room from the user's other axes.
+    key = ax.figure.colorbar(cells, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
+    key.set_label(layer.label, **PLAIN)
+
+
+def _map_legend(layer: Layer, style: Style) -> dict[str, Patch]:
+    hatched = Patch(facecolor="white", edgecolor=style.colour, hatch="/////", lw=0)
+    kinds = (("uncertain", UNCERTAIN, hatched), ("no data", NO_DATA, Patch(facecolor=BLANK)))
+    return {label: patch for label, state, patch in kinds if state in layer.states}
+
+
+def _ranks(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
+    ax.set_yticks(layer.y, layer.names, **PLAIN)
+    return ax.barh(layer.y, layer.x, 0.7, **_fill(style))
+
+
 # Each returns the artist that stands for the layer in the legend.
 PAINTERS: dict[Kind, Callable[[Axes, Layer, Panel, Style], Any]] = {
     "points": _points,
@@ -102,6 +134,8 @@ PAINTERS: dict[Kind, Callable[[Axes, Layer, Panel, Style], Any]] = {
     "spans": _spans,
     "rug": _rug,
     "rule": _rule,
+    "map": _map,
+    "ranks": _ranks,
 }
 
 
@@ -111,16 +145,20 @@ def _under(ax: Axes) -> dict[str, Any]:
 
 
 def paint(panel: Panel, ax: Axes, has_room_below: bool = False) -> None:
-    ax.set_title(panel.title, loc="left", fontsize="medium", fontweight="bold", **PLAIN)
+    ax.set_title(
+        textwrap.fill(panel.title, 48), loc="left", fontsize="medium", fontweight="bold", **PLAIN
+    )
     if panel.message:
         message = textwrap.fill(panel.message, 28)
         ax.text(0.5, 0.5, message, ha="center", va="center", transform=ax.transAxes, **PLAIN)
         ax.set_axis_off()
         return
-    entries = {}
+    entries: dict[str, Any] = {}
     for layer in panel.layers:
         if not is_empty(layer):
-            entries[layer.label] = PAINTERS[layer.kind](ax, layer, panel, STYLES[layer.role])
+            style = STYLES[layer.role]
+            artist = PAINTERS[layer.kind](ax, layer, panel, style)
+            entries |= _map_legend(layer, style) if layer.kind == "map" else {layer.label: artist}
     entries.pop("", None)
     for name, scale, ends in (("x", panel.x, x_range(panel)), ("y", panel.y, y_range(panel))):
         if scale.kind == "log":

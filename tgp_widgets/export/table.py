@@ -6,12 +6,17 @@ from tgp_widgets.engine.result import Fit
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
+def _harmless(name: str) -> str:
+    """A spreadsheet would calculate a heading that starts like a formula."""
+    return f"'{name}" if name.lstrip().startswith(_FORMULA_SIGNS) else name
+
+
 def curves_csv(fit: Fit, x: Floats) -> bytes:
-    """`fit.predict(x)`, with x under its own name."""
+    """`fit.predict(x)`, with each input under its own name."""
     axis = fit._problem.rows.axis
     table = fit.predict(axis.to_user(x))
-    name = f"{axis.name} (x)" if axis.name in table.columns[1:] else axis.name
-    if name.lstrip().startswith(_FORMULA_SIGNS):
-        name = f"'{name}"  # or a spreadsheet would calculate it
+    if not axis.inputs:
+        name = f"{axis.name} (x)" if axis.name in table.columns[1:] else axis.name
+        table = table.rename(columns={"x": name})
     # The byte order mark tells Excel that this is UTF-8.
-    return table.rename(columns={"x": name}).to_csv(index=False).encode("utf-8-sig")
+    return table.rename(columns=_harmless).to_csv(index=False).encode("utf-8-sig")

@@ -16,12 +16,12 @@ def _locator(scale: Scale, ends: Range) -> Any:
         return dates.AutoDateLocator(tz="UTC", minticks=3, maxticks=7)
     if scale.kind == "log" and high > 5 * low:
         return ticker.LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5))
-    return ticker.MaxNLocator(6, steps=[1, 2, 5])
+    return ticker.MaxNLocator(6, steps=[1, 2, 5], integer=scale.is_whole, min_n_ticks=1)
 
 
 def set_ticks(axis: Axis, scale: Scale, ends: Range) -> None:
     """A linear axis keeps the user's own settings."""
-    if scale.kind == "linear":
+    if scale.kind == "linear" and not scale.is_whole:
         return
     locator = _locator(scale, ends)
     axis.set_major_locator(locator)

@@ -9,6 +9,7 @@ from tgp_widgets.engine.parameters import Scales
 from tgp_widgets.engine.posterior import Posterior
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.panels.description import Layer, Panel, Scale, input_scale
+from tgp_widgets.panels.memory import kept
 from tgp_widgets.panels.observations import FEW_TRIALS, pooled_layer
 
 _MAX_POINTS = 3_000
@@ -24,7 +25,8 @@ COMPONENT_HELP = (
 )
 DISCREPANCY_HELP = (
     "How far reality is from the model, f − M. Above zero, the model is too low. Shading marks "
-    "where the 95% band leaves zero; each x is judged alone, so a narrow mark can be chance."
+    "where it is clearly off. That uses a simultaneous band, wider than the one drawn, so a "
+    "right model is rarely marked anywhere."
 )
 
 
@@ -47,7 +49,7 @@ def _model_for_drawing(posterior: Posterior, x: Floats) -> Floats:
     return np.where(outside_range(problem.warp, model), np.nan, model)
 
 
-def _typical_gap(scales: Scales) -> float:
+def typical_gap(scales: Scales) -> float:
     """A floor for the axis, so that a negligible discrepancy is not magnified to fill it."""
     standard_error = scales.noise * np.sqrt(len(scales.x) / scales.rows)
     seen = max(1.5 * scales.residual_rms, 5 * standard_error)
@@ -77,7 +79,7 @@ def curve_panels(fit: Fit, extent: tuple[float, float], draws: int = 0) -> tuple
     if rows.component:
         in_front = [Layer("rug", "seen", f"{rows.axis.name} seen", problem.design.x)]
     elif is_single_trials:
-        in_front = [pooled_layer(rows.x, rows.y, rows.size)]
+        in_front = [kept(problem, "pooled", lambda: pooled_layer(rows.x, rows.y, rows.size))]
     else:
         y_lower, y_upper = map(padded, posterior.observation_band(at, {}))
         typical = [f" of {v:,.0f} trials" for n, v in rows.typical().items() if n == "trials"]
@@ -95,7 +97,7 @@ def curve_panels(fit: Fit, extent: tuple[float, float], draws: int = 0) -> tuple
     regions = fit._regions
     starts, ends = np.array([(r.start, r.end) for r in regions]).reshape(-1, 2).T
     scale, y_name = input_scale(rows.axis, extent), rows.f_name
-    reach = 0.05 * np.ptp(problem.sites.model) if rows.component else _typical_gap(problem.scales)
+    reach = 0.05 * np.ptp(problem.sites.model) if rows.component else typical_gap(problem.scales)
     gap_scale = Scale(f"{y_name} − model", include=(-reach, reach))
     corrected = (
         *behind,

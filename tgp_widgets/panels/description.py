@@ -9,7 +9,11 @@ import pandas as pd
 from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import Axis
 
-Kind = Literal["points", "line", "band", "bars", "rule", "spans", "rug"]
+Kind = Literal["points", "line", "band", "bars", "rule", "spans", "rug", "map", "ranks"]
+# "inputs" is a second row, for several inputs. "diagnostics" sit behind tabs.
+Section = Literal["curves", "inputs", "checks", "diagnostics"]
+
+CLEAR, UNCERTAIN, NO_DATA = 0, 1, 2  # the states of a map's cell
 
 
 def _nothing() -> Floats:
@@ -23,6 +27,12 @@ class Layer:
     points: (x, y), with error bars from `low` to `high` if given. line: (x, y). band: `low` to
     `high` along x. bars: heights y between the edges x. rule: verticals at x. spans: stretches
     of the x axis from `low` to `high`. rug: ticks along the bottom, at x.
+
+    map: cells between the evenly spaced edges x and y. `values` and `states` run row by row from
+    the lowest y. A value is coloured on a diverging scale over `colour_range`, which `label`
+    names; it is NaN where the state is NO_DATA.
+
+    ranks: horizontal bars from 0 to x, centred at y, with `names` in place of ticks.
     """
 
     kind: Kind
@@ -32,7 +42,11 @@ class Layer:
     y: Floats = field(default_factory=_nothing)
     low: Floats = field(default_factory=_nothing)
     high: Floats = field(default_factory=_nothing)
-    ids: Floats = field(default_factory=_nothing)  # of points that can be edited
+    ids: Floats = field(default_factory=_nothing)  # of points that can be edited, or bars chosen
+    values: Floats = field(default_factory=_nothing)
+    states: Floats = field(default_factory=_nothing)
+    colour_range: tuple[float, float] = (-1.0, 1.0)
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -42,6 +56,7 @@ class Scale:
     domain: tuple[float, float] | None = None  # None fits the layers
     include: tuple[float, ...] = ()  # values to keep in view when it does
     utc_offset_days: float = 0.0
+    is_whole: bool = False  # ticks only at whole numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +68,7 @@ class Panel:
     y: Scale
     layers: tuple[Layer, ...] = ()
     message: str = ""  # shown when there is nothing to draw
-    section: Literal["curves", "checks"] = "checks"
+    section: Section = "checks"
 
 
 def input_scale(axis: Axis, domain: tuple[float, float]) -> Scale:

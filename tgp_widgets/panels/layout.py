@@ -7,20 +7,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tgp_widgets._types import Floats
-from tgp_widgets.panels.description import Layer, Panel, Scale
+from tgp_widgets.panels.description import UNCERTAIN, Layer, Panel, Scale
 
 Range = tuple[float, float]
+
+_BEHIND = ("band", "map")
 
 
 def with_points(panel: Panel, rows: Sequence[Layer], added: Sequence[Layer] = ()) -> Panel:
     """The user's rows go between the bands and the curves, and added points on top."""
-    bands = [layer for layer in panel.layers if layer.kind == "band"]
-    others = [layer for layer in panel.layers if layer.kind != "band"]
+    bands = [layer for layer in panel.layers if layer.kind in _BEHIND]
+    others = [layer for layer in panel.layers if layer.kind not in _BEHIND]
     return replace(panel, layers=(*bands, *rows, *others, *added))
 
 
 def is_empty(layer: Layer) -> bool:
     return not (len(layer.x) or len(layer.low))
+
+
+def grid_of(layer: Layer, flat: Floats) -> Floats:
+    return flat.reshape(len(layer.y) - 1, len(layer.x) - 1)
+
+
+def hatching(layer: Layer) -> tuple[Floats, Floats]:
+    """Strokes along the diagonals of a map's uncertain cells: x and y, with a row for each."""
+    marked = np.pad(grid_of(layer, layer.states) == UNCERTAIN, 1)
+    ends = []
+    # At each corner, whether a run of marked cells starts there, and whether one stops.
+    for found in (marked[1:, 1:] & ~marked[:-1, :-1], marked[:-1, :-1] & ~marked[1:, 1:]):
+        corners = np.argwhere(found)
+        ends.append(corners[np.argsort(corners[:, 1] - corners[:, 0], kind="stable")])
+    rows, columns = np.stack(ends, axis=2).transpose(1, 0, 2)
+    return layer.x[columns], layer.y[rows]
 
 
 def _padded(low: float, high: float, share: float) -> Range:

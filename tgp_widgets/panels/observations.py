@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from tgp_widgets._types import Floats, totals
+from tgp_widgets._types import Floats, Indices, totals
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.tensors import seeded_sample
 from tgp_widgets.panels.description import Layer
 
 LABELS = {
@@ -15,7 +16,13 @@ LABELS = {
 
 
 FEW_TRIALS = 5  # below this, one proportion says too little to draw on its own
+MAX_SHOWN = 10_000
 _Z = 1.959963984540054
+
+
+def shown_rows(size: int) -> Indices:
+    """All of them, or a seeded sample of as many as can be told apart in a plot."""
+    return seeded_sample(size, MAX_SHOWN)
 
 
 def wilson(successes: Floats, trials: Floats) -> tuple[Floats, Floats]:

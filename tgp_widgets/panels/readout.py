@@ -65,6 +65,16 @@ def readings(fit: Fit, check: Calibration | None) -> list[Reading]:
                 "means that they are not." + _RANDOMISED * fit._problem.likelihood.is_discrete,
             )
         )
+    if check is not None and not math.isnan(check.correlation_p_value):
+        found.append(
+            Reading(
+                "correlation",
+                "neighbours",
+                f"p {probability(check.correlation_p_value)}",
+                "A small p means that neighbouring held-out points err in the same direction: "
+                "there is structure that the kernel is too smooth to follow.",
+            )
+        )
     if check is not None and not math.isnan(check.bias_p_value):
         found += [
             Reading(

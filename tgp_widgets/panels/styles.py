@@ -8,6 +8,8 @@ Symbol = Literal["circle", "diamond", "square", "triangle", "cross", "plus", "no
 # Okabe and Ito's hues, which stay apart under colour blindness.
 BLUE, SKY, ORANGE, VERMILION = "#0072b2", "#56b4e9", "#e69f00", "#c24e00"
 GREEN, PURPLE, GREY = "#00805d", "#b0478a", "#5d6672"
+DIVERGING = ("#053f73", "#4a9fd4", "#ffffff", "#ee9245", "#8a2c00")  # a map's, from low to high
+BLANK = "#dfe2e6"  # its cells without data
 
 
 @dataclass(frozen=True)
@@ -43,4 +45,14 @@ STYLES = {
     "contour": Style(BLUE, width=1.3),
     "estimate": Style(BLUE),
     "target": Style(VERMILION, symbol="plus", size=12),
+    "map": Style("#333a44", 0.45, width=0.7),  # its hatching
+    "site": Style("#333a44", 0.4, size=1.5),
+    "slice": Style("#333a44", width=1, dashed=True),
+    "rank": Style(BLUE, 0.7),
+    "present": Style(VERMILION, width=1.6),
+    "repair": Style(ORANGE),
+    "spread": Style(BLUE),
+    "residual": Style(GREY, 0.4, size=3),
+    "pinned": Style(PURPLE, 0.55, width=1.5),
+    "pinned-band": Style(PURPLE, 0.12),
 }

@@ -9,8 +9,8 @@ import numpy as np
 
 from tgp_widgets._types import Floats
 from tgp_widgets.panels.description import Kind, Layer
-from tgp_widgets.panels.layout import Range
-from tgp_widgets.panels.styles import STYLES, Style
+from tgp_widgets.panels.layout import Range, grid_of, hatching
+from tgp_widgets.panels.styles import BLANK, STYLES, Style
 
 MAX_POINTS = 3_000  # each is an SVG element, and more would freeze the page
 _MARKERS = {"triangle": "triangle-up", "cross": "crosshair"}
@@ -134,6 +134,22 @@ def _rule(layer: Layer, style: Style, view: View) -> list[Mark]:
     return [replace(_verticals(x, *view.y, style), label=label)]
 
 
+def _map(layer: Layer, style: Style, view: View) -> list[Mark]:
+    x, y = ((edges[1:] + edges[:-1]) / 2 for edges in (layer.x, layer.y))
+    cells = Mark(bqplot.HeatMap, x, y, {"color": grid_of(layer, layer.values), "null_color": BLANK})
+    strokes = hatching(layer)
+    return [cells, replace(_strokes(*strokes, style), label="uncertain")][
+        : 1 + any(map(len, strokes))
+    ]
+
+
+def _ranks(layer: Layer, style: Style, view: View) -> list[Mark]:
+    bars = zip(layer.x, layer.y, strict=True)
+    return _areas(
+        ((np.r_[0, x], np.full(2, y - 0.35), np.full(2, y + 0.35)) for x, y in bars), style
+    )
+
+
 PAINTERS: dict[Kind, Callable[[Layer, Style, View], list[Mark]]] = {
     "points": _points,
     "line": _line,
@@ -142,6 +158,8 @@ PAINTERS: dict[Kind, Callable[[Layer, Style, View], list[Mark]]] = {
     "spans": _spans,
     "rug": _rug,
     "rule": _rule,
+    "map": _map,
+    "ranks": _ranks,
 }
 
 

@@ -1,0 +1,101 @@
+"""The panels that a fit or a check can be asked for, each built only when it is wanted."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.engine.profiles import lengthscale_profile
+from tgp_widgets.engine.result import Fit
+from tgp_widgets.engine.tensors import recording
+from tgp_widgets.panels.calibration import calibration_panels
+from tgp_widgets.panels.curves import curve_panels
+from tgp_widgets.panels.description import Layer, Panel
+from tgp_widgets.panels.diagnostics import coverage_panel, ecdf_panel, evidence_panel, scatter_panel
+from tgp_widgets.panels.inputs import (
+    InputView,
+    input_point_layers,
+    map_panel,
+    ranking_panel,
+    residual_panel,
+    slice_panel,
+)
+from tgp_widgets.panels.layout import with_points
+from tgp_widgets.panels.observations import point_layer, shown_rows
+from tgp_widgets.panels.rates import rates_panel
+
+Makers = dict[str, Callable[[], Panel]]
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    makers: Makers
+    usual: tuple[str, ...]  # what is drawn when no panel is named
+
+    @classmethod
+    def of(cls, panels: tuple[Panel, ...], **others: Callable[[], Panel]) -> "Catalogue":
+        ready: Makers = {panel.name: functools.partial(replace, panel) for panel in panels}
+        return cls(ready | others, tuple(ready))
+
+
+def _with_sample(panel: Panel, layer: Layer, total: int) -> Panel:
+    if len(layer.x) < total:
+        layer = replace(layer, label=f"{len(layer.x):,} of {total:,} rows, at random")
+    return with_points(panel, [layer])
+
+
+def _evidence(fit: Fit) -> Panel:
+    problem, pins = fit._problem, fit._problem.read_pins(fit._arguments)
+    with recording():
+        profile = lengthscale_profile(problem, pins, fit._posterior.values, lambda _: None)
+    return evidence_panel(fit, *profile)
+
+
+def _one_input(fit: Fit) -> Catalogue:
+    rows = fit._problem.rows
+    ends = np.append(fit._averages.x, [rows.x.min(), rows.x.max()])
+    corrected, discrepancy = curve_panels(fit, (float(ends.min()), float(ends.max())))
+    if rows.component:
+        rates = rates_panel(fit, rows, np.zeros(len(rows), dtype=bool))
+        return Catalogue.of((corrected, discrepancy, rates))
+    points = point_layer(rows.take(shown_rows(len(rows))), "training")
+    return Catalogue.of((_with_sample(corrected, points, len(rows)), discrepancy))
+
+
+def _several_inputs(fit: Fit) -> Catalogue:
+    """Without brackets, a name means the inputs that carry the most discrepancy."""
+    problem, ranking = fit._problem, ranking_panel(fit)
+    names, shown = problem.rows.axis.inputs, problem.rows.take(shown_rows(len(problem.rows)))
+
+    def dotted(make: Callable[[Fit, InputView], Panel], view: InputView) -> Panel:
+        panel, layers = make(fit, view), input_point_layers(problem, shown, view, "training")
+        return _with_sample(panel, layers[panel.name], len(problem.rows))
+
+    makers: Makers = {}
+    for index, name in enumerate(names):
+        makers[f"fit[{name}]"] = functools.partial(dotted, residual_panel, InputView(index))
+        makers[f"discrepancy[{name}]"] = functools.partial(slice_panel, fit, InputView(index))
+    for i, j in itertools.permutations(range(len(names)), 2):
+        view = InputView(pair=(i, j))
+        makers[f"map[{names[i]}, {names[j]}]"] = functools.partial(dotted, map_panel, view)
+    order = ranking.layers[0].ids.astype(int)
+    pair = ", ".join(names[index] for index in sorted(order[:2]))
+    plain = {name: makers[f"{name}[{names[order[0]]}]"] for name in ("fit", "discrepancy")}
+    plain |= {"map": makers[f"map[{pair}]"], "ranking": lambda: ranking}
+    return Catalogue(plain | makers, (*(f"discrepancy[{n}]" for n in names), "map", "ranking"))
+
+
+def fit_catalogue(fit: Fit) -> Catalogue:
+    found = _several_inputs(fit) if fit._problem.rows.axis.inputs else _one_input(fit)
+    others: Makers = {"evidence": lambda: _evidence(fit), "scatter": lambda: scatter_panel(fit)}
+    return replace(found, makers=others | found.makers)
+
+
+def check_catalogue(check: Calibration) -> Catalogue:
+    panels = calibration_panels(check, "")
+    return Catalogue.of(
+        panels, ecdf=lambda: ecdf_panel(check), coverage=lambda: coverage_panel(check)
+    )

@@ -1,0 +1,56 @@
+"""The cells of a map of two inputs, and which of them have data nearby."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import spatial
+
+from tgp_widgets._types import Floats, Mask
+from tgp_widgets.engine.tensors import seeded_sample
+
+_MAX_SITES = 20_000
+_MAX_LEVELS = 200  # of an input that takes evenly spaced values, such as whole numbers
+
+
+def _edges(values: Floats, size: int, levels: int) -> Floats:
+    """A cell for each value, if they lie on a lattice of at most `levels`; else `size` cells."""
+    distinct = np.unique(values)
+    low, high = distinct[0], distinct[-1]
+    step = np.diff(distinct).min() if high > low else 1.0
+    steps = (distinct - low) / step
+    if steps[-1] < levels and np.allclose(steps, np.rint(steps), rtol=0, atol=1e-6):
+        return np.linspace(low - step / 2, high + step / 2, round(steps[-1]) + 2)
+    return np.linspace(low, high, size + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    x: Floats  # edges
+    y: Floats
+    centres: Floats  # (cells, 2), row by row
+    has_data: Mask
+
+    @classmethod
+    def over(cls, points: Floats, size: int, most: float) -> "Cells":
+        """`size` cells each way, or fewer if more than `most` of them would have data."""
+        ends = np.append(points.argmin(axis=0), points.argmax(axis=0))
+        points = np.unique(points[np.append(seeded_sample(len(points), _MAX_SITES), ends)], axis=0)
+        spans = np.ptp(points, axis=0).clip(1e-300)
+        tree = spatial.KDTree(points / spans)
+        # Far enough to bridge the usual gaps between observations, and no further.
+        spacing = tree.query(tree.data, [min(5, len(points))])[0]
+        reach = min(1.15 * float(np.quantile(spacing, 0.8)), 0.25)
+
+        def grid(size: int, levels: int) -> "Cells":
+            x, y = (_edges(values, size, levels) for values in points.T)
+            middles = np.meshgrid((x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2)
+            centres = np.column_stack([each.ravel() for each in middles])
+            is_near = np.isfinite(tree.query(centres / spans, distance_upper_bound=reach)[0])
+            is_hit = np.histogram2d(points[:, 1], points[:, 0], [y, x])[0].ravel() > 0
+            return cls(x, y, centres, is_near | is_hit)
+
+        found = grid(size, _MAX_LEVELS)
+        while found.has_data.sum() > most and size > 10:
+            size = max(int(size * min(np.sqrt(most / found.has_data.sum()), 0.9)), 10)
+            found = grid(size, size)
+        return found

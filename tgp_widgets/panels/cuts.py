@@ -1,0 +1,77 @@
+"""With several inputs: f - M along a line, and where it is clearly not zero."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.marginals import LEVELS, mixture_quantiles
+from tgp_widgets.engine.posterior import Posterior
+from tgp_widgets.engine.regions import side_of
+from tgp_widgets.engine.result import Fit
+from tgp_widgets.engine.slices import Slice, is_defined, slice_along, typical_rows
+from tgp_widgets.engine.tensors import array, tensor
+
+AVERAGED_ROWS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Cut(Slice):
+    side: Floats  # of the simultaneous band: 1 above zero, -1 below, and otherwise 0
+
+
+def other_inputs(fit: Fit, at: tuple[float, ...] | None) -> Floats:
+    """The rows that supply the inputs which a panel does not run along."""
+    return typical_rows(fit._problem, AVERAGED_ROWS) if at is None else np.array([at], dtype=float)
+
+
+def affordable(fit: Fit, rows: int) -> float:
+    """How many positions a panel can take, each averaged over so many rows, and stay quick."""
+    sizes = np.array([len(latent.anchors) for latent in fit._posterior.members])
+    # In kernel entries. A variance is a triangular solve, and an average needs pairs of rows.
+    cost = np.sum(sizes * (rows + sizes / 200) + rows * (20 + 2 * rows))
+    return float((2e6 if fit._is_preview else 1.2e8) / cost)
+
+
+def _along(others: Floats, index: int, grid: Floats) -> Floats:
+    is_moved = np.arange(others.shape[1]) == index
+    return np.where(is_moved, grid[:, None, None], others).reshape(-1, others.shape[1])
+
+
+def _members(posterior: Posterior) -> list[Posterior]:
+    if len(posterior.members) == 1:
+        return [posterior]
+    return [replace(posterior, members=(each,), weights=np.ones(1)) for each in posterior.members]
+
+
+def cut_along(fit: Fit, index: int, grid: Floats, others: Floats) -> Cut:
+    posterior = fit._posterior
+    if len(others) == 1:
+        found, x = slice_along(posterior, index, grid, others), _along(others, index, grid)
+        side, defined = np.zeros(len(grid)), np.isfinite(found.mean)
+        if defined.any():
+            side[defined] = side_of(posterior.marginals(x[defined]), fit._score)
+        return Cut(found.mean, found.lower, found.upper, side)
+    # Each member's average is normal, so its band gives the mixture's at any level.
+    parts = [slice_along(member, index, grid, others) for member in _members(posterior)]
+    scores = np.array([*special.ndtri(LEVELS), -fit._score, fit._score])
+    means = np.array([part.mean for part in parts])
+    sds = np.array([part.upper - part.mean for part in parts]) / scores[1]
+    mixture = (np.nan_to_num(means), np.nan_to_num(sds), posterior.weights, scores)
+    mean = posterior.weights @ means
+    lower, upper, least, most = array(mixture_quantiles(*map(tensor, mixture))) + 0 * mean
+    rounding = fit._problem.scales.resolution
+    return Cut(mean, lower, upper, (least > rounding).astype(np.float64) - (most < -rounding))
+
+
+def draws_along(fit: Fit, index: int, grid: Floats, others: Floats, size: int) -> Floats:
+    """Joint draws of the same quantity, a row for each."""
+    problem, x = fit._problem, _along(others, index, grid)
+    defined, gaps = is_defined(problem, x), np.zeros((size, len(x)))
+    if defined.any():
+        joint = fit._posterior.joint(x[defined])
+        f = joint.sample(size, np.random.default_rng(problem.seed))
+        gaps[:, defined] = f - joint.marginals.model
+    counts = defined.reshape(len(grid), -1).sum(axis=1)
+    return gaps.reshape(size, len(grid), -1).sum(axis=2) / np.where(counts, counts, np.nan)

@@ -1,0 +1,142 @@
+"""The panels behind the tabs: the evidence, the training residuals, and two held-out checks."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tgp_widgets._types import Floats
+from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.engine.result import Fit
+from tgp_widgets.engine.tensors import seeded_sample
+from tgp_widgets.panels.description import Layer, Panel, Scale, input_scale
+from tgp_widgets.panels.ecdf_band import ecdf_band
+from tgp_widgets.panels.spread import Spread, scaled_residuals
+
+_SHOWN_NATS = 25.0
+_MAX_RESIDUALS = 4_000
+_NONE_HELD_OUT = "No held-out points."
+_SHARED_SCALE = (
+    " With averaging and Gaussian noise, the residuals share an uncertain scale, so the band is "
+    "then only a guide."
+)
+
+_EVIDENCE = Panel(
+    "evidence",
+    "Which lengthscales fit",
+    "How well each lengthscale explains the training data, with the other free hyperparameters "
+    "at their best. Those above the grey line are within 3 nats of the best, and plausible. If "
+    "that is a wide range, or two peaks, average over the hyperparameters.",
+    Scale("lengthscale", "log"),
+    Scale("log evidence − best"),
+    section="diagnostics",
+)
+_SCATTER_HELP = (
+    "Each training row's error, over the size predicted for it. The blue steps are twice the "
+    "local spread, and should keep to the grey bands around ±2. "
+)
+_ECDF = Panel(
+    "ecdf",
+    "Where the errors pile up",
+    "The share of held-out errors below each quantile, minus the share expected. Honest "
+    "predictions stay inside the band all the way along, 95% of the time. Up and then down means "
+    "the bands are too narrow; down and then up, too wide; one arch, a bias." + _SHARED_SCALE,
+    Scale("residual quantile", domain=(0, 1)),
+    Scale("ECDF − expected"),
+    section="diagnostics",
+)
+_COVERAGE = Panel(
+    "coverage",
+    "Do the intervals cover?",
+    "How many held-out errors, once made independent, fall in their central interval of each "
+    "level. Honest predictions stay inside the band all the way along, 95% of the time. Below it "
+    "they are too confident; above it, too cautious." + _SHARED_SCALE,
+    Scale("nominal coverage", domain=(0, 1)),
+    Scale("observed coverage", domain=(0, 1)),
+    section="diagnostics",
+)
+
+
+def evidence_panel(fit: Fit, lengths: Floats, evidences: Floats) -> Panel:
+    """From `lengthscale_profile`. With one for each input, `lengths` are factors on them all."""
+    if fit.lengthscale is None or not len(lengths):
+        return replace(_EVIDENCE, message="This kernel has no lengthscale.")
+    axis = fit._problem.rows.axis
+    if isinstance(fit.lengthscale, np.ndarray):
+        present, label = 1.0, "factor on every lengthscale"
+    else:
+        present, label = fit.lengthscale, "lengthscale" + f", in {axis.unit}" * (not axis.inputs)
+    drop = evidences - evidences.max()
+    here = float(np.interp(np.log(present), np.log(lengths), drop))
+    depth = max(min(-drop.min(), _SHOWN_NATS), -1.2 * here, 4)
+    ends = min(float(lengths[0]), present) / 1.1, max(float(lengths[-1]), present) * 1.1
+    mark = "median" if len(fit._posterior.members) > 1 else "present value"
+    layers = (
+        Layer("line", "guide", "", np.array(ends), np.full(2, -3.0)),
+        Layer("line", "mean", "evidence", lengths, drop),
+        Layer("rule", "present", mark, np.array([present])),
+    )
+    y = replace(_EVIDENCE.y, domain=(-depth, 0.06 * depth))
+    return replace(_EVIDENCE, x=Scale(label, "log", ends), y=y, layers=layers)
+
+
+def _remedy(fit: Fit) -> str:
+    problem = fit._problem
+    if problem.likelihood.per_row != "noise_sd":
+        return "Outside them, the data scatter more than this likelihood allows; inside, less."
+    if "noise_sd" in problem.rows.per_row:
+        return "Outside them, the error bars are too small; inside, too large."
+    if problem.noise_shape or problem.rows.component:
+        return "If they do not, the noise is not as this fit assumes."
+    return 'If they widen or narrow along x, the noise varies: use noise_sd="varying".'
+
+
+def scatter_panel(fit: Fit) -> Panel:
+    """With several inputs, along the one where the spread is most uneven."""
+    every = fit._problem.rows
+    rows = every.take(seeded_sample(len(every), _MAX_RESIDUALS))
+    mean, residuals = scaled_residuals(fit, rows)
+    columns = [mean] if rows.component else list(rows.x.reshape(len(rows), -1).T)
+    spreads = [Spread.along(x, residuals, fit) for x in columns]
+    index = int(np.argmax([spread.unevenness for spread in spreads]))
+    spread = spreads[index]
+    x = np.repeat(spread.edges, 2)[1:-1]
+    observed, low, high = (2 * np.repeat(v, 2) for v in (spread.observed, spread.low, spread.high))
+    label = "training data" if len(rows) == len(every) else f"{len(rows):,} of {len(every):,} rows"
+    layers = (
+        Layer("band", "reference", "if as predicted", x, low=low, high=high),
+        Layer("band", "reference", "if as predicted", x, low=-high, high=-low),
+        Layer("points", "residual", label, columns[index], residuals),
+        *(Layer("line", "spread", "2 × local spread", x, sign * observed) for sign in (1, -1)),
+    )
+    margin = 0.03 * (np.ptp(x) or 1)
+    scale = input_scale(rows.axis.parts[index], (float(x[0] - margin), float(x[-1] + margin)))
+    if rows.component:
+        scale = replace(scale, label=f"predicted {rows.y_name}")
+    chosen = " The input shown is the one along which it varies most." * (len(columns) > 1)
+    help_text, y = _SCATTER_HELP + _remedy(fit) + chosen, Scale("residual / predicted SD")
+    title = "Is the noise as predicted?"
+    return Panel("scatter", title, help_text, scale, y, layers, section="diagnostics")
+
+
+def _against_uniform(values: Floats, tilt: float) -> tuple[Layer, ...]:
+    """The ECDF with its band, less `tilt` times the diagonal."""
+    levels, low, high = ecdf_band(len(values))
+    below = np.searchsorted(np.sort(values), levels, side="right") / len(values)
+    below[0], base = 0, tilt * levels
+    return (
+        Layer("band", "reference", "if honest", levels, low=low - base, high=high - base),
+        Layer("line", "guide", "", levels[[0, -1]], (levels - base)[[0, -1]]),
+        Layer("line", "observed", "held out", levels, below - base),
+    )
+
+
+def ecdf_panel(check: Calibration | None, when_empty: str = _NONE_HELD_OUT) -> Panel:
+    if check is None:
+        return replace(_ECDF, message=when_empty)
+    return replace(_ECDF, layers=_against_uniform(check.pit, 1))
+
+
+def coverage_panel(check: Calibration | None, when_empty: str = _NONE_HELD_OUT) -> Panel:
+    if check is None:
+        return replace(_COVERAGE, message=when_empty)
+    return replace(_COVERAGE, layers=_against_uniform(np.abs(2 * check.pit - 1), 0))

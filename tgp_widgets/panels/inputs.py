@@ -1,0 +1,175 @@
+"""The panels of a fit with several inputs."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tgp_widgets._text import listing
+from tgp_widgets._types import Floats
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.problem import Problem
+from tgp_widgets.engine.result import Fit
+from tgp_widgets.engine.slices import importance
+from tgp_widgets.engine.tensors import tensors
+from tgp_widgets.panels.curves import DISCREPANCY_HELP, typical_gap
+from tgp_widgets.panels.cuts import affordable, cut_along, draws_along, other_inputs
+from tgp_widgets.panels.description import Layer, Panel, Scale
+from tgp_widgets.panels.maps import map_layer
+from tgp_widgets.panels.memory import kept
+from tgp_widgets.panels.observations import point_layer
+
+_MAX_DRAW_POINTS = 1_000
+
+_FIT_HELP = (
+    "Each observation minus your model M, against one input. A right model leaves only noise "
+    "around zero. The other inputs differ from point to point, so what looks like noise here may "
+    "be a pattern along one of them."
+)
+_MAP_HELP = (
+    "f − M over two inputs: orange where the model is too low, blue where it is too high. Hatched "
+    "cells are uncertain, since the simultaneous 95% band includes zero. Grey cells have no "
+    "observation nearby in these two inputs, or no value of M."
+)
+_RANKING_HELP = (
+    "How much of the discrepancy depends on each input, as a root mean square. Look for what the "
+    "model lacks along the longest bar. A constant offset belongs to no input, and inputs that "
+    "move together share the blame."
+)
+
+
+@dataclass(frozen=True)
+class InputView:
+    along: int = 0  # the input of the slice
+    pair: tuple[int, int] = (0, 1)  # those of the map
+    at: tuple[float, ...] | None = None  # a value for every input; None averages over the data
+
+
+def _scale(problem: Problem, index: int) -> Scale:
+    values = problem.design.x[:, index]
+    return Scale(problem.rows.axis.inputs[index], domain=(float(values.min()), float(values.max())))
+
+
+def _others(fit: Fit, view: InputView, shown: tuple[int, ...]) -> tuple[str, str]:
+    """What became of the inputs that a panel does not show: for its title, and for its help."""
+    axis, spacings = fit._problem.rows.axis, fit._problem.scales.spacings
+    rest = [index for index in range(len(axis.inputs)) if index not in shown]
+    names = listing([axis.inputs[i] for i in rest])
+    if not rest:
+        return "", ""
+    if view.at is None:
+        rows = len(other_inputs(fit, None))
+        brief = names if len(rest) == 1 else "the other inputs"
+        return f", averaged over {brief}", (
+            f" It is averaged over the values of {names} in {rows} typical rows, so effects of "
+            "opposite sign can cancel."
+        )
+    held = listing(
+        [f"{axis.inputs[i]} = {axis.format(view.at[i], spacings[i].span)}" for i in rest]
+    )
+    return f" at {held if len(rest) <= 2 else 'the chosen values'}", f" It is taken at {held}."
+
+
+def residual_panel(fit: Fit, view: InputView) -> Panel:
+    x, name = _scale(fit._problem, view.along), fit._problem.rows.f_name
+    zero = Layer("line", "model", "model M", np.array(x.domain), np.zeros(2))
+    y = Scale(f"{name} − model", include=(0,))
+    return Panel("fit", "Data minus model", _FIT_HELP, x, y, (zero,), section="curves")
+
+
+def slice_panel(fit: Fit, view: InputView, draws: int = 0) -> Panel:
+    problem, others = fit._problem, other_inputs(fit, view.at)
+    scale, lengths = (
+        _scale(problem, view.along),
+        problem.lengthscales(tensors(fit._posterior.values)),
+    )
+    low, high = ends = np.array(scale.domain)
+    wanted = 0 if lengths is None else 4 * (high - low) / lengths[view.along]
+    most = np.clip(affordable(fit, len(others)) / 2, 40, 300)
+    x = np.linspace(low, high, int(min(max(wanted, 80), most)))
+    cut = cut_along(fit, view.along, x, others)
+    coarse = np.linspace(low, high, min(len(x), _MAX_DRAW_POINTS // len(others)))
+    samples = draws_along(fit, view.along, coarse, others, draws) if draws else ()
+    edges = np.concatenate([[low], (x[1:] + x[:-1]) / 2, [high]])
+    changes = np.flatnonzero(np.diff(cut.side, prepend=0, append=0))
+    is_off = cut.side[changes[:-1]] != 0
+    starts, stops = edges[changes[:-1][is_off]], edges[changes[1:][is_off]]
+    layers = (
+        Layer("spans", "off", "model is off", low=starts, high=stops),
+        Layer("band", "band", "95% band", x, low=cut.lower, high=cut.upper),
+        *(Layer("line", "draw", "draws of f", coarse, gap) for gap in samples),
+        Layer("line", "model", "", ends, np.zeros(2)),
+        Layer("line", "mean", "f − M", x, cut.mean),
+    )
+    reach, (title, sentence) = typical_gap(problem.scales), _others(fit, view, (view.along,))
+    return Panel(
+        "discrepancy",
+        f"Discrepancy{title}",
+        DISCREPANCY_HELP.replace(" Above zero", f"{sentence} Above zero"),
+        scale,
+        Scale(f"{problem.rows.f_name} − model", include=(-reach, reach)),
+        layers,
+        "" if np.isfinite(cut.mean).any() else "The model has no value along this slice.",
+        "curves",
+    )
+
+
+def map_panel(fit: Fit, view: InputView) -> Panel:
+    names, at = fit._problem.rows.axis.inputs, view.at
+    held = at and tuple(value for index, value in enumerate(at) if index not in view.pair)
+    cells = kept(fit, "map", lambda: map_layer(fit, view.pair, at), (view.pair, held or None))
+    x, y = (
+        Scale(names[index], domain=(float(edges[0]), float(edges[-1])))
+        for index, edges in zip(view.pair, (cells.x, cells.y), strict=True)
+    )
+    layers = [cells]
+    if at is not None and view.along in view.pair:
+        ends = [
+            np.array(scale.domain) if index == view.along else np.full(2, float(at[index]))
+            for index, scale in zip(view.pair, (x, y), strict=True)
+        ]
+        layers.append(Layer("line", "slice", "the slice", ends[0], ends[1]))
+    title, sentence = _others(fit, view, view.pair)
+    return Panel("map", f"Map{title}", _MAP_HELP + sentence, x, y, tuple(layers), section="inputs")
+
+
+def _ranks(fit: Fit) -> Layer:
+    sizes, inputs = importance(fit._posterior), fit._problem.rows.axis.inputs
+    order = np.argsort(-sizes, kind="stable")
+    heights, names = (
+        len(order) - 0.5 - np.arange(len(order), dtype=float),
+        tuple(inputs[i] for i in order),
+    )
+    return Layer("ranks", "rank", "", sizes[order], heights, ids=order.astype(float), names=names)
+
+
+def ranking_panel(fit: Fit) -> Panel:
+    bars, problem = kept(fit, "ranking", lambda: _ranks(fit)), fit._problem
+    top = max(1.1 * float(bars.x[0]), typical_gap(problem.scales) / 2)
+    x = Scale(f"discrepancy carried, in {problem.rows.f_name}", domain=(0, top))
+    y = Scale("", domain=(0, len(bars.x)))
+    return Panel("ranking", "Which inputs matter", _RANKING_HELP, x, y, (bars,), section="inputs")
+
+
+def input_panels(fit: Fit, view: InputView, draws: int = 0) -> tuple[Panel, ...]:
+    """The observations are not among the layers: see `input_point_layers`."""
+    curves = residual_panel(fit, view), slice_panel(fit, view, draws)
+    return (*curves, map_panel(fit, view), ranking_panel(fit))
+
+
+def input_point_layers(
+    problem: Problem, rows: Observations, view: InputView, role: str, ids: Floats | None = None
+) -> dict[str, Layer]:
+    """By the name of the panel. On the map, training rows are specks that leave it visible."""
+    points = point_layer(rows, role, ids)
+    model = problem.model.where_defined(rows.x) if len(rows) else rows.y
+    bars = model if len(points.low) else points.low
+    residuals = replace(
+        points,
+        x=rows.x[:, view.along],
+        y=points.y - model,
+        low=points.low - bars,
+        high=points.high - bars,
+    )
+    x, y = rows.x[:, view.pair].T
+    speck = "site" if role == "training" else role
+    return {"fit": residuals, "map": Layer("points", speck, points.label, x, y, ids=points.ids)}

@@ -1,0 +1,31 @@
+"""A pinned result, drawn faintly behind the present one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tgp_widgets.panels.description import Panel
+
+_FAINT = {"band": "pinned-band"} | dict.fromkeys(
+    ("mean", "observed", "estimate", "spread"), "pinned"
+)
+
+
+def _overlaid(panel: Panel, pinned: Panel | None) -> Panel:
+    if pinned is None or panel.message or pinned.message:
+        return panel
+    if (panel.x.label, panel.y.label) != (pinned.x.label, pinned.y.label):
+        return panel
+    if panel.name == "chi2" and panel.x.domain != pinned.x.domain:
+        return panel  # χ² means nothing against another reference
+    faint = [
+        replace(layer, role=_FAINT[layer.role], label="" if layer.kind == "band" else "pinned")
+        for layer in pinned.layers
+        if layer.role in _FAINT
+    ]
+    return replace(panel, layers=(*faint, *panel.layers))
+
+
+def with_overlay(panels: Sequence[Panel], pinned_panels: Sequence[Panel]) -> tuple[Panel, ...]:
+    """A panel takes the curves of its namesake, if that has the same axes."""
+    by_name = {panel.name: panel for panel in pinned_panels}
+    return tuple(_overlaid(panel, by_name.get(panel.name)) for panel in panels)

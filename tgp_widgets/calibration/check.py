@@ -43,7 +43,7 @@ class Calibration:
         self.residuals.flags.writeable = self.pit.flags.writeable = False
 
     def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
-        """A matplotlib figure of the panels, or of the one named; `ax` takes a single panel."""
+        """A matplotlib figure of the panels, or of the one named. Given `ax`, it returns that."""
         from tgp_widgets.export.figures import plot_calibration
 
         return plot_calibration(self, panel, ax)
@@ -174,6 +174,8 @@ def conclude(found: Statistics, basis: str, notes: tuple[str, ...]) -> Calibrati
     rejected = verdict.first_rejected(tests)
     status = rejected.status if rejected else "ok"
     bias = found.bias.finding if found.bias and found.bias.p_value < 0.01 else ""
+    if not bias and found.beta_counts and found.beta_p_value < 0.01:
+        bias = verdict.shift_finding(found.residuals)
     sentence = verdict.sentence(rejected, size, ratio, bias)
     if posterior is None or (found.uninformative and not rejected):
         status = "too_few"

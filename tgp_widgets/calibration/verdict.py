@@ -72,13 +72,21 @@ def sentence(rejected: Test | None, size: int, ratio: float, bias: str = "") -> 
     )
 
 
+def shift_finding(residuals: Floats, beyond: float = 4.0) -> str:
+    """Empty unless the mean is that many of its own standard errors from zero."""
+    shift = residuals.mean()
+    if abs(shift) * np.sqrt(len(residuals)) <= beyond * residuals.std():
+        return ""
+    side = "above" if shift > 0 else "below"
+    return f"held-out points lie {abs(shift):.2f} standard deviations {side} them on average"
+
+
 def shape_finding(residuals: Floats) -> str:
-    shift, spread = residuals.mean(), residuals.std()
+    spread = float(residuals.std())
     # Compare the two departures in standard errors: 1/√n for the mean, 1/√(2n) for the spread.
-    if abs(shift) > np.sqrt(2) * abs(spread - 1):
-        side = "above" if shift > 0 else "below"
-        return f"held-out points lie {abs(shift):.2f} standard deviations {side} them on average"
-    return f"the scatter of the held-out residuals is {error_size(float(spread))}"
+    if abs(residuals.mean()) > np.sqrt(2) * abs(spread - 1):
+        return shift_finding(residuals, 0)
+    return f"the scatter of the held-out residuals is {error_size(spread)}"
 
 
 def correlation_finding(correlation: float) -> str:

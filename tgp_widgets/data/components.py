@@ -108,9 +108,9 @@ class Lotteries(Component):
     def _log_odds_of_b(
         self, utility: Tensor, chances: Tensor, inverse_temperature: Tensor
     ) -> Tensor:
-        signed = chances.clone()
-        signed[:, : self._split] *= -1
-        return inverse_temperature * (utility * signed).sum(-1)
+        signed = chances.T.contiguous() * inverse_temperature
+        signed[: self._split] *= -1
+        return (utility.mT * signed).sum(-2)
 
     def _tidy(self, x: Floats, covariates: Floats, labels: pd.Index) -> tuple[Floats, Floats]:
         x, chances = x.copy(), np.where(np.isnan(x) & np.isnan(covariates), 0, covariates)

@@ -12,11 +12,12 @@ from tgp_widgets.engine.evidence import evidence_of
 from tgp_widgets.engine.inference import NumericalFailure
 from tgp_widgets.engine.kernels import MODEL_SD
 from tgp_widgets.engine.lattice_rule import has_lattice, spectral_rule
+from tgp_widgets.engine.optima import survey
 from tgp_widgets.engine.posterior import Posterior
 from tgp_widgets.engine.problem import Problem
 from tgp_widgets.engine.rule import values_at
 from tgp_widgets.engine.sampled_rule import sampled_rule
-from tgp_widgets.engine.search import Progress, Search, ticker
+from tgp_widgets.engine.search import Progress, Search, best_of, ticker
 from tgp_widgets.engine.tensors import tensors
 from tgp_widgets.engine.transforms import Identity
 
@@ -68,18 +69,20 @@ def _recombine(positions: Floats, weights: Floats, size: int) -> tuple[Indices, 
     return chosen, found[chosen] / found[chosen].sum()
 
 
-def averaged(
-    problem: Problem, pins: Mapping[str, float], best: Mapping[str, float], progress: Progress
-) -> Posterior:
-    """`best` maximises the evidence."""
+def averaged(problem: Problem, pins: Mapping[str, float], progress: Progress) -> Posterior:
     free = [parameter for name, parameter in problem.parameters.items() if name not in pins]
-    values = dict(best) | ({MODEL_SD: _model_sd(problem)} if problem.kernel.tangent else {})
-    evidence, tick = evidence_of(problem), ticker(progress, 40 * len(free) + 1)
+    searched, notes = affordable(problem)
+    search = Search(searched, free, tick := ticker(progress, 60 * len(free) + 1))
+    best = problem.defaults | dict(pins)
+    # A lattice on a few sites needs no starting point.
+    if free and (search.is_large or not has_lattice(search, best)):
+        best = best_of(survey(search, pins, is_sketch=True).optima).values
+    values = best | ({MODEL_SD: _model_sd(problem)} if problem.kernel.tangent else {})
+    evidence = evidence_of(problem)
     first = evidence.latent(tensors(values))
     if not free:
         return Posterior(problem, best, (first,), np.ones(1), first.log_evidence, first.notes)
-    searched, notes = affordable(problem)
-    search = Search(searched, free, tick)
+    search.restart()
     is_spectral = has_lattice(search, values)
     rule = (spectral_rule if is_spectral else sampled_rule)(search, values)
     log_evidence = float(special.logsumexp(rule.log_weights))

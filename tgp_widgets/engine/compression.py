@@ -5,6 +5,7 @@ observe the cubic that fits them best. That loses nothing where r is a cubic, an
 on the hyperparameters, so it is done once for each number of bins.
 """
 
+import math
 from dataclasses import dataclass
 from typing import cast
 
@@ -32,14 +33,24 @@ class Level:
     left: Tensor
     right: Tensor
     weights: Tensor
+    centres: Tensor  # of each pair's bin
+    seen: Tensor  # the square of the data's own quartic part, at unit precision
+
+    def _missed(self, kernel: Kernel, values: Values, left: Tensor, right: Tensor) -> float:
+        covariances = kernel.pairs(values, left, right).view_as(self.weights)
+        precision = cast(Totals, self.sites.pooled).precision(values)
+        # Data that the kernel does not suit pull far harder than noise would.
+        pull = (self.seen * precision / 8).clamp_min(1)
+        return float(((covariances * self.weights).sum(1) * pull).max() * precision)
 
     def missed(self, kernel: Kernel, values: Values) -> float:
         """In the worst bin: the prior variance of r's quartic part, over that of the noise."""
-        if not len(self.weights):
-            return 0.0
-        covariances = kernel.pairs(values, self.left, self.right).view_as(self.weights)
-        precision = cast(Totals, self.sites.pooled).precision(values)
-        return float((covariances * self.weights).sum(1).max() * precision)
+        return self._missed(kernel, values, self.left, self.right) if len(self.seen) else 0.0
+
+    def smoothness(self, kernel: Kernel, values: Values, missed: float) -> float:
+        """The power of a bin's width with which that grows: 1 for Matérn 1/2, up to 8 for RBF."""
+        narrower = (self.centres.lerp(ends, 0.7) for ends in (self.left, self.right))
+        return math.log(max(self._missed(kernel, values, *narrower) / missed, 1e-9), 0.7)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +63,7 @@ class _Bins:
     errors: Floats
     probes: Floats
     quartic: Floats  # r at the probes, times this, is its quartic part in units of the noise
+    seen: Floats
     is_sound: Mask
 
 
@@ -89,7 +101,11 @@ class Compressor:
         shape = rules.coefficients(rise)
         low, high = (f.reduceat(model, rules.starts)[:, None] for f in (np.minimum, np.maximum))
         node_model = (first[:, None] + at_nodes(shape)).clip(low, high)
-        errors = at_nodes(rules.coefficients(means - model))
+        residuals = means - model
+        errors = at_nodes(rules.coefficients(residuals))
+        rates = np.add.reduceat(weights * means, rules.starts) / rules.totals
+        spread = np.maximum(*map(self._likelihood.unit_variance, (rates, node_model.mean(axis=1))))
+        last = np.add.reduceat(residuals * rules.roots * rules.polynomials[NODES], rules.starts)
 
         is_sound, information = np.ones(len(sizes), dtype=bool), rules.totals
         if not isinstance(self._warp, Identity):
@@ -99,7 +115,6 @@ class Compressor:
             each = weights * self._information(model)
             is_sound = np.maximum.reduceat(relative, rules.starts) < 0.01
             is_sound &= np.add.reduceat(each * relative**2, rules.starts) * self._stakes < 1e-3
-            rates = np.add.reduceat(weights * means, rules.starts) / rules.totals
             information = np.maximum(
                 np.add.reduceat(each, rules.starts), rules.totals * self._information(rates)
             )
@@ -108,7 +123,16 @@ class Compressor:
         probes, beyond = rules.rule(NODES + 1)
         quartic = beyond[:, 0] * beyond[:, NODES] * np.sqrt(information)[:, None]
         shares = np.where(vectors[:, 0] > 1e-7, roots**2, 0)
-        return _Bins(nodes, shares, node_model, errors, probes, quartic, is_sound)
+        return _Bins(
+            nodes,
+            shares,
+            node_model,
+            errors,
+            probes,
+            quartic,
+            last**2 / spread.clip(1e-200),
+            is_sound,
+        )
 
     def _compress(self, source: Sites, bins: int) -> Level:
         totals, x = cast(Totals, source.pooled), array(source.x)
@@ -117,6 +141,7 @@ class Compressor:
         starts = even_bins(x, information + 1e-3 * information.mean() + 1e-300, bins)
         sizes = np.diff(starts, append=len(x))
         parts, probes, quartics = [], [np.empty((0, NODES + 1))], [np.empty((0, NODES + 1))]
+        seen = [np.empty(0)]
         while len(sizes):
             few = sizes <= NODES
             rows = _members(starts[few], sizes[few])
@@ -127,6 +152,7 @@ class Compressor:
             found = self._reduce(source, _members(starts, sizes), sizes)
             nodes = np.array([found.x, found.weights, found.model, found.errors])
             parts.append(nodes[:, found.is_sound].reshape(4, -1))
+            seen.append(found.seen[found.is_sound])
             probes.append(found.probes[found.is_sound])
             quartics.append(found.quartic[found.is_sound])
             starts, sizes = starts[~found.is_sound], sizes[~found.is_sound]
@@ -143,6 +169,8 @@ class Compressor:
             tensor(at[:, i].ravel()),
             tensor(at[:, j].ravel()),
             tensor(quartic[:, i] * quartic[:, j] * np.where(i == j, 1, 2)),
+            tensor(np.repeat(at.mean(axis=1), len(i))),
+            tensor(np.concatenate(seen)),
         )
 
 

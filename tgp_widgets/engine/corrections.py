@@ -75,7 +75,7 @@ class Prior:
         """The last axes of r are those of the inputs."""
         if self._is_plain:
             return self.warp.forward(self.base + r)
-        free = self.warp.forward(self.base + r.masked_fill(self.pinned, 0)) - self.shift
+        free = self.warp.forward(self.base + r.where(~self.pinned, 0)) - self.shift
         return self.model.where(self.pinned, free)
 
     def at_one(self, r: Floats, index: int) -> Floats:

@@ -61,7 +61,9 @@ class Design:
         """The same, from f at each distinct x."""
         if self.component is None:
             return f
-        return array(self.predictor(tensor(f[..., self.reads]), parameters))
+        reads = torch.from_numpy(self.reads.T.ravel())
+        read = torch.from_numpy(f).index_select(-1, reads).unflatten(-1, self.reads.T.shape).mT
+        return array(self.predictor(read, parameters))
 
     def mean(self, predictor: Floats) -> Floats:
         return special.expit(predictor) if self.log_odds else predictor

@@ -52,7 +52,9 @@ class Cloud:
 
 def _ends(given: Any, rows: Observations, index: int) -> Floats:
     axis = rows.axis.parts[index]
-    ends = axis.read_complete(given, "domain")
+    # One at a time, since a pair may spell its dates in two ways.
+    each = list(given) if isinstance(given, list | tuple) and len(given) == 2 else [given]
+    ends = np.concatenate([axis.read_complete(end, "domain") for end in each])
     if len(ends) != 2 or ends[0] >= ends[1]:
         along = f" for {axis.name}" if rows.axis.inputs else ""
         raise ValueError(

@@ -42,7 +42,10 @@ class Expectation:
         self.design = design or problem.design
         self.problem, self.values, self.pooled = problem, values, sites.pooled
         self.reads = torch.arange(len(sites))[:, None] if sites.reads is None else sites.reads
-        self.prior: Prior = problem.prior(values, sites.x, sites.model).take(self.reads)
+        # With the sites innermost in memory, the work on each node is vectorised.
+        self.prior: Prior = problem.prior(values, sites.x, sites.model).take(
+            self.reads.T.contiguous().T
+        )
         self.nodes, self.weights = normal_rule(*self.reads.shape)
 
     def log_likelihood(self, r: Tensor) -> Tensor:
@@ -59,7 +62,9 @@ class Expectation:
         jitter = 1e-9 * covariance.diagonal(dim1=1, dim2=2) + 1e-200
         root, failed = torch.linalg.cholesky_ex(covariance + jitter.diag_embed())
         root = root + math.nan if failed.any() else root
-        return root, (self.nodes @ root.flatten(0, 1).T).view(-1, *root.shape[:2])
+        return root, (self.nodes @ root.permute(2, 1, 0).flatten(1)).unflatten(
+            1, (-1, len(root))
+        ).mT
 
     def expected(self, mean: Tensor, covariance: Tensor) -> Tensor:
         return self.weights @ self.log_likelihood(mean + self.spread(covariance)[1])
@@ -68,10 +73,12 @@ class Expectation:
         """The expected log likelihood, and the factors that a full natural step would give."""
         root, offsets = self.spread(covariance.detach())
         with recording():
-            r = (mean.detach() + offsets).requires_grad_()
+            r = (offsets + mean.detach().T.contiguous().T).requires_grad_()
             expected = self.weights @ self.log_likelihood(r)
             (slopes,) = torch.autograd.grad(expected, r)
-        along_root = (slopes.flatten(1).T @ self.nodes).view(root.shape)
+        along_root = (
+            (self.nodes.T @ slopes.mT.flatten(1)).unflatten(1, (-1, len(root))).permute(2, 1, 0)
+        )
         if root.shape[1] == 1:
             precision = -along_root / root
         else:

@@ -69,7 +69,9 @@ def estimate(
         if parameter not in idle and parameter.name not in collapsed:
             notes += _bound_note(parameter, values[parameter.name])
             if parameter.name == "lengthscale":
-                seen = found.profile or walk(search, best, STRIDE, PLAUSIBLE_NATS)
+                seen = found.profile or walk(
+                    search, best, STRIDE, PLAUSIBLE_NATS, 2 if search.is_large else 8
+                )
                 notes += _unidentified_note(search, best, [*seen, *found.optima])
     return values, notes
 
@@ -78,7 +80,8 @@ def _collapse(search: Search, best: Point) -> tuple[Point, list[str]]:
     """On a log scale nothing ever reaches zero, so try the lower bound outright."""
     collapsed = []
     for parameter in search.free:
-        if parameter.role in ("amplitude", "noise"):
+        is_faint = best.values[parameter.name] < parameter.starts[0] / 10
+        if parameter.role == "amplitude" or (parameter.role == "noise" and is_faint):
             without = search.evaluate(best.values | {parameter.name: parameter.low})
             if without.log_evidence >= best.log_evidence - _COLLAPSE_NATS:
                 best = Point(without.values, without.log_evidence, best.converged)

@@ -17,7 +17,7 @@ from tgp_widgets.engine.tensors import Values, detached
 from tgp_widgets.engine.variational import VariationalEvidence
 
 FEW_SITES = 300  # up to here, nothing is gained by approximating
-_MISSED = 0.004
+_MISSED = 0.003
 
 
 def evidence_on(problem: Problem, sites: Sites, is_preview: bool = False) -> Evidence:
@@ -45,9 +45,9 @@ class CompressedEvidence:
 
     def _allowed(self, bins: int) -> float:
         """Small levels cost next to nothing, so more is asked of them."""
-        return _MISSED * min(1, bins / 64) ** 8 * (25 if self._is_preview else 1)
+        return _MISSED * min(1, bins / 64) ** 8 * (50 if self._is_preview else 1)
 
-    def choose(self, values: Values) -> tuple[Sites, bool]:
+    def choose(self, values: Values, is_strict: bool = True) -> tuple[Sites, bool]:
         """The fewest sites that are accurate; or else the most that are affordable, and False."""
         worst = 0.0  # the least that a level of one bin could miss
         for bins in self._bins:
@@ -56,22 +56,27 @@ class CompressedEvidence:
                 continue
             level = self._compressor.level(bins)
             missed = level.missed(self._problem.kernel, values)
-            if missed <= self._allowed(bins):
+            allowed = self._allowed(bins)
+            if is_strict and allowed / 16 < missed <= allowed:
+                # What a smooth kernel misses in one bin has a say in the others too.
+                power = level.smoothness(self._problem.kernel, values, missed)
+                allowed /= 2 ** min(max(power - 3, 0), 4)
+            if missed <= allowed:
                 return level.sites, True
-            worst = missed * bins**9
+            worst = min(missed, 1e6) * bins**9
         if len(self._problem.sites) <= MAX_JOINT:
             return self._problem.sites, True
         return self._compressor.level(self._bins[-1]).sites, False
 
     def __call__(self, values: Values, tolerance: float) -> Tensor:
-        sites, _ = self.choose(detached(values))
+        sites, _ = self.choose(detached(values), is_strict=False)
         # A climb stays on a level that is a little too fine, since each change is a small jump.
         if self._current is None or not len(sites) <= len(self._current[0]) <= 1.6 * len(sites):
             self._current = sites, evidence_on(self._problem, sites)
         return self._current[1](values, tolerance)
 
     def latent(self, values: Values) -> Latent:
-        sites, is_accurate = self.choose(values)
+        sites, is_accurate = self.choose(values, not self._is_preview)
         latent = evidence_on(self._problem, sites, self._is_preview).latent(values)
         if sites is self._problem.sites or (is_accurate and latent.notes):
             return latent

@@ -10,7 +10,7 @@ from tgp_widgets.engine.inference import Latent, NumericalFailure, solve_lower, 
 from tgp_widgets.engine.kernels import Kernel
 from tgp_widgets.engine.tensors import Values
 
-MISSED_NATS = 0.01  # what the variance that Φ misses may cost
+MISSED_NATS = 0.004  # what the variance that Φ misses may cost
 _JITTERS = (1e-13, 1e-11, 1e-9)  # of the mean prior variance
 
 

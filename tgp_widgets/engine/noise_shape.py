@@ -83,7 +83,9 @@ def with_varying_noise(problem: Problem, progress: Progress) -> Problem:
     free = [p for p in pilot.parameters.values() if not p.frozen]
     held = {name: value for name, value in pilot.defaults.items() if pilot.parameters[name].frozen}
     for _ in range(_ROUNDS):
-        best = best_of(survey(Search(pilot, free, ticker(progress, 80)), held).optima)
+        best = best_of(
+            survey(Search(pilot, free, ticker(progress, 80)), held, is_sketch=True).optima
+        )
         squares = _squared_residuals(Posterior.at(pilot, best.values))
         pilot = replace(pilot, noise_shape=_smooth(pilot, squares, progress))
     note = "The noise varies along x. Its shape was estimated first, and is then treated as known."

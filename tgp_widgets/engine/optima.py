@@ -72,17 +72,22 @@ def _screened_starts(search: Search, pins: Mapping[str, float]) -> list[Point]:
 
 def _survey_small(search: Search, pins: Mapping[str, float], tolerance: float) -> Survey:
     profile: list[Point] = []
+    is_fine = has_spectrum(search.problem, search.sites, search.free)
     if length := _only_lengthscale(search.free):
         start = {**pins, **{p.name: p.clip(p.starts[0]) for p in search.free}}
         profile = whole_profile(search, start, length)
-        is_fine = has_spectrum(search.problem, search.sites, search.free)
         starts = _peaks(profile, (2 if is_fine else 4) + len(search.sites) / 50)
     else:
-        starts = _screened_starts(search, pins)
+        starts = _ranked(_screened_starts(search, pins))[: 6 if tolerance == SKETCH else None]
+    if profile and tolerance == SKETCH and not is_fine:
+        return Survey(starts, profile)
     optima = []
     for point in starts:
         search.restart()
-        optima.append(search.climb(point.values, tolerance))
+        optima.append(search.climb(point.values, tolerance if profile else SKETCH))
+    if not profile and tolerance < SKETCH:
+        optima = _ranked(optima)
+        optima[:3] = [search.climb(point.values, tolerance) for point in optima[:3]]
     return Survey(optima, profile)
 
 
@@ -115,7 +120,7 @@ def _smaller_searches(search: Search) -> Iterator[Search]:
         part, high = problem.on_sites((size - kept) // 2 + np.arange(kept)), 4 * low
 
 
-def _survey_large(search: Search, pins: Mapping[str, float]) -> Survey:
+def _survey_large(search: Search, pins: Mapping[str, float], tolerance: float) -> Survey:
     starts = []
     for smaller in _smaller_searches(search):
         distinct: list[Point] = []
@@ -135,11 +140,10 @@ def _survey_large(search: Search, pins: Mapping[str, float]) -> Survey:
     for start in ranked[:3]:
         if not optima or start.log_evidence > optima[0].log_evidence - 5:
             search.restart()
-            optima.append(search.climb(start.values, ROUGH))
+            optima.append(search.climb(start.values, tolerance))
     return Survey(optima, [])
 
 
-def survey(search: Search, pins: Mapping[str, float]) -> Survey:
-    if search.is_large:
-        return _survey_large(search, pins)
-    return _survey_small(search, pins, 3 * ROUGH if search.problem.rows.component else ROUGH)
+def survey(search: Search, pins: Mapping[str, float], is_sketch: bool = False) -> Survey:
+    tolerance = SKETCH if is_sketch else 3 * ROUGH if search.problem.rows.component else ROUGH
+    return (_survey_large if search.is_large else _survey_small)(search, pins, tolerance)

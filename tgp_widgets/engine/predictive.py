@@ -13,6 +13,7 @@ from tgp_widgets.engine.posterior import Posterior
 from tgp_widgets.engine.tensors import array, tensor
 
 SIMULATIONS = 1_999
+_FOR_MOMENTS = 1_000
 
 
 def _covariance(draws: Floats) -> Floats:
@@ -28,7 +29,17 @@ def draw_predictors(
             f"The held-out rows read f at {len(design.x):,} distinct x; the limit is "
             f"{MAX_JOINT:,}. Hold out fewer."
         )
-    f, members = posterior.joint(design.x).sample_members(size, random)
+    latent, x = posterior.members[0], tensor(design.x)
+    r = (
+        latent.low_rank_draws(x, size, random)
+        if type(posterior) is Posterior and len(posterior.members) == 1
+        else None
+    )
+    if r is None:
+        f, members = posterior.joint(design.x).sample_members(size, random)
+    else:
+        prior = posterior.problem.prior(latent.values, x, posterior.problem.model_at(design.x))
+        f, members = array(prior.f(r.add_(prior.mean))), np.zeros(size, dtype=np.intp)
     return design.predict(f, posterior.problem.component_params), members
 
 
@@ -71,15 +82,15 @@ class Predictive:
         cls, posterior: Posterior, design: Design, random: np.random.Generator
     ) -> Self:
         # Moments come from draws of their own, or the simulated sets would fit them too well.
-        predictors, members = draw_predictors(posterior, design, 2 * SIMULATIONS, random)
-        for_moments, for_reference = np.split(predictors, 2)
+        predictors, members = draw_predictors(posterior, design, _FOR_MOMENTS + SIMULATIONS, random)
+        for_moments, for_reference = np.split(predictors, [_FOR_MOMENTS])
         means = design.mean(for_moments)
         return cls(
             design.of_row,
             means.mean(axis=0),
             _covariance(means),
             design.mean(for_reference),
-            members[SIMULATIONS:],
+            members[_FOR_MOMENTS:],
             for_moments.mean(axis=0),
             _covariance(for_moments),
             lambda latent, _: design.mean(latent),

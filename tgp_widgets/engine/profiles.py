@@ -47,7 +47,7 @@ def whole_profile(search: Search, start: Mapping[str, float], length: Parameter)
     return [points[index] for index in range(len(lengths))]
 
 
-def walk(search: Search, best: Point, stride: float, depth: float) -> list[Point]:
+def walk(search: Search, best: Point, stride: float, depth: float, steps: int) -> list[Point]:
     """Both ways from a point, until the evidence is `depth` nats below the best seen.
 
     With a lengthscale for each input, they move in proportion.
@@ -57,7 +57,7 @@ def walk(search: Search, best: Point, stride: float, depth: float) -> list[Point
     for factor in (stride, 1 / stride):
         search.restart()
         point = best
-        while True:
+        for _ in range(steps):
             floor = max(each.log_evidence for each in points) - depth
             moved = {p.name: point.values[p.name] * factor for p in group}
             if all(abs(math.log(moved[p.name] / p.clip(moved[p.name]))) > 0.3 for p in group):
@@ -94,7 +94,7 @@ def lengthscale_profile(
             points = [here, *whole_profile(search, values, group[0])]
             points.sort(key=lambda point: point.values[name])
         else:
-            points = walk(search, here, 1.4, _SHOWN_NATS)
+            points = walk(search, here, 1.5, _SHOWN_NATS, 8)
     found = np.array(
         [(p.values[name], p.log_evidence) for p in points if math.isfinite(p.log_evidence)]
     )

@@ -8,6 +8,7 @@ from scipy import optimize, sparse, special
 
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.engine.averages import Averages
+from tgp_widgets.engine.domain import Interval
 from tgp_widgets.engine.marginals import Marginals
 from tgp_widgets.engine.tensors import array, tensor
 
@@ -83,5 +84,8 @@ def find_regions(averages: Averages, score: float) -> list[Region]:
     for patch in patches:
         peak = patch[np.argmax(size[patch])]
         start, end = x[patch].min(axis=0) - margin, x[patch].max(axis=0) + margin
+        if isinstance(domain := averages.posterior.problem.domain, Interval):
+            start = np.where(patch[:1] == 0, domain.low, start)
+            end = np.where(patch[-1:] == len(x) - 1, domain.high, end)
         regions.append(Region(start, end, int(side[peak]), float(size[peak]), x[peak]))
     return regions

@@ -215,7 +215,7 @@ class Fit:
         return validate_rows(self._posterior, rows, basis, bool(self._estimated))
 
     def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
-        """A matplotlib figure of the panels, or of the one named; `ax` takes a single panel."""
+        """A matplotlib figure of the panels, or of the one named. Given `ax`, it returns that."""
         from tgp_widgets.export.figures import plot_fit
 
         return plot_fit(self, panel, ax)
@@ -245,26 +245,28 @@ def assemble(
     is_preview: bool = False,
     progress: Progress = lambda _: None,
 ) -> Fit:
-    """From `estimate`'s values and notes. A preview neither averages nor samples."""
+    """From `estimate`'s values and notes, which averaging ignores. A preview never averages."""
     treatment, inference = read_methods(arguments)
     if treatment == "average" and not is_preview:
-        # What the notes said of the estimates no longer applies.
-        posterior, notes = averaged(problem, pins, values, progress), ()
+        posterior, notes = averaged(problem, pins, progress), ()
     elif inference == "mcmc" and not is_preview:
         posterior = sampled(problem, values, progress)
     else:
         posterior = Posterior.at(problem, values, is_preview)
     all_notes = (*problem.notes, *notes, *posterior.notes)
-    return Fit(all_notes, arguments, posterior, frozenset(values) - frozenset(pins), is_preview)
+    return Fit(
+        all_notes, arguments, posterior, frozenset(problem.parameters) - frozenset(pins), is_preview
+    )
 
 
 def fit_arguments(
     arguments: Arguments, problem: Problem | None = None, progress: Progress = lambda _: None
 ) -> Fit:
-    if read_methods(arguments)[1] == "mcmc":
+    treatment, inference = read_methods(arguments)
+    if inference == "mcmc":
         require_pyro()
     with recording():
         problem = problem or prepare(arguments, progress)
         pins = problem.read_pins(arguments)
-        values, notes = estimate(problem, pins, progress)
+        values, notes = ({}, []) if treatment == "average" else estimate(problem, pins, progress)
         return assemble(arguments, problem, pins, values, notes, progress=progress)

@@ -17,7 +17,7 @@ from tgp_widgets.engine.search import ROUGH, SKETCH, Search
 from tgp_widgets.engine.tensors import Values, array, recording, tensor, tensors
 
 _TAILS = 5  # degrees of freedom of the proposals
-_ENOUGH = 24  # effective points
+_MAX_ROUNDS = 8
 
 
 def _laplace(search: Search, values: Mapping[str, float]) -> tuple[Floats, Floats]:
@@ -65,15 +65,17 @@ def sampled_rule(search: Search, values: Mapping[str, float]) -> Rule:
     """Importance sampling on Sobol points. Each round's proposal is fitted to the rounds before."""
     free = search.free
     centre, covariance = _laplace(search, values)
-    size, rounds = (32, 2) if len(free) <= 2 else (32, 3) if len(free) <= 4 else (64, 4)
-    unit = qmc.Sobol(len(free), scramble=False).random(size * 8) + 0.5 / (size * 8)
+    size, enough = (32, 36) if len(free) <= 2 else (48, 100)  # in a round; effective, in all
+    unit = qmc.Sobol(len(free), scramble=False).random(size * _MAX_ROUNDS) + 0.5 / (
+        size * _MAX_ROUNDS
+    )
     normal = special.ndtri(unit)
     # Student's t has the directions of the normal, with other radii.
     radii = (normal**2).sum(axis=1)
     stretched = len(free) * stats.f.ppf(special.chdtr(len(free), radii), len(free), _TAILS)
     standard = normal * np.sqrt(stretched / radii)[:, None]
     positions, heights, proposals = np.empty((0, len(free))), np.empty(0), []
-    for part in np.split(standard, 8):
+    for part in np.split(standard, _MAX_ROUNDS):
         fresh = centre + part @ np.linalg.cholesky(covariance).T
         fresh = fresh[np.argsort(-fresh[:, 0])]  # neighbours start each other's inference
         at = values_at(free, fresh.clip(-600, 600))
@@ -86,7 +88,7 @@ def sampled_rule(search: Search, values: Mapping[str, float]) -> Rule:
         proposed = special.logsumexp([each.logpdf(positions) for each in proposals], axis=0)
         rule = Rule(positions, heights - proposed - math.log(size))
         weights = rule.weights
-        if len(proposals) >= rounds and np.sum(weights**2) < 1 / _ENOUGH:
+        if np.sum(weights**2) < 1 / enough:
             break
         # With few effective points, stay close to the last proposal.
         trust = 1 / (1 + 2 * len(free) * np.sum(weights**2))

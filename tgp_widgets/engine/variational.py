@@ -81,7 +81,7 @@ class VariationalEvidence:
 
     def latent(self, values: Values) -> InducedLatent:
         self._inducing, self._factors = self._fewest, None
-        tolerance = 1e-5 if self._problem.rows.component else 1e-10
+        tolerance = 1e-4 if self._problem.rows.component else 1e-10
         found = self.converge(values, 1e-3 if self._is_preview else tolerance)
         basis, q, notes = found.objective.basis, found.best.q, []
         if not found.is_converged:

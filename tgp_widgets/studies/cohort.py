@@ -26,7 +26,6 @@ class Summary:
     params: dict[str, float] = field(default_factory=dict)
     measures: dict[str, float] = field(default_factory=dict)
     values: dict[str, float] = field(default_factory=dict)  # the hyperparameters
-    estimates: dict[str, float] = field(default_factory=dict)  # before any averaging
     estimation_notes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     rows: int = 0
@@ -79,7 +78,7 @@ class Cohort:
         with recording():
             problem = prepare(arguments)
             pins = problem.read_pins(arguments)
-            return assemble(arguments, problem, pins, summary.estimates, summary.estimation_notes)
+            return assemble(arguments, problem, pins, summary.values, summary.estimation_notes)
 
     def __len__(self) -> int:
         return len(self._index)
@@ -91,7 +90,7 @@ class Cohort:
         return key in self._positions
 
     def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
-        """A matplotlib figure of the panels, or of the one named; `ax` takes a single panel."""
+        """A matplotlib figure of the panels, or of the one named. Given `ax`, it returns that."""
         from tgp_widgets.export.figures import plot_cohort
 
         return plot_cohort(self, panel, ax)

@@ -16,10 +16,8 @@ from tgp_widgets._types import Indices
 from tgp_widgets.data.splits import read_labels
 from tgp_widgets.engine.arguments import ARGUMENTS, Arguments
 from tgp_widgets.engine.curve import FittedCurve
-from tgp_widgets.engine.estimation import estimate
-from tgp_widgets.engine.preparation import check_settings, prepare
-from tgp_widgets.engine.result import assemble
-from tgp_widgets.engine.tensors import recording
+from tgp_widgets.engine.preparation import check_settings
+from tgp_widgets.engine.result import fit_arguments
 from tgp_widgets.studies.cohort import MEASURES, Cohort, Summary
 
 MAX_GROUPS = 100_000
@@ -28,22 +26,18 @@ _INTERRUPTED = "Interrupted before this group was fitted."
 
 def _summarise(key: Hashable, arguments: Arguments) -> tuple[Hashable, Summary]:
     try:
-        with recording():
-            problem = prepare(arguments)
-            pins = problem.read_pins(arguments)
-            values, notes = estimate(problem, pins, lambda _: None)
-            fit = assemble(arguments, problem, pins, values, notes)
-            params = fit.model.params if isinstance(fit.model, FittedCurve) else {}
-            return key, Summary(
-                params=params | problem.component_params,
-                measures={name: getattr(fit, name) for name in MEASURES},
-                values={name: fit._posterior.values[name] for name in problem.parameters},
-                estimates=values,
-                estimation_notes=tuple(notes),
-                notes=fit.notes,
-                rows=len(problem.rows),
-                at_bound=problem.model_at_bound,
-            )
+        fit = fit_arguments(arguments)
+        problem, notes = fit._problem, fit.notes
+        params = fit.model.params if isinstance(fit.model, FittedCurve) else {}
+        return key, Summary(
+            params=params | problem.component_params,
+            measures={name: getattr(fit, name) for name in MEASURES},
+            values={name: fit._posterior.values[name] for name in problem.parameters},
+            estimation_notes=notes[len(problem.notes) : len(notes) - len(fit._posterior.notes)],
+            notes=notes,
+            rows=len(problem.rows),
+            at_bound=problem.model_at_bound,
+        )
     except Exception as error:  # a user's model can raise anything
         return key, Summary(rows=arguments.given_rows, error=error_text(error))
 

@@ -1,5 +1,6 @@
 """`tgp.Monitor`: test each batch before absorbing it, and repair the kernel when they fail."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,34 +13,48 @@ from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.calibration.verdict import LEVEL
 from tgp_widgets.engine.arguments import ARGUMENTS, Arguments
 from tgp_widgets.engine.new_rows import read_held_out, trained_on
-from tgp_widgets.engine.preparation import prepare
 from tgp_widgets.engine.result import Fit, fit_arguments
 from tgp_widgets.engine.validation import validate_rows
-from tgp_widgets.studies.repair import find_repair
+from tgp_widgets.studies.repair import find_repair, rival_of
 
 ALARM = 1 / LEVEL
 _COLUMNS = ("rows", "kernel", "p_value", "correlation_p_value", "status", "surprise", "action")
 
 
+def _rivals_lead(fit: Fit) -> float:
+    """The log evidence of a rougher kernel, less that of the present one."""
+    rival = rival_of(fit._arguments.kernel)
+    return 0.0 if rival is None else fit.replace(kernel=rival).log_evidence - fit.log_evidence
+
+
 @dataclass(frozen=True)
 class _Wager:
-    """Bets on small p-values, from each batch on. Honest predictions cannot be expected to pay.
+    """Two bets that honest predictions cannot be expected to pay, with half the stake each.
 
-    By Ville's inequality, the wealth then ever reaches ALARM with a chance of LEVEL at most.
+    One is on small p-values, from each batch on. The other is that a rougher kernel predicts the
+    batches better, which shows roughness long before they do. By Ville's inequality, the wealth
+    ever reaches ALARM with a chance of LEVEL at most.
     """
 
+    first_lead: float
+    gained: float = 0.0  # by the rival since then, in nats
     batches: int = 0
     staked: float = 0.0
 
     @property
     def wealth(self) -> float:
-        return self.staked + 1 / (self.batches + 1)
+        return (self.staked + 1 / (self.batches + 1) + math.exp(min(self.gained, 200))) / 2
 
-    def after(self, check: Calibration) -> "_Wager":
+    def after(self, check: Calibration, lead: float) -> "_Wager":
         tests = np.array([check.p_value, check.correlation_p_value, check.pooled_p_value])
         payout = float(np.mean(0.5 / np.sqrt(tests[~np.isnan(tests)].clip(1e-100))))
         fresh = 1 / ((self.batches + 1) * (self.batches + 2))
-        return _Wager(self.batches + 1, (self.staked + fresh) * payout)
+        return _Wager(
+            self.first_lead,
+            lead - self.first_lead,
+            self.batches + 1,
+            (self.staked + fresh) * payout,
+        )
 
 
 class Monitor:
@@ -55,7 +70,7 @@ class Monitor:
             "Monitor", data=data, **arguments
         )
         self._fit, self._repairs = fit_arguments(self._first), repair
-        self._wager, self._records = _Wager(), list[tuple[Any, ...]]()
+        self._wager, self._records = _Wager(_rivals_lead(self._fit)), list[tuple[Any, ...]]()
 
     @property
     def fit(self) -> Fit:
@@ -86,27 +101,27 @@ class Monitor:
         for name in set(batch.per_row) - set(problem.rows.per_row):
             raise ValueError(f"{name}: the first rows had none, so a batch cannot. Leave it out.")
         check = validate_rows(fit._posterior, batch, "symmetric", bool(fit._estimated))
-        wager, action = self._wager.after(check), ""
         kernel = {name: getattr(fit._arguments, name) for name in ("kernel", "kernel_params")}
         arguments = replace(trained_on(self._first, problem.rows.joined(batch)), **kernel)
+        fit = fit_arguments(arguments)
+        wager, action = self._wager.after(check, _rivals_lead(fit)), ""
         if wager.wealth >= ALARM:
-            found = (
-                find_repair(arguments, prepare(arguments), lambda _: None)
-                if self._repairs
-                else None
-            )
+            found = find_repair(arguments, fit._problem, lambda _: None) if self._repairs else None
             action = (
                 found.sentence if found else "The predictions are implausible; the kernel was kept."
             )
             if found:
-                arguments = replace(
-                    arguments, kernel=found.kernel, kernel_params=found.kernel_params
-                )
-        self._fit = fit_arguments(arguments)
-        self._wager = _Wager() if action else wager
+                fit = fit.replace(kernel=found.kernel, kernel_params=found.kernel_params)
+        self._fit, self._wager = fit, _Wager(_rivals_lead(fit)) if action else wager
         tests = (check.p_value, check.correlation_p_value, check.status)
         self._records.append((len(batch), problem.kernel.name, *tests, wager.wealth, action))
         return check
+
+    def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
+        """A matplotlib figure of the panels, or of the one named. Given `ax`, it returns that."""
+        from tgp_widgets.export.figures import plot_monitor
+
+        return plot_monitor(self, panel, ax)
 
     def _report(self) -> tuple[str, list[tuple[str, str]], list[str]]:
         rows = [

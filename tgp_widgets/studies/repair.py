@@ -8,12 +8,12 @@ from typing import Any
 from gpytorch import kernels
 
 from tgp_widgets.engine.arguments import Arguments
-from tgp_widgets.engine.estimation import estimate
+from tgp_widgets.engine.estimation import affordable
 from tgp_widgets.engine.kernel_names import parse_kernel
 from tgp_widgets.engine.kernels import kernel_label, read_kernel
-from tgp_widgets.engine.posterior import Posterior
+from tgp_widgets.engine.optima import survey
 from tgp_widgets.engine.problem import Problem
-from tgp_widgets.engine.search import Progress, part_of
+from tgp_widgets.engine.search import Progress, Search, best_of, part_of, ticker
 from tgp_widgets.engine.tensors import recording
 
 _ROUGHER = {
@@ -22,6 +22,7 @@ _ROUGHER = {
     "matern52": ("matern32", "matern12"),
     "matern32": ("matern12",),
 }
+_RIVALS = {"rbf": "matern32", "matern52": "matern32", "matern32": "matern12"}
 _MAX_TERMS = 3
 _NATS_PER_PARAMETER = 2.0  # what an added component has to earn
 
@@ -31,6 +32,17 @@ class Repair:
     kernel: Any
     kernel_params: dict[str, float | None]  # the pins that still apply
     sentence: str
+
+
+def rival_of(kernel: Any) -> str | None:
+    """A rougher kernel with the same parameters, if there is one."""
+    if not isinstance(kernel, str):
+        return None
+    spelling, names, _ = parse_kernel(kernel)
+    for name in names:
+        if name in _RIVALS:
+            return re.sub(rf"\b{name}\b", _RIVALS[name], spelling, count=1)
+    return None
 
 
 def _candidates(kernel: Any, has_one_input: bool) -> list[tuple[Any, str]]:
@@ -66,16 +78,18 @@ def find_repair(arguments: Arguments, problem: Problem, progress: Progress) -> R
         groups = {name for p in trial.parameters.values() for name in (p.name, p.group)}
         kept = {name: v for name, v in (arguments.kernel_params or {}).items() if name in groups}
         pins = trial.read_pins(replace(arguments, kernel_params=kept))
-        try:
-            with recording():
-                values, _ = estimate(trial, pins, part_of(progress, index, len(candidates)))
-                evidence = Posterior.at(trial, values).log_evidence
-        except ValueError:
-            continue
+        free = [parameter for name, parameter in trial.parameters.items() if name not in pins]
+        search = Search(
+            affordable(trial)[0], free, ticker(part_of(progress, index, len(candidates)), 60)
+        )
+        with recording():
+            best = best_of(
+                survey(search, pins, is_sketch=True).optima if free else [search.evaluate(pins)]
+            )
         sentence = (
             f"Changed the kernel from {problem.kernel.name} to {kernel_label(candidate)}, {how}."
         )
         scored.append(
-            (evidence - _NATS_PER_PARAMETER * len(values), Repair(candidate, kept, sentence))
+            (best.log_evidence - _NATS_PER_PARAMETER * len(free), Repair(candidate, kept, sentence))
         )
     return max(scored, key=lambda pair: pair[0])[1] if scored else None

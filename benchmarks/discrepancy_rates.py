@@ -1,0 +1,103 @@
+"""How often `test_discrepancy` rejects at 5%, and how often a stretch is marked as off.
+
+python -m benchmarks.discrepancy_rates [runs]
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+import tgp_widgets as tgp
+from tgp_widgets._types import Floats
+
+# Near the fit to the growth data.
+_JPPS = (181.0, 3.3, 9.7, 13.3, 0.63, 3.0, 15.0)
+
+Case = Callable[[np.random.Generator], dict[str, Any]]
+
+
+def _heights(model: tgp.Curve) -> Case:
+    def simulate(random: np.random.Generator) -> dict[str, Any]:
+        age = random.uniform(0, 20, 200)
+        return {
+            "x": age,
+            "y": random.normal(tgp.models.jpps._function(age, *_JPPS), 4),
+            "model": model,
+        }
+
+    return simulate
+
+
+def _line(fitted: bool, sine: float = 0, likelihood: str = "gaussian") -> Case:
+    def mean(x: Floats, a: float = -1, b: float = 2) -> Floats:
+        links: dict[str, Any] = {"binomial": special.expit, "poisson": np.exp, "gamma": np.exp}
+        return links.get(likelihood, np.positive)(a + b * x)
+
+    def simulate(random: np.random.Generator) -> dict[str, Any]:
+        x = random.uniform(size=40)
+        f = mean(x) + sine * np.sin(3 * np.pi * x)
+        draws: dict[str, Callable[[], dict[str, Any]]] = {
+            "gaussian": lambda: {"y": random.normal(f)},
+            "student_t": lambda: {"y": f + random.standard_t(3, len(x))},
+            "gamma": lambda: {"y": random.gamma(3, f / 3)},
+            "binomial": lambda: {"y": random.binomial(10, f), "trials": 10},
+            "poisson": lambda: {"y": random.poisson(3 * f), "exposure": 3},
+        }
+        model = tgp.Curve(mean, [-1, 2]) if fitted else mean
+        return {"x": x, "model": model, "likelihood": likelihood, **draws[likelihood]()}
+
+    return simulate
+
+
+def _choices(random: np.random.Generator) -> dict[str, Any]:
+    data = tgp.datasets.choices(20, repeats=15, seed=int(random.integers(2**31)))
+    x = tgp.Lotteries(a=["a1", "a2"], pa=["pa1", "pa2"], b=["b1", "b2"], pb=["pb1", "pb2"])
+    return {"data": data, "x": x, "y": "chose_b", "model": tgp.models.power_utility}
+
+
+CASES: dict[str, Case] = {
+    "Right line, given": _line(False),
+    "Right line, fitted": _line(True),
+    "Line, fitted; a sine of 1 noise SD": _line(True, 1),
+    **{
+        f"Right curve, fitted; {n}": _line(True, 0, n)
+        for n in ("student_t", "gamma", "binomial", "poisson")
+    },
+    "Right utility, fitted; choices": _choices,
+    "JPPS heights; linear": _heights(tgp.models.linear),
+    "JPPS heights; logistic": _heights(tgp.models.logistic),
+    "JPPS heights; JPPS": _heights(tgp.models.jpps),
+}
+
+
+def rejection_rate(name: str, runs: int) -> float:
+    """The test does not depend on the lengthscale or the amplitude, so they need no search."""
+    random = np.random.default_rng(0)
+    fits = (
+        tgp.fit(**CASES[name](random), lengthscale=1, amplitude=0.1, seed=run)
+        for run in range(runs)
+    )
+    return float(np.mean([fit.test_discrepancy().p_value <= 0.05 for fit in fits]))
+
+
+def marking_rate(name: str, hyperparameters: str, runs: int) -> float:
+    random = np.random.default_rng(0)
+    fits = (tgp.fit(**CASES[name](random), hyperparameters=hyperparameters) for _ in range(runs))
+    return float(np.mean([len(fit.regions()) > 0 for fit in fits]))
+
+
+def main(runs: int) -> None:
+    print("| Case | Rejected | Marked, plug-in | Marked, averaged |", "|---" * 4 + "|", sep="\n")
+    for name in CASES:
+        marks = [
+            f"{marking_rate(name, h, runs):.1%}" if "ine," in name else ""
+            for h in ("optimize", "average")
+        ]
+        print(f"| {name} | {rejection_rate(name, runs):.1%} | {' | '.join(marks)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 500)

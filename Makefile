@@ -3,7 +3,7 @@ TORCH := torch==2.13.0
 BIN := .venv/bin
 FRONT_END := $(shell find js/src -type f) js/package-lock.json
 
-.PHONY: lab test lint format
+.PHONY: lab test bench lint format
 
 # Installing builds the front end (hatch_build.py), with or without Node.js on PATH.
 .venv/installed: pyproject.toml hatch_build.py $(FRONT_END)
@@ -20,6 +20,11 @@ lab: .venv/installed
 # One thread for each of the two test processes: more would only fight over the cores.
 test: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 $(PYTEST_FLAGS)
+
+# Everyone gets the same single thread.
+bench: .venv/installed
+	$(BIN)/python -m pip install --quiet $(TORCH) --editable ".[bench]"
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed $(RACES)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -65,7 +65,7 @@ def sampled_rule(search: Search, values: Mapping[str, float]) -> Rule:
     """Importance sampling on Sobol points. Each round's proposal is fitted to the rounds before."""
     free = search.free
     centre, covariance = _laplace(search, values)
-    size, enough = (32, 36) if len(free) <= 2 else (48, 100)  # in a round; effective, in all
+    size, enough = (32, 36) if len(free) <= 2 else (64, 100)  # in a round; effective, in all
     unit = qmc.Sobol(len(free), scramble=False).random(size * _MAX_ROUNDS) + 0.5 / (
         size * _MAX_ROUNDS
     )

@@ -12,6 +12,7 @@ import tgp_widgets as tgp
 from tgp_widgets._types import Floats
 
 KERNELS = ("rbf", "matern52", "matern32", "matern12")
+SIZE = 1_500
 
 
 def _inputs(layout: str, size: int, random: np.random.Generator) -> Floats:
@@ -23,7 +24,7 @@ def _inputs(layout: str, size: int, random: np.random.Generator) -> Floats:
 
 
 def errors(
-    kernel: str, lengthscale: float, noise: float, layout: str, size: int = 3_000, **options: Any
+    kernel: str, lengthscale: float, noise: float, layout: str, size: int = SIZE, **options: Any
 ) -> dict[str, float]:
     """The worst over the data's range and a fifth of it on either side. The amplitude is 0.3."""
     random = np.random.default_rng(0)
@@ -73,7 +74,7 @@ def main() -> None:
         worst = " | ".join(
             f"{100 * max(each[name] for each in found):.2f}" for name in ("mean", "sd", "chi2")
         )
-        share = f"{sum(each['points'] < 3_000 for each in found)} of {len(found)}"
+        share = f"{sum(each['points'] < SIZE for each in found)} of {len(found)}"
         print(f"| {layout} | {kernel} | {share} | {worst} |", flush=True)
 
 

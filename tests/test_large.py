@@ -129,3 +129,13 @@ def test_a_curve_is_fitted_to_all_of_many_rows():
     data = wavy(30_000)
     fitted = tgp.models.linear.fit(data, x="x", y="y")
     np.testing.assert_allclose(pd.Series(fitted.params), np.polyfit(data.x, data.y, 1)[::-1], 1e-7)
+
+
+def test_noiseless_rows_and_a_far_outlier_need_few_points():
+    random = np.random.default_rng(0)
+    x = np.append(random.uniform(size=8_000), 1e5)
+    for rows, noise in ((slice(-1), 0), (slice(None), 0.1)):
+        y = np.sin(6 * x) + noise * random.normal(size=len(x))
+        fit = tgp.fit(x=x[rows], y=y[rows], model=np.zeros_like, domain=(0, 1))
+        assert len(fit._posterior.members[0].anchors) < 600
+        assert fit.predict([0.3])["mean"][0] == pytest.approx(np.sin(1.8), abs=0.01)

@@ -41,7 +41,10 @@ class Level:
         precision = cast(Totals, self.sites.pooled).precision(values)
         # Data that the kernel does not suit pull far harder than noise would.
         pull = (self.seen * precision / 8).clamp_min(1)
-        return float(((covariances * self.weights).sum(1) * pull).max() * precision)
+        terms = covariances * self.weights
+        # No number of bins would cure the rounding of the kernel itself.
+        variances = (terms.sum(1) - 4e-16 * terms.abs().sum(1)).clamp_min(0)
+        return float((variances * pull).max() * precision)
 
     def missed(self, kernel: Kernel, values: Values) -> float:
         """In the worst bin: the prior variance of r's quartic part, over that of the noise."""

@@ -126,7 +126,7 @@ class Scales:
                 role,
                 max(1e-5 * self.noise, self.resolution),
                 10 * self.residual_size,
-                (self.noise,),
+                (max(self.noise, self.resolution),),
             )
         return Parameter(name, role, default / 100, default * 100, (default,), input=index)
 

@@ -12,7 +12,7 @@ from tgp_widgets.engine.parameters import Scales, Spacing
 from tgp_widgets.engine.tensors import array, thinned
 from tgp_widgets.engine.transforms import Identity, Warp
 
-_MANY_VARIATIONAL = 1_000  # distinct x
+_MANY = 1_000  # distinct x
 
 
 def _root_mean_square(values: Floats) -> float:
@@ -58,7 +58,9 @@ def measure_scales(
     def spacing(values: Floats) -> Spacing:
         values = np.unique(values)
         span = float(np.ptp(values)) or 1.0  # a subset may hold one value of an input
-        gap = float(np.median(np.diff(values))) if len(values) > 1 else span
+        gaps = np.diff(values) if len(values) > 1 else np.ones(1)
+        gap = float(np.median(gaps))
+        occupied = float(gaps.clip(max=1_000 * gap).sum())  # without the way to an outlier
         if rows.component:
             shortest = span / 50
         elif design.x.ndim > 1 or (isinstance(likelihood, Bernoulli) and not repeated):
@@ -69,10 +71,10 @@ def measure_scales(
             # Below the spacing of x, nothing would tell r from noise of unknown size.
             shortest = gap / 2
         # Through so many points, no approximation could follow a shorter one.
-        shortest = max(shortest, span / 1_500 * (len(values) > MAX_JOINT))
-        if len(values) > _MANY_VARIATIONAL and not is_closed_form:
+        shortest = max(shortest, occupied / 1_500 * (len(values) > MAX_JOINT))
+        if len(values) > _MANY and not is_closed_form:
             # Here a search that chased noise in disguise would take minutes.
-            shortest = max(shortest, min(span / 250, 7 * gap))
+            shortest = max(shortest, min(occupied / 250, 7 * gap))
         return Spacing(span, gap, shortest)
 
     discrepancy = size
@@ -86,7 +88,8 @@ def measure_scales(
         amplitude=discrepancy / max(_root_mean_square(slope), 1e-200),
         max_amplitude=warp.max_amplitude,
         noise=max(within if repeated else between, 1e-4 * size * (between <= floor), floor),
-        resolution=floor,
+        # Many rows pool into sharp points, and rounding would outweigh a smaller noise.
+        resolution=max(floor, 3e-6 * size * len(rows) ** 0.5 * (len(means) > _MANY)),
         residual_size=size,
         rows=len(rows),
         spacings=tuple(map(spacing, design.x.reshape(len(design.x), -1).T)),

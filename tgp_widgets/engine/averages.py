@@ -8,6 +8,7 @@ import numpy as np
 
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.domain import Cloud
+from tgp_widgets.engine.evidence import FEW_SITES
 from tgp_widgets.engine.marginals import Marginals
 from tgp_widgets.engine.posterior import Posterior
 
@@ -60,6 +61,9 @@ def average(posterior: Posterior, refine: bool = True) -> Averages:
         for latent in posterior.members
     )
     affordable = min(_MAX_CELLS, (2e10 if len(posterior.members) == 1 else 1e9) / cost)
+    # Compression leaves no detail between its points for finer cells to find.
+    if FEW_SITES < len(posterior.members[0].anchors) < len(posterior.problem.sites):
+        affordable = 0
     while True:
         found = Averages(posterior, posterior.marginals(domain.midpoints(cells)))
         width, cells = found.u_delta, 3 * cells

@@ -4,6 +4,8 @@ Assumed-density filtering: after each point, the latent variable is replaced by 
 the same moments. Given a right model, the results are independent and uniform.
 """
 
+import math
+
 import numpy as np
 import torch
 from scipy import special
@@ -30,12 +32,13 @@ def conditional_residuals(
     kept = values > 1e-10 * values.max()
     # The latent variable is mean + root·v, with v standard normal.
     root, mean = vectors[:, kept] * values[kept].sqrt(), predictive.latent_mean.copy()
+    rows = array(root)  # a view, since NumPy is quicker on one row
     shares, levels = random.uniform(size=len(y)), np.empty(len(y))
     prior = special.softmax(-(_COARSE**2) / 2)
     for row in random.permutation(len(y)):
         site, point = int(predictive.site[row]), y[row : row + 1]
         own = {name: v[row] if isinstance(v, np.ndarray) else v for name, v in settings.items()}
-        sd = float(root[site].norm())
+        sd = math.sqrt(rows[site] @ rows[site])
 
         def f_at(z: Floats, site: int = site, sd: float = sd, centre: float = mean[site]) -> Floats:
             return predictive.link(centre + sd * z, site).clip(*limits)
@@ -56,10 +59,11 @@ def conditional_residuals(
             start, end = z[max(heavy[0] - 1, 0)], z[min(heavy[-1] + 1, len(z) - 1)]
             z = start + (end - start) * _STEPS
             log_mass = likelihood.log_density(point, f_at(z), own) - z**2 / 2
-        mass = special.softmax(log_mass)
+        mass = np.exp(log_mass - log_mass.max())
+        mass /= mass.sum()
         shift = mass @ z
-        direction = root[site] / sd
+        direction = torch.from_numpy(rows[site] / sd)
         along = root @ direction
         mean += shift * array(along)
-        root.addr_(along, direction, alpha=np.sqrt(mass @ (z - shift) ** 2) - 1)
+        root.addr_(along, direction, alpha=math.sqrt(mass @ (z - shift) ** 2) - 1)
     return special.ndtri(levels.clip(1e-15, 1 - 1e-15))

@@ -80,14 +80,11 @@ class Latent(ABC):
         offsets = shared @ added + own * missed.sqrt()
         return mean + torch.cat([offsets, -offsets])
 
-    def low_rank_draws(self, x: Tensor, size: int, random: np.random.Generator) -> Tensor | None:
-        """Joint draws from the anchors alone; None if those miss a thousandth of any variance."""
+    def low_rank(self, x: Tensor) -> tuple[Tensor, Tensor] | None:
+        """The mean, and B in the covariance BᵀB; None if that misses a thousandth of a variance."""
         mean, removed, added = self._condition(self._cross(x))
         missed = self.kernel.diagonal(self.values, x) - removed.square().sum(0)
-        if bool((missed > 1e-3 * added.square().sum(0)).any()):
-            return None
-        # A column for each anchor, so that adding one leaves the others' numbers as they were.
-        return mean.addmm(tensor(random.standard_normal((len(added), size))).T, added)
+        return None if (missed > 1e-3 * added.square().sum(0)).any() else (mean, added)
 
     def _cross(self, x: Tensor) -> Tensor:
         return self.kernel.matrix(self.values, x, self.anchors).T

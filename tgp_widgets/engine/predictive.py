@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import torch
 
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.data.observations import MAX_JOINT, Observations
 from tgp_widgets.engine.design import Design
 from tgp_widgets.engine.posterior import Posterior
-from tgp_widgets.engine.tensors import array, tensor
+from tgp_widgets.engine.tensors import array, row_blocks, tensor
 
 SIMULATIONS = 1_999
 _FOR_MOMENTS = 1_000
@@ -29,18 +30,20 @@ def draw_predictors(
             f"The held-out rows read f at {len(design.x):,} distinct x; the limit is "
             f"{MAX_JOINT:,}. Hold out fewer."
         )
-    latent, x = posterior.members[0], tensor(design.x)
-    r = (
-        latent.low_rank_draws(x, size, random)
-        if type(posterior) is Posterior and len(posterior.members) == 1
-        else None
-    )
-    if r is None:
+    problem, latent, x = posterior.problem, posterior.members[0], tensor(design.x)
+    is_one_normal = type(posterior) is Posterior and len(posterior.members) == 1
+    if not (low_rank := is_one_normal and latent.low_rank(x)):
         f, members = posterior.joint(design.x).sample_members(size, random)
-    else:
-        prior = posterior.problem.prior(latent.values, x, posterior.problem.model_at(design.x))
-        f, members = array(prior.f(r.add_(prior.mean))), np.zeros(size, dtype=np.intp)
-    return design.predict(f, posterior.problem.component_params), members
+        return design.predict(f, problem.component_params), members
+    (mean, factor), prior = low_rank, problem.prior(latent.values, x, problem.model_at(design.x))
+    # A row for each anchor, so that adding one leaves the others' numbers as they were.
+    normal = torch.from_numpy(random.standard_normal((len(factor), size))).T
+    blocks = (
+        prior.f((mean + prior.mean).addmm(normal[rows], factor))
+        for rows in row_blocks(size, 4 * len(x))
+    )
+    predictors = [design.predict(array(f), problem.component_params) for f in blocks]
+    return np.vstack(predictors), np.zeros(size, dtype=np.intp)
 
 
 @dataclass(frozen=True, eq=False)

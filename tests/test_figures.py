@@ -50,6 +50,32 @@ def test_one_panel_goes_on_the_axes_given():
         fit.plot(ax=axes)
 
 
+def test_several_inputs_get_a_slice_each_a_map_and_a_ranking():
+    x = pd.DataFrame(np.random.default_rng(0).uniform(size=(80, 3)), columns=["a", "$b_{1$", "A"])
+    fit = tgp.fit(x=x, y=np.sin(6 * x.A) + x.a, model=lambda x: 0, **PINNED | {"lengthscale": 0.5})
+    figure = fit.plot()
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    *slices, chart, ranking = figure.axes
+    assert [ax.get_xlabel() for ax in slices] == list(x)
+    assert len({ax.get_ylim() for ax in slices}) == 1
+    assert (chart.get_xlabel(), chart.get_ylabel()) == ("a", "A")
+    cells = chart.collections[0].get_array()
+    assert cells[len(cells) // 4].mean() > 1 > 0 > cells[3 * len(cells) // 4].mean()
+    assert [label.get_text() for label in ranking.get_yticklabels()] == list(fit.importance().index)
+    np.testing.assert_allclose([bar.get_width() for bar in ranking.patches], fit.importance())
+    for name, label in (("Discrepancy", "A"), ("fit[a]", "a"), ("fit[A]", "A"), ("map[A, a]", "A")):
+        assert fit.plot(name).axes[0].get_xlabel() == label
+    with pytest.raises(ValueError, match=r"Did you mean 'map\["):
+        fit.plot("map[a, c]")
+
+
+def test_many_rows_are_sampled_and_the_legend_says_so():
+    data = wavy(50_000)
+    ax = fit_wavy(data).plot("fit").axes[0]
+    assert "10,000 of 50,000 rows, at random" in [text.get_text() for text in ax.get_legend().texts]
+    assert data.y.isin(ax.lines[0].get_ydata()).sum() == len(ax.lines[0].get_ydata()) == 10_000
+
+
 def test_a_check_shows_its_chi2_even_off_the_scale():
     y = np.random.default_rng(0).normal(size=40)
     ax = tgp.validate(y, np.zeros(40), np.eye(40)).plot("chi2").axes[0]

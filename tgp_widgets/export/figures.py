@@ -16,6 +16,7 @@ from tgp_widgets.export.painter import PLAIN, paint
 from tgp_widgets.panels.catalogue import Catalogue, check_catalogue, fit_catalogue
 from tgp_widgets.panels.cohort import cohort_panels
 from tgp_widgets.panels.description import Panel
+from tgp_widgets.panels.layout import on_one_scale
 from tgp_widgets.panels.monitor import monitor_panels
 from tgp_widgets.studies.cohort import Cohort
 from tgp_widgets.studies.monitor import Monitor
@@ -76,7 +77,7 @@ def _plot(catalogue: Catalogue, name: str | None, ax: Any) -> Figure | Axes:
         )
     names = catalogue.usual if name is None else (_known(name, catalogue.makers),)
     if ax is None:
-        return figure_of([catalogue.makers[each]() for each in names])
+        return figure_of(on_one_scale([catalogue.makers[each]() for each in names]))
     paint(catalogue.makers[names[0]](), ax)
     return ax
 

@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -29,6 +30,8 @@ from tgp_widgets.panels.rates import rates_panel
 
 Makers = dict[str, Callable[[], Panel]]
 
+_MAX_SPECKS = 1_000  # more would veil the map
+
 
 @dataclass(frozen=True)
 class Catalogue:
@@ -36,7 +39,7 @@ class Catalogue:
     usual: tuple[str, ...]  # what is drawn when no panel is named
 
     @classmethod
-    def of(cls, panels: tuple[Panel, ...], **others: Callable[[], Panel]) -> "Catalogue":
+    def of(cls, panels: tuple[Panel, ...], **others: Callable[[], Panel]) -> Self:
         ready: Makers = {panel.name: functools.partial(replace, panel) for panel in panels}
         return cls(ready | others, tuple(ready))
 
@@ -72,6 +75,8 @@ def _several_inputs(fit: Fit) -> Catalogue:
 
     def dotted(make: Callable[[Fit, InputView], Panel], view: InputView) -> Panel:
         panel, layers = make(fit, view), input_point_layers(problem, shown, view, "training")
+        if panel.name == "map" and len(problem.design.x) > _MAX_SPECKS:
+            return panel
         return _with_sample(panel, layers[panel.name], len(problem.rows))
 
     makers: Makers = {}

@@ -10,10 +10,10 @@ from tgp_widgets.engine.marginals import LEVELS, mixture_quantiles
 from tgp_widgets.engine.posterior import Posterior
 from tgp_widgets.engine.regions import side_of
 from tgp_widgets.engine.result import Fit
-from tgp_widgets.engine.slices import Slice, is_defined, slice_along, typical_rows
+from tgp_widgets.engine.slices import Slice, is_defined, slice_along
 from tgp_widgets.engine.tensors import array, tensor
-
-AVERAGED_ROWS = 24
+from tgp_widgets.panels.memory import kept
+from tgp_widgets.panels.representative import representative_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,9 @@ class Cut(Slice):
 
 def other_inputs(fit: Fit, at: tuple[float, ...] | None) -> Floats:
     """The rows that supply the inputs which a panel does not run along."""
-    return typical_rows(fit._problem, AVERAGED_ROWS) if at is None else np.array([at], dtype=float)
+    if at is not None:
+        return np.array([at], dtype=float)
+    return kept(fit._problem, "others", lambda: representative_rows(fit._problem))
 
 
 def affordable(fit: Fit, rows: int) -> float:

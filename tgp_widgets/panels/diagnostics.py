@@ -10,7 +10,7 @@ from tgp_widgets.engine.result import Fit
 from tgp_widgets.engine.tensors import seeded_sample
 from tgp_widgets.panels.description import Layer, Panel, Scale, input_scale
 from tgp_widgets.panels.ecdf_band import ecdf_band
-from tgp_widgets.panels.spread import Spread, scaled_residuals
+from tgp_widgets.panels.spread import Residuals, Spread
 
 _SHOWN_NATS = 25.0
 _MAX_RESIDUALS = 4_000
@@ -94,18 +94,19 @@ def scatter_panel(fit: Fit) -> Panel:
     """With several inputs, along the one where the spread is most uneven."""
     every = fit._problem.rows
     rows = every.take(seeded_sample(len(every), _MAX_RESIDUALS))
-    mean, residuals = scaled_residuals(fit, rows)
-    columns = [mean] if rows.component else list(rows.x.reshape(len(rows), -1).T)
-    spreads = [Spread.along(x, residuals, fit) for x in columns]
+    residuals = Residuals.of(fit, rows)
+    columns = [residuals.mean] if rows.component else list(rows.x.reshape(len(rows), -1).T)
+    spreads = [Spread.along(x, residuals.scaled) for x in columns]
     index = int(np.argmax([spread.unevenness for spread in spreads]))
     spread = spreads[index]
     x = np.repeat(spread.edges, 2)[1:-1]
-    observed, low, high = (2 * np.repeat(v, 2) for v in (spread.observed, spread.low, spread.high))
+    steps = (spread.observed, *residuals.limits(spread.run))
+    observed, low, high = (2 * np.repeat(values, 2) for values in steps)
     label = "training data" if len(rows) == len(every) else f"{len(rows):,} of {len(every):,} rows"
     layers = (
         Layer("band", "reference", "if as predicted", x, low=low, high=high),
         Layer("band", "reference", "if as predicted", x, low=-high, high=-low),
-        Layer("points", "residual", label, columns[index], residuals),
+        Layer("points", "residual", label, columns[index], residuals.scaled),
         *(Layer("line", "spread", "2 × local spread", x, sign * observed) for sign in (1, -1)),
     )
     margin = 0.03 * (np.ptp(x) or 1)

@@ -45,8 +45,10 @@ class InputView:
 
 
 def _scale(problem: Problem, index: int) -> Scale:
-    values = problem.design.x[:, index]
-    return Scale(problem.rows.axis.inputs[index], domain=(float(values.min()), float(values.max())))
+    x = problem.design.x
+    ends = kept(problem, "ends", lambda: np.array([x.min(axis=0), x.max(axis=0)]))
+    low, high = ends[:, index].tolist()
+    return Scale(problem.rows.axis.inputs[index], domain=(low, high))
 
 
 def _others(fit: Fit, view: InputView, shown: tuple[int, ...]) -> tuple[str, str]:

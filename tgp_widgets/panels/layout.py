@@ -66,6 +66,17 @@ def y_range(panel: Panel) -> Range:
     return (0.0 if stands_on_zero else low), high
 
 
+def on_one_scale(panels: Sequence[Panel]) -> list[Panel]:
+    """Panels of the same name share their y axis, so that their sizes can be compared."""
+    ranges = [(panel.name, y_range(panel)) for panel in panels]
+
+    def shared(panel: Panel) -> Panel:
+        lows, highs = zip(*(ends for name, ends in ranges if name == panel.name), strict=True)
+        return replace(panel, y=replace(panel.y, domain=(min(lows), max(highs))))
+
+    return [shared(panel) for panel in panels]
+
+
 def positions(values: Floats | Sequence[float], scale: Scale) -> NDArray[np.generic]:
     """As a plotting library takes them: on a time axis, the dates on the local clock."""
     numbers = np.asarray(values, dtype=np.float64)

@@ -1,15 +1,16 @@
-"""Layers that outlive a frame, and are forgotten with the fit or the problem that they show."""
+"""What outlives a frame, and is forgotten with the fit or the problem that it came from."""
 
 from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
-from tgp_widgets.panels.description import Layer
+Value = TypeVar("Value")
 
-_LAST: WeakKeyDictionary[object, dict[str, tuple[Hashable, Layer]]] = WeakKeyDictionary()
+_LAST: WeakKeyDictionary[object, dict[str, tuple[Hashable, Any]]] = WeakKeyDictionary()
 
 
-def kept(owner: object, name: str, make: Callable[[], Layer], key: Hashable = None) -> Layer:
-    """The owner's last layer of this name, unless its key has changed."""
+def kept(owner: object, name: str, make: Callable[[], Value], key: Hashable = None) -> Value:
+    """The last value of this name, unless its key has changed. It must not hold the owner."""
     last = _LAST.setdefault(owner, {})
     found = last.get(name)
     if found is None or found[0] != key:

@@ -6,43 +6,67 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from tgp_widgets._types import Floats, totals
+from tgp_widgets._types import Floats, Indices, totals
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.design import Design
-from tgp_widgets.engine.likelihoods import Gaussian, size_of
+from tgp_widgets.engine.likelihoods import Gaussian, Likelihood, Settings, size_of
 from tgp_widgets.engine.predictive import expected_rates
 from tgp_widgets.engine.result import Fit
 
 _MAX_RUNS = 12
+_BATCHES, _BATCH = 10, 100  # of simulated data sets
 
 
-def scaled_residuals(fit: Fit, rows: Observations) -> tuple[Floats, Floats]:
-    """For training rows: the predicted mean, and the error over the noise's standard deviation."""
-    posterior, design = fit._posterior, Design.of(rows)
-    if rows.component:
-        mean = expected_rates(posterior, design)[0][design.of_row]
-        variance = np.zeros(len(rows))
-    else:
-        mean, variance = (each[design.of_row] for each in posterior.marginals(design.x).moments)
-    settings = posterior.typical_settings(rows.per_row, rows.x)
-    noise = fit._problem.likelihood.mean_variance(mean, 0 * variance, settings).clip(1e-300)
-    size = size_of(settings)
-    # The fit has absorbed part of each row's own noise, which makes its residual smaller.
-    left = (1 - variance * size**2 / noise).clip(0.05)
-    return mean, (rows.y - size * mean) / np.sqrt(noise * left)
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    mean: Floats  # predicted, for one trial or one unit of exposure
+    scaled: Floats
+    noise_variance: Floats
+    likelihood: Likelihood
+    settings: Settings
+
+    @classmethod
+    def of(cls, fit: Fit, rows: Observations) -> Self:
+        """Of some of the training rows."""
+        posterior, design, likelihood = fit._posterior, Design.of(rows), fit._problem.likelihood
+        if rows.component:
+            mean, variance = expected_rates(posterior, design)[0], np.zeros(len(design.reads))
+        else:
+            mean, variance = posterior.marginals(design.x).moments
+        mean, variance = mean[design.of_row].clip(*likelihood.support), variance[design.of_row]
+        settings = posterior.typical_settings(rows.per_row, rows.x)
+        noise = likelihood.mean_variance(mean, 0 * variance, settings).clip(1e-300)
+        size = size_of(settings)
+        # The fit has absorbed part of each row's own noise, which makes its residual smaller.
+        left = (1 - variance * size**2 / noise).clip(0.05)
+        return cls(
+            mean, (rows.y - size * mean) / np.sqrt(noise * left), noise, likelihood, settings
+        )
+
+    def limits(self, run: Indices) -> Floats:
+        """Those that every run's root mean square keeps within, about 95% of the time."""
+        counts = np.bincount(run)
+        tails = np.array([0.025, len(counts) - 0.025]) / len(counts)
+        if isinstance(self.likelihood, Gaussian):
+            return np.sqrt(special.chdtri(counts, 1 - tails[:, None]) / counts)
+        # With rare events or heavy tails, a mean square is nothing like a χ².
+        random, f, sums = np.random.default_rng(0), np.tile(self.mean, (_BATCH, 1)), []
+        for _ in range(_BATCHES):
+            errors = self.likelihood.simulate(f, self.settings, random) - size_of(self.settings) * f
+            sums += [totals(run, squares) for squares in errors**2 / self.noise_variance]
+        return np.sqrt(np.quantile(np.array(sums) / counts, tails, axis=0))
 
 
 @dataclass(frozen=True, eq=False)
 class Spread:
-    """The root mean square in runs of neighbouring x, and the limits that chance allows."""
+    """The root mean square of the residuals in runs of neighbouring x."""
 
     edges: Floats
+    run: Indices  # of each row
     observed: Floats
-    low: Floats
-    high: Floats
 
     @classmethod
-    def along(cls, x: Floats, residuals: Floats, fit: Fit) -> Self:
+    def along(cls, x: Floats, residuals: Floats) -> Self:
         runs = int(np.clip(np.sqrt(len(x)) / 2.5, 2, _MAX_RUNS))
         distinct = np.unique(x)
         cuts = distinct[:-1]
@@ -50,16 +74,10 @@ class Spread:
             cuts = np.quantile(x, np.linspace(0, 1, runs + 1)[1:-1], method="lower")
             cuts = np.unique(cuts[cuts < distinct[-1]])
         run = np.searchsorted(cuts, x)
-        counts, squares = np.bincount(run), residuals**2
         between = (cuts + distinct[np.searchsorted(distinct, cuts) + 1]) / 2
-        # A mean square is taken as a scaled χ², with fewer degrees where the tails are heavy.
-        excess = squares.var() / max(squares.mean() ** 2, 1e-300)
-        is_normal = isinstance(fit._problem.likelihood, Gaussian)
-        dof, tail = counts * 2 / (2 if is_normal else max(excess, 2)), 0.025 / len(counts)
-        low, high = (np.sqrt(special.chdtri(dof, p) / dof) for p in (1 - tail, tail))
         edges = np.concatenate([distinct[:1], between, distinct[-1:]])
-        return cls(edges, np.sqrt(totals(run, squares) / counts), low, high)
+        return cls(edges, run, np.sqrt(totals(run, residuals**2) / np.bincount(run)))
 
     @property
     def unevenness(self) -> float:
-        return float(np.mean(((self.observed - 1) / (self.high - self.low)) ** 2))
+        return float(np.var(self.observed[self.run]))

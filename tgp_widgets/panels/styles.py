@@ -52,7 +52,7 @@ STYLES = {
     "present": Style(VERMILION, width=1.6),
     "repair": Style(ORANGE),
     "spread": Style(BLUE),
-    "residual": Style(GREY, 0.4, size=3),
+    "residual": Style(GREY, 0.55, size=3.5),
     "pinned": Style(PURPLE, 0.55, width=1.5),
     "pinned-band": Style(PURPLE, 0.12),
 }

@@ -203,3 +203,14 @@ def test_a_few_single_trials_are_too_few():
     check = fit.validate(x=x[:8] + 0.5, y=x[:8] < 4)
     assert check.status == "too_few"
     assert "Too few" in check.verdict
+
+
+@pytest.mark.parametrize("options", [{"likelihood": "poisson"}, {"trials": 4}], ids=str)
+def test_the_simulated_reference_of_counts_has_the_mean_that_it_must(options):
+    x = np.linspace(0, 1, 200)
+    data = {"x": x, "y": np.random.default_rng(0).binomial(4, 0.4, 200)}
+    level = 0.4 if "trials" in options else 1.6
+    fit = tgp.fit(
+        data, x="x", y="y", model=lambda _: level, lengthscale=0.3, amplitude=0.3, **options
+    )
+    assert fit.validate(data)._simulated_chi2.mean() == pytest.approx(200, abs=2)

@@ -56,7 +56,7 @@ class _Counts(Likelihood):
         sd = np.sqrt(size * self.unit_variance(f))
         guess = size * f + z * sd + self._skew(f) * (z**2 - 1) / 6 * np.minimum(sd, 1)
         counts = np.clip(np.rint(guess), 0, self._most(settings))
-        flat = counts.reshape(-1)
+        flat = counts.flatten()
         levels, rates, sizes = (np.broadcast_to(v, counts.shape).ravel() for v in (level, f, size))
 
         def reached(where: Indices, at: Floats) -> np.ndarray:
@@ -72,7 +72,7 @@ class _Counts(Likelihood):
         while len(spare := spare[flat[spare] > 0]):
             spare = spare[reached(spare, flat[spare] - 1)]
             flat[spare] -= 1
-        return counts
+        return flat.reshape(counts.shape)
 
     def simulate(self, f: Floats, settings: Settings, random: np.random.Generator) -> Floats:
         # One uniform for each draw, so that the draws hardly change as a slider moves f.

@@ -8,7 +8,6 @@ from scipy import stats
 
 import tgp_widgets as tgp
 from tests.support import fit_wavy, line, rbf, wavy
-from tgp_widgets.export.figures import plot_monitor
 from tgp_widgets.panels.curves import curve_panels
 from tgp_widgets.panels.diagnostics import coverage_panel, ecdf_panel, scatter_panel
 from tgp_widgets.panels.ecdf_band import ecdf_band
@@ -122,10 +121,10 @@ def test_alike_neighbours_have_a_reading():
 def test_a_monitor_shows_its_history_and_marks_the_alarm(repair, label):
     options = {"model": line, "hyperparameters": "optimize", "noise_sd": 0.2, "repair": repair}
     monitor = tgp.Monitor(wavy(), x="x", y="y", **options)
-    assert "No batch" in plot_monitor(monitor, None, None).axes[0].texts[0].get_text()
+    assert "No batch" in monitor.plot().axes[0].texts[0].get_text()
     monitor.add(wavy(10, seed=1))
     monitor.add(wavy(20, seed=2).eval("y = y + sin(5 * x)"))
-    tests, surprise = plot_monitor(monitor, None, None).axes
+    tests, surprise = monitor.plot().axes
     rule, alarm, _, points = surprise.lines
     assert (rule.get_xdata()[0], alarm.get_ydata()[0]) == (2, 20)
     assert surprise.get_legend().get_texts()[0].get_text() == label

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tgp_widgets as tgp
-from tests.support import external
+from tests.support import external, has_note
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 
@@ -70,6 +70,16 @@ def test_growth(run):
     assert explorer.fit.delta < 0.01
     assert explorer.held_out.height.mean() - explorer.fit.model(5) == pytest.approx(3, abs=0.5)
     assert explorer.calibration.status == "too_wide"
+    assert names["table"].xs("optimum", level=1).delta[:2].round(2).tolist() == [8.97, 3.85]
+
+    scores, coverage = names["scores"], names["coverage"].groupby(names["growth"].age).mean()
+    assert [score.coverage for score in scores.values()] == pytest.approx([0.95] * 2, abs=0.015)
+    assert scores["varying"].log_score > scores["constant"].log_score + 0.1
+    assert coverage.constant[15] < 0.9 < coverage.constant[0] == 1
+    np.testing.assert_allclose(coverage.varying, 0.95, atol=0.035)
+    ranking = names["ranking"].set_index("model")
+    assert ranking.behind["linear"] == pytest.approx(0.01, abs=0.004)
+    assert set(ranking.index[ranking.discrepancy_p_value < 0.01]) == {"linear", "logistic"}
 
 
 def test_transforms(run):
@@ -91,6 +101,9 @@ def test_trust(run):
     assert residuals[:60].std() < 0.8 < 2 < residuals[60:].std()
     assert 0.1 < names["biased"].p_value < 0.9
     assert names["biased"].status == "wrong_shape"
+    assert names["checks"]["rbf", "inside"].correlation_p_value < 0.001
+    assert after(names["explorer"], kernel="matern32").calibration.status == "ok"
+    assert names["monitor"].history.kernel.unique().tolist() == ["rbf", "matern12"]
     check = after(names["explorer"], kernel="matern12").calibration
     assert (check.status, round(check.chi2)) == ("too_wide", 31)
 
@@ -123,6 +136,19 @@ def test_dashboard(run):
         rises.append(after(explorer).calibration.chi2 - before)
         explorer.undo()
     assert rises[0] > 1.3 * rises[1] > 0
+
+
+def test_small_data(run):
+    names = run("09_small_data")
+    best, wave, band = names["best"], names["wave"], names["averaged"].predict(names["x"])
+    assert best.u_delta < 0.01
+    assert has_note(best, "collapsed")
+    assert np.ptp(names["axes"][2].lines[1].get_ydata()) < 1
+    assert ((band.discrepancy_lower < wave) & (wave < band.discrepancy_upper)).all()
+    assert names["averaged"].u_delta / 2 == pytest.approx(0.5, abs=0.1)
+    louder = names["explorer"].fit
+    assert louder.test_discrepancy().p_value < 0.02 < 0.3 < best.test_discrepancy().p_value
+    assert louder.replace(hyperparameters="average").u_delta == pytest.approx(louder.u_delta, 0.2)
 
 
 def test_cpc18(run):

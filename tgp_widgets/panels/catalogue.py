@@ -50,7 +50,7 @@ def _with_sample(panel: Panel, layer: Layer, total: int) -> Panel:
     return with_points(panel, [layer])
 
 
-def _evidence(fit: Fit) -> Panel:
+def traced_evidence(fit: Fit) -> Panel:
     problem, pins = fit._problem, fit._problem.read_pins(fit._arguments)
     with recording():
         profile = lengthscale_profile(problem, pins, fit._posterior.values, lambda _: None)
@@ -95,7 +95,10 @@ def _several_inputs(fit: Fit) -> Catalogue:
 
 def fit_catalogue(fit: Fit) -> Catalogue:
     found = _several_inputs(fit) if fit._problem.rows.axis.inputs else _one_input(fit)
-    others: Makers = {"evidence": lambda: _evidence(fit), "scatter": lambda: scatter_panel(fit)}
+    others: Makers = {
+        "evidence": lambda: traced_evidence(fit),
+        "scatter": lambda: scatter_panel(fit),
+    }
     return replace(found, makers=others | found.makers)
 
 

@@ -22,8 +22,9 @@ _P_VALUES = Panel(
 _SURPRISE = Panel(
     "surprise",
     "Surprise so far",
-    "Small p-values raise the surprise, and large ones lower it. Honest predictions reach the "
-    "alarm with a chance of 5% at most, however long they are watched. It restarts after one.",
+    "The surprise rises with small p-values, and when a rougher kernel would have predicted "
+    "better. Honest predictions reach the alarm with a chance of 5% at most, however long they "
+    "are watched. It restarts after one.",
     Scale("batch"),
     Scale("surprise", "log"),
     section="curves",

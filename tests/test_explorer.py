@@ -214,7 +214,7 @@ def test_a_bad_assignment_raises_and_changes_nothing(explore, name, value, messa
         ({"heldout": 0.2}, "Did you mean 'held_out'"),
         ({"truth": 3}, "truth must be a function"),
         ({"noise_sd": np.ones(30), "held_out": wavy(5)}, "error bars"),
-        ({"x": np.ones(100_001), "y": np.ones(100_001)}, "limit is 100,000"),
+        ({"x": np.ones(5_000_001), "y": np.ones(5_000_001)}, "limit is 5,000,000"),
     ],
 )
 def test_bad_arguments_raise_in_the_cell(explore, options, message):

@@ -6,9 +6,9 @@ import { onGesture } from "./plot/gesture";
 import { attachHover } from "./plot/hover";
 import { idOf, nearest, pixelOf } from "./plot/picking";
 import { Plot } from "./plot/plot";
-import { type PackedLayer, type Panel, unpack } from "./protocol";
+import { type Column, type PackedLayer, type Panel, unpack } from "./protocol";
 import { mount, rootElement } from "./shell";
-import { type Column, Table } from "./table";
+import { Table } from "./table";
 
 interface State {
   cohort: {
@@ -41,6 +41,7 @@ function render({ model, el }: RenderProps<State>): () => void {
     }));
     const ring = plot.overlay.append("circle").attr("class", "tgp-picked");
     const paint = (picked: number | null): void => {
+      plot.measure();
       plot.paint({ ...described, layers }, false);
       const pixel = plot.scales && pixelOf(layers, plot.scales, picked ?? -1);
       ring

@@ -2,6 +2,7 @@
 
 import type { RenderProps } from "@anywidget/types";
 import { exports } from "./controls/exports";
+import { offers } from "./controls/offers";
 import { settings } from "./controls/settings";
 import { Link } from "./link";
 import { panels } from "./panels";
@@ -13,7 +14,13 @@ function render({ model, el }: RenderProps<State>): () => void {
   const lifetime = new AbortController();
   const link = new Link(model, lifetime.signal);
   const root = rootElement("Discrepancy explorer");
-  root.append(settings(link, root), readout(link), messages(link), ...panels(link), notes(link));
+  root.append(
+    settings(link, root),
+    readout(link),
+    messages(link, offers(link)),
+    ...panels(link),
+    notes(link),
+  );
   root.append(exports(link));
   root.addEventListener("keydown", (event) => {
     const typing = (event.target as Element).matches("[type=text], textarea");

@@ -1,6 +1,6 @@
 // One view's connection to the model. Everything it subscribes to ends with the view.
 
-import type { Action, Model, Preferences, State } from "./protocol";
+import type { Action, Brushed, Model, Preferences, State } from "./protocol";
 
 const ANSWERS = ["_frame", "_status", "_added"] as const;
 
@@ -43,7 +43,7 @@ export class Link {
     this.refresh();
   }
 
-  send(action: Action): void {
+  send(action: Action & Brushed): void {
     this.askedAt ??= performance.now();
     this.model.send({ ...this.preferences, ...action });
     this.refresh();

@@ -1,5 +1,6 @@
 // The panels and their toolbar.
 
+import { changeSlice, slices } from "./controls/slices";
 import { toolbar, zoomButtons } from "./controls/toolbar";
 import { h } from "./dom";
 import type { Link } from "./link";
@@ -7,67 +8,95 @@ import { Editing } from "./plot/editing";
 import { onGesture } from "./plot/gesture";
 import { attachHover } from "./plot/hover";
 import { Plot } from "./plot/plot";
+import type { Pickable } from "./plot/selecting";
 import { Zoom } from "./plot/zoom";
-import { unpack } from "./protocol";
+import { at, type Layer, unpack } from "./protocol";
+import { tabs } from "./tabs";
+
+/** The user's rows go between the bands and the curves, and added points on top. */
+function withPoints(layers: Layer[], { rows, added }: Pickable): Layer[] {
+  const bands = layers.filter(({ kind }) => kind === "band");
+  return [...bands, ...rows, ...layers.filter((layer) => !bands.includes(layer)), ...added];
+}
+
+function chooseByRank(link: Link, ranking: Plot): void {
+  ranking.surface.classList.add("tgp-clickable");
+  onGesture(ranking, (from) => ({
+    click: () => {
+      const bars = ranking.panel?.layers.find(({ kind }) => kind === "ranks");
+      const index = bars?.y.findIndex((y) => Math.abs(y - ranking.position(from).y) <= 0.5) ?? -1;
+      if (bars && index >= 0) changeSlice(link, { along: at(bars.ids, index) });
+    },
+  }));
+}
 
 /** Without `editable`, the frame's panels hold their own points and only the zoom is offered. */
 export function panels(link: Link, editable = true): HTMLElement[] {
   const curves = h("div", { class: "tgp-curves" });
+  const inputs = h("div", { class: "tgp-inputs" });
   const checks = h("div", { class: "tgp-checks" });
-  const zoom = new Zoom(() => link.refresh());
-  const [fit, discrepancy] = [new Plot("fit"), new Plot("discrepancy")];
-  // A component's rows have no one x, so they are picked where their predictions are shown.
-  const rates = link.get("_options").is_component ? new Plot("rates") : undefined;
-  const editing = editable ? new Editing(link, rates ?? fit, zoom) : undefined;
   const plots = new Map<string, Plot>();
-  const linked = [fit, discrepancy];
-  for (const plot of rates ? [...linked, rates] : linked) {
-    plots.set(plot.name, plot);
-    attachHover(plot);
-    curves.append(plot.element);
-  }
-  for (const plot of linked) {
-    zoom.attach(plot);
-    if (plot !== fit || rates || !editing) onGesture(plot, (from) => zoom.pan(plot, from));
-  }
-
-  const plotFor = (name: string): Plot => {
+  const plotFor = (name: string, parent: HTMLElement): Plot => {
     const known = plots.get(name);
     if (known) return known;
     const plot = new Plot(name);
     attachHover(plot);
-    checks.append(plot.element);
+    parent.append(plot.element);
     plots.set(name, plot);
     return plot;
   };
 
+  const options = link.get("_options");
+  const zoom = new Zoom(() => link.refresh());
+  const fit = plotFor("fit", curves);
+  const linked = [fit, plotFor("discrepancy", curves)];
+  // A component's rows have no one x, so they are picked where their predictions are shown.
+  const picked = [options.is_component ? plotFor("rates", curves) : fit];
+  const hasInputs = editable && options.inputs.length > 0;
+  if (hasInputs) {
+    picked.push(plotFor("map", inputs));
+    chooseByRank(link, plotFor("ranking", inputs));
+  }
+  const editing = editable ? new Editing(link, picked, zoom) : undefined;
+  for (const plot of linked) {
+    zoom.attach(plot);
+    if (!editing || !picked.includes(plot)) onGesture(plot, (from) => zoom.pan(plot, from));
+  }
+
+  let checked: number | undefined;
   link.onRefresh(() => {
-    const described = link.get("_frame")?.panels ?? [];
-    // Every panel must be in the page before any measures its width.
-    for (const panel of described) plotFor(panel.name);
-    for (const [name, plot] of plots) {
-      plot.element.hidden = described.length > 0 && !described.some((panel) => panel.name === name);
+    const frame = link.get("_frame");
+    const described = frame?.panels ?? [];
+    const shown = described.map((panel) => ({
+      panel,
+      plot: plotFor(panel.name, panel.section === "inputs" ? inputs : checks),
+    }));
+    for (const plot of plots.values()) {
+      plot.element.hidden = !!frame && !shown.some((each) => each.plot === plot);
     }
-    for (const panel of described) {
-      const plot = plotFor(panel.name);
+    // Measuring them all first costs one layout, and not one for each.
+    for (const { plot } of shown) plot.measure();
+    // A check on another number of points has another reference, which needs its own axes.
+    const isSameCheck = checked === frame?.checked;
+    checked = frame?.checked;
+    for (const { panel, plot } of shown) {
       let layers = panel.layers.map(unpack);
-      if (plot === fit && editing) {
-        const [bands, others] = [true, false].map((wanted) =>
-          layers.filter((layer) => (layer.kind === "band") === wanted),
-        );
-        layers = [...(bands ?? []), ...editing.rows(), ...(others ?? []), ...editing.added()];
+      if (editing && picked.includes(plot) && !options.is_component) {
+        layers = withPoints(layers, editing.points(plot));
       }
-      const extent = linked.includes(plot) && panel.x.domain;
-      plot.paint(
-        { ...panel, layers },
-        link.steady,
-        extent ? zoom.view(extent, link.steady) : undefined,
-      );
+      const steady = link.steady && (isSameCheck || plot.element.parentElement !== checks);
+      const view = linked.includes(plot) ? zoom.view(panel.x, steady) : undefined;
+      plot.paint({ ...panel, layers }, steady, view);
     }
     editing?.paint();
   });
-  const tools = editing
-    ? toolbar(link, editing, zoom)
-    : h("div", { class: "tgp-row tgp-toolbar" }, zoomButtons(zoom));
-  return [tools, h("div", { class: "tgp-plots" }, curves, checks)];
+  if (!editing) {
+    const tools = h("div", { class: "tgp-row tgp-toolbar" }, zoomButtons(zoom));
+    return [tools, h("div", { class: "tgp-plots" }, curves, inputs, checks)];
+  }
+  return [
+    ...(hasInputs ? [slices(link)] : []),
+    ...toolbar(link, editing, zoom),
+    h("div", { class: "tgp-plots" }, curves, inputs, ...tabs(link, checks)),
+  ];
 }

@@ -5,7 +5,7 @@ import type { AnyModel } from "@anywidget/types";
 export type Range = [number, number];
 
 interface LayerOf<Numbers> {
-  kind: "points" | "line" | "band" | "bars" | "rule" | "spans" | "rug";
+  kind: "points" | "line" | "band" | "bars" | "rule" | "spans" | "rug" | "map" | "ranks";
   role: string;
   label: string;
   x: Numbers;
@@ -13,6 +13,10 @@ interface LayerOf<Numbers> {
   low: Numbers;
   high: Numbers;
   ids: Numbers;
+  values: Numbers;
+  states: Numbers;
+  colour_range: Range;
+  names: string[];
 }
 
 export type Layer = LayerOf<Float64Array>;
@@ -34,13 +38,14 @@ export interface Panel<L = Layer> {
   y: Scale;
   layers: L[];
   message: string;
-  section: "curves" | "checks";
+  section: "curves" | "inputs" | "checks" | "diagnostics";
 }
 
 export interface SliderSpec {
   name: string;
-  /** Where its pin lives: a trait of its own, or a dict of pins. */
-  trait: PinName | PinsName;
+  /** Where its pin lives: a trait of its own or, with a key, a dict of pins. */
+  trait: PinName;
+  key: string | null;
   label: string;
   value: number;
   range: Range;
@@ -49,9 +54,17 @@ export interface SliderSpec {
   help: string;
 }
 
+export interface Reading {
+  name: string;
+  label: string;
+  text: string;
+  help: string;
+}
+
 export interface Frame {
   panels: Panel<PackedLayer>[];
-  readings: { name: string; label: string; text: string; help: string }[];
+  readings: Reading[];
+  tab: { name: string; readings: Reading[]; says: string };
   where: string;
   verdict: string;
   status: string;
@@ -60,20 +73,61 @@ export interface Frame {
   sliders: SliderSpec[];
   noise_reason: string;
   ruled_out: Record<string, string>;
-  preview: boolean;
+  /** How this falls short of the result at rest, if it does. */
+  preview: string;
+  /** The number of points that the check took. */
+  checked: number;
+  offers_average: boolean;
+  offers_repair: boolean;
 }
 
-export type MenuName = "model" | "likelihood" | "transform" | "kernel" | "correction" | "basis";
-export type PinName = "lengthscale" | "amplitude" | "noise_sd" | "inverse_temperature";
-export type PinsName = "kernel_params" | "likelihood_params";
+export interface Input {
+  name: string;
+  range: Range;
+  typical: number;
+  whole: boolean;
+}
+
+/** Inputs go by their position. Without `at`, the others are averaged over. */
+export interface Slice {
+  along: number;
+  pair: [number, number];
+  at: number[] | null;
+}
+
+export interface Column {
+  label: string;
+  text: string[];
+  /** What the column sorts by. NaN comes last either way. */
+  order: DataView | null;
+}
+
+export interface Comparison {
+  columns: Column[];
+  remarks: string[];
+  caption: string;
+}
+
+export type Choice = "model" | "transform" | "kernel";
+export type MenuName =
+  Choice | "likelihood" | "correction" | "basis" | "hyperparameters" | "inference";
+export type PinName =
+  | "lengthscale"
+  | "amplitude"
+  | "noise_sd"
+  | "inverse_temperature"
+  | "kernel_params"
+  | "likelihood_params";
+export type Pin = number | "shared" | "varying" | Record<string, number> | null;
 
 export type State = Record<MenuName, string> &
-  Record<PinName, number | null> &
-  Record<PinsName, Record<string, number>> & {
+  Record<PinName, Pin> & {
     limits: Range | null;
     draws: number;
     _dragging: boolean;
     _moving: [id: number, x: number, y: number] | null;
+    _tab: string;
+    _slice: Slice;
     _options: {
       menus: Record<MenuName, string[]>;
       help: Record<string, string>;
@@ -85,16 +139,29 @@ export type State = Record<MenuName, string> &
       by_group: boolean;
       size: { name: string; value: number } | null;
       max_draws: number;
+      /** Empty unless there are several. */
+      inputs: Input[];
+      noise_can_vary: boolean;
+      /** What is pinned as one, and what the last repair did. */
+      overlay: string;
+      repaired: string;
+      comparison_is_stale: boolean;
     };
     _rows: PackedLayer[] | null;
     _added: {
       layers: PackedLayer[];
       size: number;
+      measured: number;
+      is_sample: boolean;
       can_undo: boolean;
       can_redo: boolean;
       refusal: string;
     } | null;
+    /** With several inputs, these stand in for the layers of `_rows` and `_added`, by panel. */
+    _points: Record<string, [rows: PackedLayer[], added: PackedLayer[]]> | null;
     _frame: Frame | null;
+    _job: { name: string; progress: number | null; error: string } | null;
+    _comparison: Comparison | null;
     _status: { task: string; progress: number | null; error: string; needs_limits: boolean } | null;
   };
 
@@ -114,7 +181,15 @@ export type Action =
   | { type: "simulate"; beyond: boolean }
   | { type: "kernel"; expression: string }
   | { type: "export"; form: string; ticket: string }
-  | { type: "clear" | "undo" | "redo" };
+  | { type: "compare"; varied: Choice[] }
+  | { type: "apply"; choices: Record<string, string> }
+  | { type: "overlay"; wanted: boolean }
+  | { type: "clear" | "undo" | "redo" | "absorb" | "repair" | "cancel" };
+
+/** In place of an action's lists of points: all those inside, drawn or not. */
+export interface Brushed {
+  box?: { panel: string; x: Range; y: Range };
+}
 
 export type Model = AnyModel<State>;
 
@@ -137,6 +212,8 @@ export function unpack(packed: PackedLayer): Layer {
     low: numbers(packed.low),
     high: numbers(packed.high),
     ids: numbers(packed.ids),
+    values: numbers(packed.values),
+    states: numbers(packed.states),
   };
   unpacked.set(packed, layer);
   return layer;

@@ -3,47 +3,54 @@
 import { select } from "d3-selection";
 import { h, setText, showText } from "./dom";
 import type { Link } from "./link";
+import type { Reading } from "./protocol";
 
 const MARKS: Record<string, string> = { ok: "✓", too_few: "…", unchecked: "" };
+
+export function showReadings(element: HTMLElement, readings: Reading[]): void {
+  select(element)
+    .selectAll<HTMLElement, unknown>(".tgp-reading")
+    .data(readings)
+    .join((enter) =>
+      enter.append(() =>
+        h(
+          "span",
+          { class: "tgp-reading", tabindex: "0" },
+          h("span", { class: "tgp-label tgp-term" }),
+          " ",
+          h("output", { "aria-live": "off" }),
+        ),
+      ),
+    )
+    .attr("data-help", (reading) => reading.help)
+    .attr("data-reading", (reading) => reading.name)
+    .each(function ({ label, text }) {
+      const [name, value] = this.children;
+      if (!name || !value) return;
+      const [symbol = "", subscript] = label.split("_");
+      if (value.getAttribute("aria-label") !== label) {
+        name.replaceChildren(symbol, ...(subscript ? [h("sub", {}, subscript)] : []));
+        value.setAttribute("aria-label", label);
+      }
+      setText(value, text);
+    });
+}
 
 export function readout(link: Link): HTMLElement {
   const pointer = h("span", { class: "tgp-see-notes", tabindex: "0" });
   const element = h("div", { class: "tgp-readout" }, pointer);
   link.onRefresh(() => {
     const found = link.get("_frame")?.notes ?? [];
-    showText(pointer, found.length ? `${found.length} note${found.length > 1 ? "s" : ""} ↓` : "");
-    pointer.dataset.help = found.join(" ");
-    select(element)
-      .selectAll<HTMLElement, unknown>(".tgp-reading")
-      .data(link.get("_frame")?.readings ?? [])
-      .join((enter) =>
-        enter.append(() =>
-          h(
-            "span",
-            { class: "tgp-reading", tabindex: "0" },
-            h("span", { class: "tgp-label tgp-term" }),
-            " ",
-            h("output", { "aria-live": "off" }),
-          ),
-        ),
-      )
-      .attr("data-help", (reading) => reading.help)
-      .attr("data-reading", (reading) => reading.name)
-      .each(function ({ label, text }) {
-        const [name, value] = this.children;
-        if (!name || !value) return;
-        const [symbol = "", subscript] = label.split("_");
-        if (value.getAttribute("aria-label") !== label) {
-          name.replaceChildren(symbol, ...(subscript ? [h("sub", {}, subscript)] : []));
-          value.setAttribute("aria-label", label);
-        }
-        setText(value, text);
-      });
+    const preview = link.get("_frame")?.preview;
+    const count = found.length ? `${found.length} note${found.length > 1 ? "s" : ""} ↓` : "";
+    showText(pointer, preview ? "Preview ↓" : count);
+    pointer.dataset.help = [preview, ...found].join(" ").trim();
+    showReadings(element, link.get("_frame")?.readings ?? []);
   });
   return element;
 }
 
-export function messages(link: Link): HTMLElement {
+export function messages(link: Link, ...offers: HTMLElement[]): HTMLElement {
   const error = h("p", { class: "tgp-error", role: "alert", hidden: "" });
   const refusal = h("p", { class: "tgp-error", role: "alert", hidden: "" });
   const where = h("span", { class: "tgp-where" });
@@ -52,7 +59,7 @@ export function messages(link: Link): HTMLElement {
   const summary = h(
     "div",
     { class: "tgp-summary", role: "status" },
-    h("p", {}, where, " ", verdict),
+    h("p", {}, where, " ", verdict, ...offers),
     warning,
   );
   let width = 0;
@@ -82,8 +89,7 @@ export function notes(link: Link): HTMLElement {
   const list = h("ul", { class: "tgp-notes", "aria-label": "Notes" });
   link.onRefresh(() => {
     const frame = link.get("_frame");
-    const preview = "Preview: the values on auto are estimated again when you let go.";
-    const sentences = [...(frame?.preview ? [preview] : []), ...(frame?.notes ?? [])];
+    const sentences = [...(frame?.preview ? [frame.preview] : []), ...(frame?.notes ?? [])];
     // A page scrolled to its end would jump if this shrank during a drag.
     list.style.minHeight = link.steady ? `${list.getBoundingClientRect().height}px` : "";
     select(list)

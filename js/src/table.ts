@@ -2,14 +2,7 @@
 
 import { range } from "d3-array";
 import { button, h } from "./dom";
-import { at, numbers } from "./protocol";
-
-export interface Column {
-  label: string;
-  text: string[];
-  /** What the column sorts by. NaN comes last either way. */
-  order: DataView | null;
-}
+import { at, type Column, numbers } from "./protocol";
 
 const MAX_SHOWN = 1000;
 

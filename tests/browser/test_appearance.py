@@ -49,7 +49,9 @@ def test_nothing_overflows(lab, width):
     view.settle().paint()
     frame = view.root.bounding_box()
     assert frame["width"] == pytest.approx(width, abs=100)
-    for part in view.root.locator("button, select, input, output, .tgp-surface > svg").all():
+    for part in view.root.locator(
+        ":is(button, select, input, output, .tgp-surface > svg):visible"
+    ).all():
         box = part.bounding_box()
         assert frame["x"] <= box["x"] < box["x"] + box["width"] <= frame["x"] + frame["width"]
     view.screenshot(f"width-{width}")

@@ -1,21 +1,28 @@
 """What the browser needs to build the controls: choices, ranges and help."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from tgp_widgets._text import suggestion
+from tgp_widgets.calibration.whitening import BASES
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.engine.corrections import outside_range
+from tgp_widgets.engine.corrections import CORRECTIONS, outside_range
 from tgp_widgets.engine.likelihoods import LIKELIHOODS
-from tgp_widgets.engine.pairing import OWN_PARAMETERS, read_likelihood, respects
-from tgp_widgets.engine.parameters import Parameter
+from tgp_widgets.engine.pairing import read_likelihood, respects
+from tgp_widgets.engine.preparation import HYPERPARAMETERS, INFERENCE
 from tgp_widgets.engine.result import Fit
-from tgp_widgets.engine.summary import unit_of
 from tgp_widgets.engine.transforms import TRANSFORMS, Limits, read_transform
 
 COMPOSITE_KERNELS = ("rbf + periodic", "rbf * periodic", "rbf + linear")
+FIXED_MENUS = {
+    "correction": CORRECTIONS,
+    "basis": BASES,
+    "likelihood": LIKELIHOODS,
+    "hyperparameters": HYPERPARAMETERS,
+    "inference": INFERENCE,
+}
 
 HELP = {
     "model": "The theory under test. One with free parameters is fitted to the training rows.",
@@ -30,6 +37,13 @@ HELP = {
     "exact always does; analytic and taylor approximate it; none shows the bias.",
     "basis": "How the correlated held-out errors are made independent. χ² is the same in each. "
     "symmetric keeps one residual for each point.",
+    "hyperparameters": "Allow for not knowing the values on auto, instead of taking their best "
+    "values as known. The bands are then wider and more honest, most of all on small data.",
+    "inference": "auto approximates large data, and says so in a note. exact never does. mcmc "
+    "samples the posterior, to check the others; it is slow, and needs Pyro.",
+    "varying": "Estimate a noise level that changes smoothly along x. The Training fit tab shows "
+    "whether the data need it.",
+    "shared": "Give all the inputs one lengthscale. That suits inputs with the same units.",
     "limits": "The lowest and the highest value that y can take on average, for the sigmoid. The "
     "model must lie between them.",
     "draws": "How many curves to show, drawn at random from those that fit the data.",
@@ -43,20 +57,6 @@ HELP = {
     "period": "The distance along x after which the discrepancy repeats.",
     "shape": "The detail within one period. Small allows sharp features; large gives a sine wave.",
     "alpha": "How much the rq kernel mixes lengthscales. Large makes it the same as rbf.",
-}
-_LIKELIHOOD_HELP = {
-    "dof": "How rare outliers are. Near 2 they are common; above 30 the noise is all but Gaussian.",
-    "shape": "How tightly observations follow the curve: their standard deviation is f / √shape.",
-    "inverse_temperature": "How consistently the better lottery is chosen. Near zero, choices "
-    "are coin flips. δ depends on it.",
-}
-_LABELS = {
-    "lengthscale": "Lengthscale",
-    "amplitude": "Amplitude",
-    "noise_sd": "Noise",
-    "dof": "Degrees of freedom",
-    "shape": "Shape",
-    "inverse_temperature": "Inverse temperature",
 }
 
 
@@ -94,49 +94,11 @@ class Choices:
         return self.options[value] if isinstance(value, str) else value
 
 
-def _slider_range(parameter: Parameter) -> tuple[float, float]:
-    """The search's bounds, less the far ends where nothing changes."""
-    shrink = {"amplitude": (10, 10), "noise": (30, 1), "lengthscale": (1, 3)}
-    up, down = shrink.get(parameter.role, (1, 1))
-    low = min(parameter.low * up, max(parameter.starts[0] / 10, parameter.low))
-    return low, max(parameter.high / down, min(parameter.starts[0] * 30, parameter.high))
-
-
-def sliders(fit: Fit) -> list[Mapping[str, Any]]:
-    """`trait` is where a slider's pin lives: a trait of its own, or a dict of pins."""
-    problem = fit._problem
-    values, parameters = (
-        {**fit._posterior.values, **problem.component_params},
-        dict(problem.parameters),
-    )
-    if fit.inverse_temperature is not None:
-        name, typical = "inverse_temperature", 1 / (np.ptp(problem.scales.x) or 1)
-        low, high = min(0.1 * typical, values[name]), max(1e3 * typical, values[name])
-        parameters[name] = Parameter(name, "other", low, high, (values[name],))
-    found: list[Mapping[str, Any]] = []
-    for name, parameter in parameters.items():
-        is_kernels = name in fit.kernel_params
-        trait = "likelihood_params" if name in OWN_PARAMETERS.values() else name
-        help_text = HELP.get(name.rpartition(".")[2], "A parameter of your kernel.")
-        found.append(
-            {
-                "name": name,
-                "trait": "kernel_params" if is_kernels else trait,
-                "label": _LABELS.get(name, name),
-                "value": values[name],
-                "range": _slider_range(parameter),
-                "log": parameter.positive,
-                "unit": unit_of(parameter, problem),
-                "help": help_text if is_kernels else _LIKELIHOOD_HELP.get(name, help_text),
-            }
-        )
-    return found
-
-
 def ruled_out(fit: Fit, limits: Limits | None) -> dict[str, str]:
     """A short reason for each named transform that the model or the likelihood rules out."""
     problem = fit._problem
-    model = np.append(problem.sites.model, fit._averages.marginals.model)
+    values = np.append(problem.sites.model, fit._averages.marginals.model)
+    model = np.array([values.min(), values.max()])
     reasons = {"exp": "the model goes below zero", "sigmoid": "needs limits around the model"}
     found = {}
     for name in TRANSFORMS:
@@ -146,6 +108,10 @@ def ruled_out(fit: Fit, limits: Limits | None) -> dict[str, str]:
         elif outside_range(warp, model).any():
             found[name] = reasons.get(name, "the model leaves its range")
     return found
+
+
+def noise_can_vary(likelihood: str, rows: Observations) -> bool:
+    return LIKELIHOODS[likelihood].per_row == "noise_sd" and not (rows.component or rows.per_row)
 
 
 def unsuited_likelihoods(rows: Observations) -> dict[str, str]:

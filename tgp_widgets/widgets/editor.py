@@ -2,25 +2,25 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tgp_widgets._types import Indices, Mask
+from tgp_widgets._types import Floats, Indices, Mask
 from tgp_widgets.data.columns import is_table
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.splits import random_split, read_groups, read_mask
+from tgp_widgets.data.splits import random_split, read_groups, read_split
 from tgp_widgets.engine.arguments import Arguments
 from tgp_widgets.engine.likelihoods import Likelihood
-from tgp_widgets.engine.new_rows import column_names, read_held_out
+from tgp_widgets.engine.new_rows import column_names, read_held_out, table_of
 from tgp_widgets.engine.pairing import read_likelihood
 from tgp_widgets.engine.preparation import read_seed
-from tgp_widgets.widgets.held_out import HeldOut, History
+from tgp_widgets.widgets.held_out import HeldOut
+from tgp_widgets.widgets.history import History
+from tgp_widgets.widgets.inputs import describe_inputs
 from tgp_widgets.widgets.new_points import NewPoints
 
-MAX_ROWS = 100_000  # every row is drawn
 _BEYOND = 0.35  # how far past the data `truth` is offered, as a share of their range
 _BATCH = 20
 
@@ -30,15 +30,11 @@ class Editor:
         self, arguments: Arguments, held_out: Any, split_by: Any, truth: Callable[..., Any] | None
     ) -> None:
         self._arguments, self._given_rows = arguments, arguments.given_rows
-        if self._given_rows > MAX_ROWS:
-            raise ValueError(
-                f"There are {self._given_rows:,} rows; the explorer's limit is {MAX_ROWS:,}. "
-                "Take a sample, or use tgp.fit."
-            )
         self._random = np.random.default_rng(read_seed(arguments.seed))
         self.rows = rows = arguments.read_rows()
         self.likelihood: Likelihood = read_likelihood(arguments.likelihood, rows)
         self._new = NewPoints(rows, truth)
+        self._range, self._inputs = (rows.x.min(), rows.x.max()), describe_inputs(rows)
         # What each point on the screen stands for: a row, or for a component a whole problem.
         self._point = rows.sites()[1] if rows.component else np.arange(len(rows))
         self._groups: Indices | None = self._point if rows.component else None
@@ -59,6 +55,7 @@ class Editor:
         return {
             "has_truth": self._new.truth is not None,
             "is_component": is_component,
+            "inputs": self._inputs,
             "units": None if self._groups is None else [single, self._group_name],
             "by_group": self._has_split_by,
             "size": size_name and {"name": size_name, "value": self.rows.typical()[size_name]},
@@ -67,17 +64,10 @@ class Editor:
     def table(self) -> pd.DataFrame:
         return self.present.table(column_names(self._arguments))
 
-    def training_rows(self, held_out: HeldOut) -> Mask:
-        """Among the user's rows. Incomplete ones stay in, so that the fit counts them."""
-        training = np.ones(self._given_rows, dtype=bool)
-        training[self.rows.positions[held_out.mask]] = False
-        return training
-
     def extent(self) -> tuple[float, float]:
-        low, high = self.rows.x.min(), self.rows.x.max()
+        (low, high), (first, last) = self._range, self.present.reach
         margin = _BEYOND * (high - low) if self._new.truth else 0
-        x = np.append(self.present.added.x, [low - margin, high + margin])
-        return float(x.min()), float(x.max())
+        return min(float(low - margin), first), max(float(high + margin), last)
 
     def _split(self, fraction: float, by_group: bool) -> Mask:
         return random_split(self.rows, fraction, self._random, self._groups if by_group else None)
@@ -87,14 +77,7 @@ class Editor:
             return empty
         if is_table(held_out):
             return empty.add(self._read_points(held_out), "added")
-        if isinstance(held_out, Real) and not isinstance(held_out, bool):
-            return empty.with_mask(self._split(float(held_out), self._has_split_by))
-        mask = read_mask(held_out, self.rows, self._given_rows)
-        if self._has_split_by and (self._whole_groups(mask) != mask).any():
-            raise ValueError(
-                "held_out takes only part of a split_by group. Hold out whole groups, or leave "
-                "split_by out."
-            )
+        mask = read_split(held_out, self.rows, self._given_rows, self.split_groups(), self._random)
         return empty.with_mask(mask)
 
     def _read_points(self, data: Any, **columns: Any) -> Observations:
@@ -116,6 +99,23 @@ class Editor:
             raise ValueError("None of these rows is complete, so there is nothing to add.")
         self.history.commit(self.present.add(points, "added"))
 
+    def absorb(self) -> None:
+        edited = self.present.absorb()
+        if len(edited.split.absorbed):
+            table_of(self._arguments, edited.split.absorbed)  # it may refuse the columns' names
+        self.history.commit(edited)
+
+    def split_groups(self) -> Indices | None:
+        """Each complete row's, if there is a split_by."""
+        return self._groups if self._has_split_by else None
+
+    def _fresh_x(self, beyond: bool) -> Floats:
+        if self._inputs:  # their bounding box is mostly empty space
+            return self.rows.x[self._random.integers(len(self.rows), size=_BATCH)]
+        low, high = self._range
+        ends = (high, high + _BEYOND * (high - low)) if beyond else (low, high)
+        return np.sort(self._random.uniform(*ends, _BATCH))
+
     def _add_new(self, points: Observations, origin: str) -> None:
         if not np.isfinite(points.y).all():
             raise ValueError("A point needs a number for x and for y.")
@@ -124,6 +124,8 @@ class Editor:
 
     def _place(self, x: float, y: float, size: float | None, is_height: bool) -> None:
         """A click gives a height on the plot, and a typed y the observation itself."""
+        if self._inputs:
+            raise ValueError("A point with several inputs cannot be placed. Use add_held_out.")
         points, value = self._new.at(np.array([x], float), size), np.array([y], float)
         if is_height:
             value = self.likelihood.nearest_possible(value, points.per_row)
@@ -153,20 +155,20 @@ class Editor:
                 self.likelihood.check(moved.added)
                 commit(moved)
             case {"type": "toggle", "rows": rows}:
-                commit(present.toggle(self._chosen(rows, by_group)))
+                if len(rows):
+                    commit(present.toggle(self._chosen(rows, by_group)))
             case {"type": "remove", "rows": rows, "added": added}:
-                commit(
-                    present.with_mask(present.mask & ~self._chosen(rows, by_group)).remove(added)
-                )
+                left = present.mask & ~self._chosen(rows, by_group)
+                if len(edited := present.with_mask(left).remove(added)) < len(present):
+                    commit(edited)
             case {"type": "fraction", "fraction": fraction}:
                 commit(present.with_mask(self._split(fraction, by_group)))
             case {"type": "simulate", "x": x}:
                 self._add_new(self._new.simulate(np.array([x], float), size), "simulated")
             case {"type": "simulate", "beyond": beyond}:
-                low, high = self.rows.x.min(), self.rows.x.max()
-                ends = (high, high + _BEYOND * (high - low)) if beyond else (low, high)
-                x = np.sort(self._random.uniform(*ends, _BATCH))
-                self._add_new(self._new.simulate(x, size), "simulated")
+                self._add_new(self._new.simulate(self._fresh_x(beyond), size), "simulated")
+            case {"type": "absorb"}:
+                self.absorb()
             case {"type": "clear"}:
                 commit(present.cleared())
             case {"type": "undo"}:

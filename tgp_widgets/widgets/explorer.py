@@ -1,75 +1,34 @@
-"""The explorer: one anywidget, joining the controls, the held-out set and the background work."""
+"""The explorer's public members. widgets/live.py has its inside."""
 
-import threading
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
-import anywidget
 import pandas as pd
-import traitlets
 
 from tgp_widgets._keywords import suggests_keywords
 from tgp_widgets._text import count, error_text, suggestion
 from tgp_widgets.calibration.check import Calibration
-from tgp_widgets.calibration.whitening import BASES
-from tgp_widgets.engine.arguments import Arguments
-from tgp_widgets.engine.corrections import CORRECTIONS
-from tgp_widgets.engine.likelihoods import LIKELIHOODS
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.export.files import PathLike, write_atomically
 from tgp_widgets.export.page import STATIC
 from tgp_widgets.widgets import saving, takeaway
-from tgp_widgets.widgets.controls import HELP
-from tgp_widgets.widgets.editor import Editor
-from tgp_widgets.widgets.frame import encode
-from tgp_widgets.widgets.runner import Runner
-from tgp_widgets.widgets.settings import MAX_DRAWS, Settings
-from tgp_widgets.widgets.workbench import Outcome, Request
+from tgp_widgets.widgets.live import Live
+from tgp_widgets.widgets.request import Outcome
 
 _PATIENCE_SECONDS = 4.0  # for a result that a picture or a download is waiting for
 
 
-def _output(name: str) -> traitlets.Any:
-    """Sent with send_state and never assigned: traitlets' notifications are not thread-safe."""
-    return traitlets.Any(read_only=True).tag(
-        sync=True, to_json=lambda _, explorer: explorer._outputs.get(name)
-    )
-
-
-class Explorer(Settings, anywidget.AnyWidget):
+class Explorer(Live):
     """The live dashboard that `tgp.explore` returns. docs/api.md lists its traits."""
 
     _esm = STATIC / "explorer.js"
     _css = STATIC / "explorer.css"
 
-    # Traits, because the browser drops stale values of a trait but queues every message.
-    _dragging = traitlets.Bool(False).tag(sync=True, control=True)
-    _moving = traitlets.Any(None).tag(sync=True, control=True)
-
-    _options = _output("_options")
-    _rows = _output("_rows")
-    _added = _output("_added")
-    _frame = _output("_frame")
-    _status = _output("_status")
-
-    def __init__(
-        self, arguments: Arguments, held_out: Any, split_by: Any, truth: Callable[..., Any] | None
-    ) -> None:
-        self._outputs: dict[str, Any] = {}
-        self._watchers: list[Callable[[str], None]] = []
-        self._parts: dict[str, Any] = {}  # of a dashboard
-        # Messages from the browser may arrive on another thread than the user's cells.
-        self._lock = threading.RLock()
-        self._editor = Editor(arguments, held_out, split_by, truth)
-        self._adopt(arguments, self._editor.rows)
-        self._runner = Runner(self._request(), self._publish)
-        self._sent_mask: Any = None
-        self._edits = 0
-        self._publish_options()
-        super().__init__()
-        self.observe(self._control_changed, self.trait_names(control=True))
-        self.on_msg(lambda _, action, __: self._receive(action))
-        self._held_out_changed()
+    @cached_property
+    def _parts(self) -> dict[str, Any]:
+        """Of a dashboard."""
+        return {}
 
     @property
     def fit(self) -> Fit:
@@ -110,6 +69,10 @@ class Explorer(Settings, anywidget.AnyWidget):
         per_row = {"noise_sd": noise_sd, "trials": trials, "exposure": exposure}
         self._edit(lambda: self._editor.add(data, x=x, y=y, **per_row))
 
+    def absorb(self) -> None:
+        """Train on the held-out points too, except those placed by hand. `undo` takes it back."""
+        self._edit(self._editor.absorb)
+
     def undo(self) -> None:
         """Take back the last change to the held-out points."""
         self._edit(self._editor.history.undo)
@@ -147,7 +110,7 @@ class Explorer(Settings, anywidget.AnyWidget):
         """Call `callback(fit, calibration)` now, and in the background after every update."""
 
         def watch(changed: str) -> None:
-            if changed == "_frame" and not (outcome := self._outcome()).fit._is_preview:
+            if changed == "_frame" and not (outcome := self._outcome()).is_preview:
                 callback(outcome.fit, outcome.calibration)
 
         self.wait()
@@ -175,13 +138,13 @@ class Explorer(Settings, anywidget.AnyWidget):
             saved = saving.read(path, self, self._editor.present)
             self._restore(saved.settings, saved.amplitudes)
             self._editor.history.commit(saved.held_out)
-            self._control_changed(None)
             self._held_out_changed()
 
     def close(self) -> None:
         """Stop the background thread and remove every view."""
         if hasattr(self, "_runner"):
             self._runner.close()
+            self._steps.jobs.close()
             for part in self._parts.values():
                 part.close()
         super().close()
@@ -199,12 +162,6 @@ class Explorer(Settings, anywidget.AnyWidget):
             bundle[0].update(takeaway.still(outcome))
         return bundle
 
-    def _at_rest(self) -> Outcome | None:
-        """The result for the present controls, unless it failed or takes long."""
-        is_current = self._runner.wait(_PATIENCE_SECONDS) and self._runner.error is None
-        outcome = self._runner.outcome
-        return outcome if is_current and outcome and not outcome.fit._is_preview else None
-
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_") and not hasattr(type(self), name):
             controls = [n for n in self.trait_names(control=True) if not n.startswith("_")]
@@ -218,77 +175,11 @@ class Explorer(Settings, anywidget.AnyWidget):
             raise ValueError("The explorer was closed before its first result.")
         return self._runner.outcome
 
-    def _request(self) -> Request:
-        held_out = self._editor.present
-        if self._moving is not None:
-            held_out = self._editor.moved(*self._moving)
-        return Request(
-            arguments=self._arguments(),
-            training=self._editor.training_rows(held_out),
-            held_out=held_out,
-            extent=self._editor.extent(),
-            limits=self.limits,
-            basis=self.basis,
-            draws=self.draws,
-            dragging=self._dragging,
-        )
-
-    def _publish(self, name: str, message: Any) -> None:
-        self._outputs[name] = message
-        if self.comm is not None:
-            self.send_state(name)
-        for watcher in self._watchers:
-            watcher(name)
-
-    def _publish_options(self) -> None:
-        for name, menu in self._menus.items():
-            menu.name_of(getattr(self, name))
-        menus = {name: list(menu.options) for name, menu in self._menus.items()}
-        fixed = {"correction": CORRECTIONS, "basis": BASES, "likelihood": LIKELIHOODS}
-        options = {
-            "menus": menus | {name: list(names) for name, names in fixed.items()},
-            "unsuited": self._unsuited,
-            "help": HELP,
-            "max_draws": MAX_DRAWS,
-            **self._editor.options(),
-        }
-        if options != self._outputs.get("_options"):
-            self._publish("_options", options)
-
-    def _control_changed(self, _: Any) -> None:
-        with self._lock:
-            if self._restoring:
-                return
-            if not self._unsuited.get(self.likelihood):
-                self._editor.likelihood = LIKELIHOODS[self.likelihood]
-            self._publish_options()
-            self._runner.submit(self._request())
-
-    def _edit(self, edit: Callable[[], None]) -> None:
-        with self._lock:
-            edit()
-            self._held_out_changed()
-
-    def _held_out_changed(self) -> None:
-        present = self._editor.present
-        if present.mask is not self._sent_mask:
-            self._sent_mask = present.mask
-            self._publish("_rows", encode(present.row_layers()))
-        self._publish_added()
-        self._runner.submit(self._request())
-
-    def _publish_added(self, refusal: str = "") -> None:
-        history = self._editor.history
-        self._edits += 1
-        added = {
-            "layers": history.present.added_layers(),
-            "size": len(history.present),
-            "can_undo": bool(history.past),
-            "can_redo": bool(history.future),
-            "refusal": refusal,
-            "edits": self._edits,  # so that a repeated refusal is still an answer
-        }
-        self._publish("_added", encode(added))
+    def _at_rest(self) -> Outcome | None:
+        """The result for the present controls, unless it failed or takes long."""
+        is_current = self._runner.wait(_PATIENCE_SECONDS) and self._runner.error is None
+        outcome = self._runner.outcome
+        return outcome if is_current and outcome and not outcome.is_preview else None
 
     def _export(self, form: str, ticket: str) -> None:
         """The ticket tells the view that asked from the others."""
@@ -300,13 +191,7 @@ class Explorer(Settings, anywidget.AnyWidget):
             self.send({"ticket": ticket, "error": error_text(error)})
 
     def _receive(self, action: Any) -> None:
-        try:
-            if action.get("type") == "export":
-                self._export(action["form"], action["ticket"])
-            elif action.get("type") == "kernel":
-                self.kernel = action["expression"]
-                self._publish_added()
-            else:
-                self._edit(lambda: self._editor.apply(action))
-        except (ValueError, TypeError) as error:
-            self._publish_added(error_text(error))
+        if action.get("type") == "export":
+            self._export(action["form"], action["ticket"])
+        else:
+            super()._receive(action)

@@ -12,12 +12,13 @@ from tgp_widgets.engine.summary import where_sentence
 from tgp_widgets.panels.calibration import calibration_panels
 from tgp_widgets.panels.description import Panel
 from tgp_widgets.panels.layout import with_points
+from tgp_widgets.panels.overlay import with_overlay
 from tgp_widgets.panels.readout import readings
-from tgp_widgets.widgets.controls import ruled_out, sliders
-from tgp_widgets.widgets.workbench import Outcome
+from tgp_widgets.widgets.request import Outcome
+from tgp_widgets.widgets.sliders import sliders
 
 SHORTFALL_NATS = 3.0
-_NONE_HELD_OUT = "No held-out points yet. Press “Hold out”, or {}."
+_FAILING = ("too_narrow", "too_wide", "wrong_shape")
 
 
 def encode(value: Any) -> Any:
@@ -43,12 +44,27 @@ def _warning(outcome: Outcome) -> str:
     return ""
 
 
+def _preview(outcome: Outcome) -> str:
+    """How this falls short of the result at rest."""
+    fit, check, request = outcome.fit, outcome.calibration, outcome.request
+    ways = []
+    if fit._is_preview:
+        ways.append("the values on auto are held, and the fit is coarser")
+        ways += ["nothing is averaged"] * (request.arguments.hyperparameters == "average")
+        ways += ["nothing is sampled"] * (request.arguments.inference == "mcmc")
+    if outcome.is_thinned and check:
+        ways.append(f"the check takes {check.dof} of the {len(request.held_out):,} held-out points")
+    until = " until you let go" if request.dragging else ""
+    return f"Preview{until}: {'; '.join(ways)}." if ways else ""
+
+
 def sentences(outcome: Outcome) -> dict[str, Any]:
     fit, check = outcome.fit, outcome.calibration
+    verdict = check.verdict if check else "Its predictions have not been checked yet."
     return {
         "readings": readings(fit, check),
         "where": where_sentence(fit._regions, fit._problem),
-        "verdict": check.verdict if check else "Its predictions have not been checked yet.",
+        "verdict": "On a sample only: " * outcome.is_thinned + verdict,
         "status": check.status if check else "unchecked",
         "warning": _warning(outcome),
         "notes": [*fit.notes, *(check.notes if check else ())],
@@ -56,28 +72,44 @@ def sentences(outcome: Outcome) -> dict[str, Any]:
 
 
 def bare_panels(outcome: Outcome, when_empty: str) -> list[Panel]:
-    """Without the observations, which change less often."""
+    """Those of the first screen, without the observations, which change less often."""
     return [*outcome.curves, *calibration_panels(outcome.calibration, when_empty)]
 
 
+def with_all_points(outcome: Outcome, panel: Panel) -> Panel:
+    if outcome.request.view is not None:
+        return with_points(panel, *outcome.points.get(panel.name, ([], [])))
+    held = outcome.request.held_out
+    is_data = panel.name == "fit"
+    return with_points(panel, held.row_layers(), held.added_layers()) if is_data else panel
+
+
 def drawn_panels(outcome: Outcome, when_empty: str = "No held-out points.") -> list[Panel]:
-    held_out = outcome.request.held_out
-    first, *others = bare_panels(outcome, when_empty)
-    return [with_points(first, held_out.row_layers(), held_out.added_layers()), *others]
+    curves = [with_all_points(outcome, panel) for panel in outcome.curves]
+    return [*curves, *calibration_panels(outcome.calibration, when_empty)]
+
+
+def _noise_reason(outcome: Outcome) -> str:
+    """Why there is no slider for it."""
+    problem = outcome.fit._problem
+    if "noise_sd" in problem.rows.per_row:
+        return "from the error bars"
+    return "varies along x" if problem.noise_shape else "set by the likelihood"
 
 
 def frame(outcome: Outcome) -> Any:
-    fit = outcome.fit
-    how = "select some problems" if fit._problem.rows.component else "click in the data to add some"
+    fit, check, tab = outcome.fit, outcome.calibration, outcome.tab
     return encode(
         {
-            "panels": bare_panels(outcome, _NONE_HELD_OUT.format(how)),
+            "panels": [*with_overlay(outcome.curves, outcome.overlay), *tab.panels],
             **sentences(outcome),
+            "tab": {"name": outcome.request.tab, "readings": tab.readings, "says": tab.sentence},
             "sliders": sliders(fit),
-            "noise_reason": "from the error bars"
-            if "noise_sd" in fit._problem.rows.per_row
-            else "set by the likelihood",
-            "ruled_out": ruled_out(fit, outcome.request.limits),
-            "preview": fit._is_preview,
+            "noise_reason": _noise_reason(outcome),
+            "ruled_out": outcome.ruled_out,
+            "preview": _preview(outcome),
+            "checked": check.dof if check else 0,
+            "offers_average": COLLAPSED in fit.notes,
+            "offers_repair": bool(check and check.status in _FAILING and not outcome.is_preview),
         }
     )

@@ -1,6 +1,7 @@
 """The held-out set as an immutable value, and the edits that make a new one."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,19 +11,22 @@ from numpy.typing import NDArray
 from tgp_widgets._text import count
 from tgp_widgets._types import Indices, Mask
 from tgp_widgets.data.observations import Observations, check_trainable
+from tgp_widgets.engine.tensors import seeded_sample
 from tgp_widgets.export.code import columns_of
 from tgp_widgets.panels.description import Layer
-from tgp_widgets.panels.observations import point_layer
+from tgp_widgets.widgets.drawn import Drawn
+from tgp_widgets.widgets.split import Split
 
 ORIGINS = {"added": "held-out", "simulated": "simulated", "hand": "hand"}  # and their roles
+MAX_LIVE = 250  # points that a check can take and still follow a drag
+_THINNED = 120
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     """Some of the user's rows, and points added to them; `added.positions` identifies those."""
 
-    rows: Observations
-    mask: Mask
+    split: Split
     added: Observations
     origins: NDArray[Any]
     next_id: int = 0
@@ -30,21 +34,30 @@ class HeldOut:
     @classmethod
     def empty(cls, rows: Observations) -> Self:
         none = np.zeros(len(rows), dtype=bool)
-        return cls(rows, none, replace(rows.take(none), notes=()), np.array([], dtype=object))
+        nothing = replace(rows.take(none), notes=())
+        return cls(Split(rows, none, nothing), nothing, np.array([], dtype=object))
+
+    @property
+    def rows(self) -> Observations:
+        return self.split.rows
+
+    @property
+    def mask(self) -> Mask:
+        return self.split.mask
 
     def __len__(self) -> int:
-        return int(self.mask.sum()) + len(self.added)
+        return len(self.split.held) + len(self.added)
 
     def check(self) -> Self:
         try:
-            check_trainable(self.rows.take(~self.mask))
+            check_trainable(self.split.training())
         except ValueError as error:
             prefix = "That would leave too little to train on. " if self.mask.any() else ""
             raise ValueError(f"{prefix}{error}") from None
         return self
 
     def with_mask(self, mask: Mask) -> Self:
-        return replace(self, mask=mask)
+        return replace(self, split=replace(self.split, mask=mask))
 
     def toggle(self, chosen: Mask) -> Self:
         """Hold the chosen rows out, or give them back if they all are already."""
@@ -74,62 +87,71 @@ class HeldOut:
         return replace(self, added=self.added.take(kept), origins=self.origins[kept])
 
     def cleared(self) -> Self:
-        return replace(self.empty(self.rows), next_id=self.next_id)
+        """Nothing held out. What was absorbed stays in training."""
+        empty = self.empty(self.rows)
+        split = replace(empty.split, absorbed=self.split.absorbed)
+        return replace(empty, split=split, next_id=self.next_id)
 
+    def measured(self) -> Self:
+        return self.remove(self.added.positions[self.origins == "hand"])
+
+    @cached_property
+    def measured_key(self) -> int:
+        """Equal for the same measured points among the added ones."""
+        points = self.measured().added
+        return hash((points.x.tobytes(), points.y.tobytes()))
+
+    def absorb(self) -> Self:
+        """Train on the held-out points. Those placed by hand are no measurements, and stay out."""
+        measured = self.measured()
+        if not len(measured):
+            raise ValueError(
+                "There are no measured held-out points to train on. Points placed or moved by "
+                "hand do not count."
+            )
+        absorbed = self.split.absorbed.joined(replace(measured.added, notes=()))
+        split = Split(self.rows, np.zeros_like(self.mask), absorbed)
+        return replace(self.remove(measured.added.positions), split=split)
+
+    @cached_property
     def observations(self) -> Observations:
         by_hand = int(np.sum(self.origins == "hand"))
         notes = [
             f"The held-out set has {count(by_hand, 'point')} placed by hand, so the check is a "
             "what-if and not evidence."
         ]
-        points = self.rows.take(self.mask).joined(self.added)
+        points = self.split.held.joined(self.added)
         return replace(points, notes=(*self.added.notes, *(notes if by_hand else ())))
 
+    @cached_property
+    def thinned(self) -> Observations:
+        """Few enough for a check that follows a drag."""
+        points = self.observations
+        return points.take(seeded_sample(len(points), _THINNED))
+
+    @cached_property
+    def reach(self) -> tuple[float, float]:
+        """Along x, of the points that are not among the user's rows."""
+        x = np.append(self.added.x, self.split.absorbed.x)
+        return float(x.min(initial=np.inf)), float(x.max(initial=-np.inf))
+
     def table(self, names: dict[str, Any]) -> pd.DataFrame:
-        points = self.observations()
-        table = pd.DataFrame(columns_of(points, names))
-        origins = ["data"] * int(self.mask.sum()) + list(self.origins)
+        table = pd.DataFrame(columns_of(self.observations, names))
+        origins = ["data"] * len(self.split.held) + list(self.origins)
         table["origin_" if "origin" in table else "origin"] = pd.array(origins, dtype="string")
         return table
 
+    @cached_property
+    def drawn(self) -> tuple[Drawn, ...]:
+        """Of the added points."""
+        return tuple(
+            Drawn.of(self.added, self.origins == origin, role, self.added.positions)
+            for origin, role in ({} if self.rows.component else ORIGINS).items()
+        )
+
     def row_layers(self) -> list[Layer]:
-        """A component's rows have no one x to be drawn at; the rates panel shows them."""
-        if self.rows.component:
-            return []
-        return [
-            point_layer(self.rows.take(rows), role, np.flatnonzero(rows).astype(np.float64))
-            for role, rows in (("training", ~self.mask), ("held-out", self.mask))
-        ]
+        """With one input. Those of several depend on the model and on the view."""
+        return self.split.layers
 
     def added_layers(self) -> list[Layer]:
-        if self.rows.component:
-            return []
-        groups = {role: self.added.take(self.origins == origin) for origin, role in ORIGINS.items()}
-        return [point_layer(p, role, p.positions.astype(np.float64)) for role, p in groups.items()]
-
-
-class History:
-    """Undo and redo."""
-
-    DEPTH = 200
-
-    def __init__(self, present: HeldOut) -> None:
-        self.present = present
-        self.past: list[HeldOut] = []
-        self.future: list[HeldOut] = []
-
-    def commit(self, edited: HeldOut) -> None:
-        """An edit that fails its check changes nothing."""
-        edited.check()
-        self.past = [*self.past, self.present][-self.DEPTH :]
-        self.present, self.future = edited, []
-
-    def undo(self) -> None:
-        if self.past:
-            self.future.append(self.present)
-            self.present = self.past.pop()
-
-    def redo(self) -> None:
-        if self.future:
-            self.past.append(self.present)
-            self.present = self.future.pop()
+        return [] if self.rows.axis.inputs else [part.layer() for part in self.drawn]

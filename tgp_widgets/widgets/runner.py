@@ -1,5 +1,6 @@
 """Runs requests in the background, and reports results, progress and errors as they come."""
 
+import functools
 import threading
 import time
 from collections.abc import Callable
@@ -8,26 +9,24 @@ from typing import Any
 from tgp_widgets._text import error_text
 from tgp_widgets.engine.ranges import NeedsLimits
 from tgp_widgets.engine.search import Progress
-from tgp_widgets.widgets.frame import frame
-from tgp_widgets.widgets.workbench import Outcome, Request, Workbench
-from tgp_widgets.widgets.worker import Worker
+from tgp_widgets.widgets.fitter import STARTING, Fitter
+from tgp_widgets.widgets.frame import encode, frame
+from tgp_widgets.widgets.request import Outcome, Request
+from tgp_widgets.widgets.workbench import Workbench
+from tgp_widgets.widgets.worker import Superseded, Worker
 
 _PROGRESS_SECONDS = 0.25
-
-
-class _Superseded(BaseException):
-    """Not an Exception, so that nothing on the way up mistakes it for a failure."""
 
 
 class Runner:
     def __init__(self, first: Request, publish: Callable[[str, Any], None]) -> None:
         self._publish = publish
-        self._bench = Workbench()
+        self._fitter, self._bench = Fitter(), Workbench()
         # Bad arguments raise in the cell that gave them.
-        self._bench.entry(first).problem.read_pins(first.arguments)
+        self._fitter.entry(first).problem.read_pins(first.arguments)
         self._worker: Worker[Request] = Worker(self._handle)
         self._lock = threading.Lock()
-        self._latest = first
+        self._latest, self._frames = first, 0
         self._status: dict[str, Any] = {}
         self.outcome: Outcome | None = None
         self.error: BaseException | None = None
@@ -35,8 +34,13 @@ class Runner:
     def submit(self, request: Request) -> None:
         with self._lock:
             self._latest = request
-            self._report(task="Updating")
+            self._report(self._waiting_for(request))
             self._worker.submit(request)
+
+    def _waiting_for(self, request: Request) -> str:
+        """In a drag, the frames show that there is work, and more messages would delay them."""
+        follows = request.dragging and self._fitter.can_follow_a_drag(request)
+        return "" if follows else "Updating"
 
     def wait(self, timeout: float | None = None) -> bool:
         return self._worker.wait(timeout)
@@ -55,39 +59,46 @@ class Runner:
             self._status = status
             self._publish("_status", status)
 
-    def _progress(self, request: Request, task: str) -> Progress:
+    def _is_needed(self, request: Request, newer: Request) -> bool:
+        """Whether the fit under way would have to be made again for the newer request."""
+        # A drag needs one finished search to start from, so it does not cancel the first.
+        is_first = newer.family == request.family and not self._fitter.can_follow_a_drag(newer)
+        return (newer.dragging and is_first) or newer.has_same_fit(request)
+
+    def _progress(self, request: Request, task: str, is_fit: bool = False) -> Progress:
         reported = time.monotonic()
 
         def progress(fraction: float) -> None:
             nonlocal reported
             newer = self._worker.waiting
-            # A drag needs one finished search to start from, so it does not cancel the first.
-            needed = (
-                newer is not None
-                and newer.dragging
-                and newer.family == request.family
-                and not self._bench.can_follow_a_drag(newer)
-            )
-            if self._worker.stopping or (newer is not None and not needed):
-                raise _Superseded
-            if time.monotonic() - reported > _PROGRESS_SECONDS:
+            is_stale = newer is not None and not (is_fit and self._is_needed(request, newer))
+            if is_stale or self._worker.stopping:
+                raise Superseded
+            # A step that cannot report its progress is announced at its start.
+            if fraction == STARTING or time.monotonic() - reported > _PROGRESS_SECONDS:
                 reported = time.monotonic()
                 with self._lock:
-                    self._report(task, fraction)
+                    self._report(task, None if fraction == STARTING else fraction)
 
         return progress
 
+    def _show(self, outcome: Outcome) -> None:
+        self._frames += 1  # so that a frame like the last is still an answer
+        message, last = frame(outcome) | {"serial": self._frames}, self.outcome
+        self.outcome, self.error = outcome, None
+        if outcome.points and not (last and last.points is outcome.points):
+            self._publish("_points", encode(outcome.points))
+        self._publish("_frame", message)
+
     def _handle(self, request: Request) -> None:
         try:
-            for outcome in self._bench.outcomes(
-                request, lambda task: self._progress(request, task)
-            ):
-                message = frame(outcome)
-                self.outcome, self.error = outcome, None
-                self._publish("_frame", message)
-        except _Superseded:
+            tasks = functools.partial(self._progress, request)
+            fitted = self._fitter.fitted(request, functools.partial(tasks, is_fit=True))
+            for outcome in self._bench.outcomes(request, fitted, tasks):
+                self._show(outcome)
+        except Superseded:
             return
         except BaseException as error:  # nothing above this thread would show it
             self.error = error
         with self._lock:
-            self._report(task="" if request is self._latest else "Updating")
+            self._report(task="" if request is self._latest else self._waiting_for(self._latest))

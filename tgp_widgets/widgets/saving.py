@@ -16,7 +16,7 @@ from tgp_widgets.widgets.settings import Settings
 
 FORMAT = "tgp-widgets explorer"
 VERSION = 1
-_MAX_BYTES = 20_000_000  # far more than the largest held-out set needs
+_MAX_BYTES = 100_000_000  # what a small laptop can parse
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,10 @@ def _identity(rows: Observations) -> dict[str, Any]:
 
 
 def write(path: PathLike, settings: Settings, held_out: HeldOut) -> None:
-    added = {name: column.tolist() for name, column in _columns(held_out.added).items()}
+    added, absorbed = (
+        {name: column.tolist() for name, column in _columns(points).items()}
+        for points in (held_out.added, held_out.split.absorbed)
+    )
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -50,8 +53,15 @@ def write(path: PathLike, settings: Settings, held_out: HeldOut) -> None:
             "rows": np.flatnonzero(held_out.mask).tolist(),
             "added": added | {"origin": held_out.origins.tolist()},
         },
+        "absorbed": absorbed,
     }
-    write_atomically(path, f"{json.dumps(document, indent=1, allow_nan=False)}\n".encode())
+    content = f"{json.dumps(document, indent=1, allow_nan=False)}\n".encode()
+    if len(content) > _MAX_BYTES:
+        raise ValueError(
+            f"The file would take {len(content) / 1e6:.0f} MB; the limit is "
+            f"{_MAX_BYTES / 1e6:.0f}. Save with fewer added points."
+        )
+    write_atomically(path, content)
 
 
 def _document(path: Path) -> dict[str, Any]:
@@ -97,6 +107,15 @@ def _added(saved: dict[str, Any], empty: Observations, size: int) -> Observation
     return replace(empty, x=columns["x"], y=columns["y"], covariates=covariates, per_row=per_row)
 
 
+def _with_absorbed(document: dict[str, Any], cleared: HeldOut) -> HeldOut:
+    absorbed = cleared.added
+    if "absorbed" in document:
+        saved = _part(document, "absorbed", dict)
+        size = len(_part(saved, "y", list))
+        absorbed = replace(_added(saved, absorbed, size), positions=np.arange(size), labels=None)
+    return replace(cleared, split=replace(cleared.split, absorbed=absorbed))
+
+
 def _held_out(saved: dict[str, Any], cleared: HeldOut) -> HeldOut:
     size, chosen = len(cleared.rows), _part(saved, "rows", list)
     if not all(type(row) is int and 0 <= row < size for row in chosen):
@@ -125,7 +144,9 @@ def read(path: PathLike, settings: Settings, present: HeldOut) -> Saved:
         saved = Saved(
             _part(document, "settings", dict),
             _part(document, "amplitudes", dict),
-            _held_out(_part(document, "held_out", dict), present.cleared()),
+            _held_out(
+                _part(document, "held_out", dict), _with_absorbed(document, present.cleared())
+            ),
         )
         settings._scratch()._restore(saved.settings, saved.amplitudes)
     except (ValueError, TypeError, OverflowError) as error:

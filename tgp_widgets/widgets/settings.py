@@ -8,18 +8,15 @@ from typing import Any, Literal
 import traitlets
 from traitlets import HasTraits, observe, validate
 
-from tgp_widgets._text import choice, suggestion
-from tgp_widgets.calibration.whitening import BASES
+from tgp_widgets._text import choice
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments import Arguments
-from tgp_widgets.engine.corrections import CORRECTIONS
 from tgp_widgets.engine.curve import Curve, _title, model_pins
 from tgp_widgets.engine.kernel_names import KERNELS
-from tgp_widgets.engine.kernels import kernel_label, read_kernel
+from tgp_widgets.engine.kernels import kernel_label
 from tgp_widgets.engine.likelihoods import LIKELIHOODS
 from tgp_widgets.engine.model import Model
 from tgp_widgets.engine.pairing import (
-    OWN_PARAMETERS,
     default_transform,
     likelihood_name,
     likelihood_pins,
@@ -29,9 +26,26 @@ from tgp_widgets.engine.pairing import (
 from tgp_widgets.engine.parameters import read_pin
 from tgp_widgets.engine.pins import TOP_LEVEL
 from tgp_widgets.engine.transforms import TRANSFORMS, Transform, read_limits, read_transform
-from tgp_widgets.widgets.controls import COMPOSITE_KERNELS, Choices, unsuited_likelihoods
+from tgp_widgets.widgets.controls import (
+    COMPOSITE_KERNELS,
+    FIXED_MENUS,
+    Choices,
+    noise_can_vary,
+    unsuited_likelihoods,
+)
+from tgp_widgets.widgets.pins import (
+    read_kernel_params,
+    read_lengthscale,
+    read_likelihood_params,
+    read_noise,
+    read_own_kernel,
+)
 
 MAX_DRAWS = 50
+_PASSED_ON = (
+    *(*TOP_LEVEL, "kernel_params", "inverse_temperature"),
+    *("correction", "hyperparameters", "inference"),
+)
 
 
 class _Checked(traitlets.Any):
@@ -51,7 +65,9 @@ def _menu(name: str, label: str) -> traitlets.Any:
 
 
 def _control(
-    kind: Literal["menu", "pin", "pins", "pair", "count"], label: str = "", default: Any = None
+    kind: Literal["menu", "pin", "lengths", "noise", "pins", "pair", "count"],
+    label: str = "",
+    default: Any = None,
 ) -> traitlets.Any:
     """The kind says which control `Explorer.controls` makes. A pin's label is its slider's."""
     return _Checked(default).tag(sync=True, control=True, setting=kind, label=label)
@@ -69,14 +85,16 @@ class Settings(HasTraits):
     likelihood = _control("menu", "Likelihood", "gaussian")
     transform = _menu("transform", "Transform")
     kernel = _menu("kernel", "Kernel")
-    lengthscale = _control("pin")
+    lengthscale = _control("lengths")
     amplitude = _control("pin")
-    noise_sd = _control("pin")
+    noise_sd = _control("noise")
     inverse_temperature = _control("pin")
     likelihood_params = _control("pins")
     kernel_params = _control("pins")
     limits = _control("pair", "Sigmoid limits")
     correction = _control("menu", "Correction", "exact")
+    hyperparameters = _control("menu", "Hyperparameters", "optimize")
+    inference = _control("menu", "Inference", "auto")
     basis = _control("menu", "Residual basis", "symmetric")
     draws = _control("count", "Posterior draws", 0)
 
@@ -98,22 +116,17 @@ class Settings(HasTraits):
         self._unsuited = unsuited_likelihoods(rows)
         self.likelihood_params, self.likelihood = {}, arguments.likelihood
         self.model, self.transform, self.kernel = model, arguments.transform, arguments.kernel
-        for name in (*TOP_LEVEL, "kernel_params", "limits", "correction", "inverse_temperature"):
+        for name in (*_PASSED_ON, "limits"):
             if name not in arguments.per_row:
                 setattr(self, name, getattr(arguments, name))
 
     def _arguments(self) -> Arguments:
-        names = (
-            *TOP_LEVEL,
-            "kernel_params",
-            "correction",
-            "transform",
-            "kernel",
-            "inverse_temperature",
-        )
+        names = (*_PASSED_ON, "transform", "kernel")
         changes = {name: getattr(self, name) for name in names if name not in self._base.per_row}
         changes["model"] = self._menus["model"].resolve("model", self.model)
         changes["likelihood"] = pinned_likelihood(self.likelihood, self.likelihood_params)
+        if self.noise_sd == "varying" and not noise_can_vary(self.likelihood, self._observations):
+            changes["noise_sd"] = None  # kept for a likelihood that has a noise
         changes["limits"] = self.limits if self.transform == "sigmoid" else None
         return replace(self._base, **changes)
 
@@ -173,39 +186,29 @@ class Settings(HasTraits):
     @validate("kernel")
     def _check_kernel(self, proposal: Any) -> Any:
         kernel = proposal.value
-        name = read_kernel(kernel, self._observations.x).name
+        name = read_own_kernel(kernel, self._observations).name
         if isinstance(kernel, str):
             return name
         known = any(kernel is option for option in self._menus["kernel"].options.values())
         return kernel if known else copy.deepcopy(kernel)
 
-    @validate(*TOP_LEVEL)
-    def _check_pin(self, proposal: Any) -> float | None:
-        name, value = proposal.trait.name, proposal.value
-        if value is not None and name in self._base.per_row:
-            raise ValueError(f"{name} is given for each row, so there is no one value to pin.")
-        along_time = name == "lengthscale" and self._observations.axis.is_time
-        return None if value is None else read_pin(name, value, along_time=along_time)
+    @validate("lengthscale")
+    def _check_lengthscale(self, proposal: Any) -> float | str | dict[str, float] | None:
+        return read_lengthscale(proposal.value, self._observations)
+
+    @validate("amplitude")
+    def _check_amplitude(self, proposal: Any) -> float | None:
+        return None if proposal.value is None else read_pin("amplitude", proposal.value)
+
+    @validate("noise_sd")
+    def _check_noise(self, proposal: Any) -> float | str | None:
+        return read_noise(proposal.value, self._base)
 
     @validate("kernel_params")
     def _check_kernel_params(self, proposal: Any) -> dict[str, float]:
-        pins = {} if proposal.value is None else proposal.value
-        if not isinstance(pins, Mapping):
-            raise TypeError("kernel_params must be a dict, such as {'periodic.period': 1.0}.")
         # Pins of an earlier kernel stay, for when it is chosen again.
-        kernel = read_kernel(self.kernel, self._observations.x)
-        known = [name for name in kernel.names if name not in TOP_LEVEL]
-        for name in pins:
-            if not (name in known or name in (self.kernel_params or {}) or self._restoring):
-                raise ValueError(
-                    f"kernel_params: {kernel.name} has no {name!r}. {suggestion(name, known)}"
-                )
-        along_time = self._observations.axis.is_time
-        return {
-            name: read_pin(name, value, not kernel.is_users, along_time)
-            for name, value in pins.items()
-            if value is not None
-        }
+        kept = None if self._restoring else self.kernel_params or {}
+        return read_kernel_params(proposal.value, self.kernel, self._observations, kept)
 
     @validate("likelihood")
     def _check_likelihood(self, proposal: Any) -> str:
@@ -216,18 +219,7 @@ class Settings(HasTraits):
 
     @validate("likelihood_params")
     def _check_likelihood_params(self, proposal: Any) -> dict[str, float]:
-        """Those of another likelihood stay, for when it is chosen again."""
-        given = {} if proposal.value is None else proposal.value
-        if not isinstance(given, Mapping):
-            raise TypeError("likelihood_params must be a dict, such as {'dof': 4}.")
-        pins = {
-            choice("likelihood_params", name, OWN_PARAMETERS.values()): read_pin(name, value)
-            for name, value in given.items()
-            if value is not None
-        }
-        for name in OWN_PARAMETERS:
-            pinned_likelihood(name, pins)
-        return pins
+        return read_likelihood_params(proposal.value)
 
     @validate("inverse_temperature")
     def _check_inverse_temperature(self, proposal: Any) -> float | None:
@@ -238,10 +230,10 @@ class Settings(HasTraits):
     def _check_limits(self, proposal: Any) -> tuple[float, float] | None:
         return read_limits(proposal.value)
 
-    @validate("correction", "basis")
+    @validate("correction", "basis", "hyperparameters", "inference")
     def _check_name(self, proposal: Any) -> str:
         name = proposal.trait.name
-        return choice(name, proposal.value, CORRECTIONS if name == "correction" else BASES)
+        return choice(name, proposal.value, FIXED_MENUS[name])
 
     @validate("draws")
     def _check_draws(self, proposal: Any) -> int:

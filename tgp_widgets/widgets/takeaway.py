@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from tgp_widgets._text import error_text
+from tgp_widgets.engine.tensors import thinned
 from tgp_widgets.export.code import code
 from tgp_widgets.export.page import page
 from tgp_widgets.export.table import curves_csv
 from tgp_widgets.widgets.frame import drawn_panels, encode, frame, sentences
-from tgp_widgets.widgets.workbench import Outcome
+from tgp_widgets.widgets.request import Outcome
+
+_MAX_CSV_ROWS = 10_000  # with several inputs
 
 
 def summary(outcome: Outcome) -> str:
@@ -21,14 +24,17 @@ def summary(outcome: Outcome) -> str:
 
 
 def as_code(outcome: Outcome) -> str:
-    request = outcome.request
-    rows = request.held_out.observations()
-    return code(
-        outcome.fit, outcome.calibration, request.arguments, request.training, rows, request.basis
-    )
+    fit, request = outcome.fit, outcome.request
+    given, held = request.arguments, request.held_out
+    training = held.split.among_given(given)
+    if len(held.split.absorbed):  # no table of the user's has all the training rows
+        given, training = fit._arguments, np.ones(fit._arguments.given_rows, dtype=bool)
+    return code(fit, outcome.calibration, given, training, held.observations, request.basis)
 
 
 def as_csv(outcome: Outcome) -> bytes:
+    if outcome.request.view is not None:
+        return curves_csv(outcome.fit, thinned(outcome.fit._problem.design.x, _MAX_CSV_ROWS))
     curve = next(layer for layer in outcome.curves[0].layers if layer.role == "mean")
     return curves_csv(outcome.fit, curve.x[np.isfinite(curve.y)])
 

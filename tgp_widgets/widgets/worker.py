@@ -9,6 +9,10 @@ Request = TypeVar("Request")
 _LINGER_SECONDS = 0.5
 
 
+class Superseded(BaseException):
+    """Ends stale work. Not an Exception, so that nothing on the way up takes it for a failure."""
+
+
 class Worker(Generic[Request]):
     """The thread starts on demand and ends when idle, so a forgotten explorer keeps none."""
 

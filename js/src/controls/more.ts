@@ -82,6 +82,7 @@ function kernelSliders(link: Link): HTMLElement {
 }
 
 export function more(link: Link): { toggle: HTMLElement; drawer: HTMLElement } {
+  const { is_component, inputs } = link.get("_options");
   const basis = menu(link, "basis", "Residual basis");
   link.onRefresh(() => {
     basis.hidden = link.get("likelihood") !== "gaussian";
@@ -93,11 +94,12 @@ export function more(link: Link): { toggle: HTMLElement; drawer: HTMLElement } {
       "div",
       { class: "tgp-row" },
       menu(link, "correction", "Correction"),
+      menu(link, "inference", "Inference"),
       basis,
       limits(link),
       draws(link),
       kernelExpression(link),
-      ...(link.get("_options").is_component ? [] : [typedPoint(link)]),
+      ...(is_component || inputs.length ? [] : [typedPoint(link)]),
     ),
     kernelSliders(link),
   );

@@ -7,6 +7,7 @@ import { activity } from "./activity";
 import { menu } from "./menu";
 import { more } from "./more";
 import { followSliders, Slider } from "./slider";
+import { averageSwitch, sharedSwitch, varyingSwitch } from "./switches";
 
 const MAIN_SLIDERS = [
   ["lengthscale", "Lengthscale"],
@@ -17,18 +18,30 @@ const MAIN_SLIDERS = [
 const isLikelihoods = ({ trait }: SliderSpec): boolean =>
   trait === "likelihood_params" || trait === "inverse_temperature";
 
+const isOfAnInput = ({ trait, key }: SliderSpec): boolean =>
+  trait === "lengthscale" && key !== null;
+
+function inputSliders(link: Link): HTMLElement {
+  const element = h("div", { class: "tgp-sliders tgp-input-sliders", hidden: "" });
+  followSliders(link, element, isOfAnInput);
+  return element;
+}
+
 function mainSliders(link: Link): HTMLElement {
   const element = h("div", { class: "tgp-sliders tgp-main-sliders" });
   for (const [name, label] of MAIN_SLIDERS) {
-    const slider = new Slider(link, name, name, label);
+    const slider = new Slider(link, name, null, label);
     element.append(slider.element);
     link.onRefresh(() => {
       const frame = link.get("_frame");
       const spec = frame?.sliders.find((found) => found.name === name);
       const reason = name === "noise_sd" ? frame?.noise_reason : "none in this kernel";
       slider.update(spec, frame ? reason : "");
-      // The likelihood's own slider takes the place of a noise that it does not have.
-      slider.element.hidden = name === "noise_sd" && !spec && !!frame?.sliders.some(isLikelihoods);
+      // Other sliders may take its place: the likelihood's own, or one for each input.
+      const replaced = { noise_sd: isLikelihoods, lengthscale: isOfAnInput, amplitude: undefined }[
+        name
+      ];
+      slider.element.hidden = !spec && !!replaced && !!frame?.sliders.some(replaced);
     });
   }
   followSliders(link, element, isLikelihoods);
@@ -47,9 +60,13 @@ export function settings(link: Link, root: HTMLElement): HTMLElement {
       menu(link, "likelihood", "Likelihood"),
       menu(link, "transform", "Transform"),
       menu(link, "kernel", "Kernel"),
+      averageSwitch(link),
+      varyingSwitch(link),
+      sharedSwitch(link),
       activity(link, root),
       toggle,
     ),
+    inputSliders(link),
     mainSliders(link),
     drawer,
   );

@@ -2,9 +2,7 @@
 
 import { h, parseNumber, setText, TextBox } from "../dom";
 import type { Link } from "../link";
-import type { PinName, PinsName, SliderSpec, State } from "../protocol";
-
-const isShared = (trait: PinName | PinsName): trait is PinsName => trait.endsWith("_params");
+import type { Pin, PinName, SliderSpec, State } from "../protocol";
 
 function compact(value: number): string {
   const size = Math.abs(value);
@@ -13,6 +11,30 @@ function compact(value: number): string {
 
 const rounded = (value: number): number => Number(value.toPrecision(3));
 
+/** Tells Python when a drag ends. Returns whether the slider is being held. */
+export function onDrag(
+  link: Link,
+  range: HTMLInputElement,
+  move: (held: boolean) => void,
+): () => boolean {
+  let held = false;
+  const hold = (): void => {
+    held = true;
+  };
+  const release = (): void => {
+    if (held) link.set({ _dragging: false });
+    held = false;
+  };
+  range.addEventListener("pointerdown", hold);
+  range.addEventListener("keydown", hold);
+  range.addEventListener("input", () => move(held));
+  for (const name of ["keyup", "blur"]) range.addEventListener(name, release);
+  for (const name of ["pointerup", "pointercancel"]) {
+    window.addEventListener(name, release, { signal: link.signal });
+  }
+  return () => held;
+}
+
 export class Slider {
   readonly element: HTMLElement;
   private readonly range: HTMLInputElement;
@@ -20,12 +42,12 @@ export class Slider {
   private readonly box: TextBox;
   private readonly unit = h("span", { class: "tgp-unit" });
   private spec: SliderSpec | undefined;
-  private held = false;
+  private readonly isHeld: () => boolean;
 
   constructor(
     private readonly link: Link,
-    private readonly name: string,
-    private readonly trait: PinName | PinsName,
+    private readonly trait: PinName,
+    private readonly key: string | null,
     label: string,
   ) {
     this.range = h("input", { type: "range", step: "any", "aria-label": label });
@@ -43,43 +65,37 @@ export class Slider {
     this.auto.addEventListener("change", () => {
       this.pin(this.auto.checked || !this.spec ? null : this.spec.value);
     });
-    this.listenForDrags();
-  }
-
-  private listenForDrags(): void {
-    const { range, link } = this;
-    const hold = (): void => {
-      this.held = true;
-    };
-    const release = (): void => {
-      if (this.held) link.set({ _dragging: false });
-      this.held = false;
-    };
-    range.addEventListener("pointerdown", hold);
-    range.addEventListener("keydown", hold);
-    range.addEventListener("input", () => {
-      const position = range.valueAsNumber;
-      this.pin(rounded(this.spec?.log ? 10 ** position : position), { _dragging: this.held });
+    this.isHeld = onDrag(link, this.range, (held) => {
+      const position = this.range.valueAsNumber;
+      this.pin(rounded(this.spec?.log ? 10 ** position : position), { _dragging: held });
     });
-    for (const name of ["keyup", "blur"]) range.addEventListener(name, release);
-    for (const name of ["pointerup", "pointercancel"]) {
-      window.addEventListener(name, release, { signal: link.signal });
-    }
   }
 
   private get pinned(): number | null {
-    const { link, trait } = this;
-    return isShared(trait) ? (link.get(trait)[this.name] ?? null) : link.get(trait);
+    const pin = this.link.get(this.trait);
+    if (typeof pin === "number") return pin;
+    if (!pin || typeof pin === "string" || this.key === null) return null;
+    const name = [this.key, this.group].find((each) => Object.hasOwn(pin, each));
+    return name === undefined ? null : (pin[name] ?? null);
+  }
+
+  /** The name of a kernel's parameter for all the inputs at once. */
+  private get group(): string {
+    return (this.trait === "kernel_params" ? this.key?.split("[")[0] : this.key) ?? "";
   }
 
   private pin(value: number | null, also: Partial<State> = {}): void {
-    const { link, trait } = this;
-    if (!isShared(trait)) {
-      link.set({ ...also, [trait]: value });
-      return;
+    const { link, trait, key } = this;
+    const old = link.get(trait);
+    let pin: Pin = value;
+    if (key !== null) {
+      const { [key]: _, ...others } = old && typeof old === "object" ? old : {};
+      if (value === null) delete others[this.group];
+      pin = value === null ? others : { ...others, [key]: value };
+    } else if (trait === "lengthscale" && link.get("_options").inputs.length) {
+      pin ??= "shared";
     }
-    const { [this.name]: _, ...others } = link.get(trait);
-    link.set({ ...also, [trait]: value === null ? others : { ...others, [this.name]: value } });
+    link.set({ ...also, [trait]: pin });
   }
 
   private type(text: string): string | undefined {
@@ -109,7 +125,7 @@ export class Slider {
     this.box.show(text);
     if (!spec || value === undefined) return;
     this.range.setAttribute("aria-valuetext", `${text} ${spec.unit}`.trim());
-    if (this.held) return;
+    if (this.isHeld()) return;
     const position = spec.log ? Math.log10 : (v: number): number => v;
     this.range.min = String(position(spec.range[0]));
     this.range.max = String(position(spec.range[1]));
@@ -127,7 +143,7 @@ export function followSliders(
   link.onRefresh(() => {
     const specs = link.get("_frame")?.sliders.filter(belongs) ?? [];
     for (const spec of specs) {
-      const slider = sliders.get(spec.name) ?? new Slider(link, spec.name, spec.trait, spec.label);
+      const slider = sliders.get(spec.name) ?? new Slider(link, spec.trait, spec.key, spec.label);
       if (!sliders.has(spec.name)) parent.append(slider.element);
       sliders.set(spec.name, slider);
       slider.update(spec);

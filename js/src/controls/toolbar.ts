@@ -18,13 +18,23 @@ const TOOLS: [Tool, string, string][] = [
   ["delete", "Delete", "Click or drag a box to delete added points and give held-out rows back."],
 ];
 
+const SAMPLED =
+  "Only a random sample of the points is drawn; the fit uses every training row. A click picks a " +
+  "drawn point, and a box takes every row inside it, drawn or not.";
+
 export function group(label: string, ...children: Node[]): HTMLElement {
   return h("div", { class: "tgp-group", role: "group", "aria-label": label }, ...children);
 }
 
 function toolButtons(link: Link, editing: Editing): HTMLElement[] {
-  const { has_truth, is_component } = link.get("_options");
-  const applies = { add: !is_component, simulate: has_truth, select: true, delete: !is_component };
+  const { has_truth, is_component, inputs } = link.get("_options");
+  const hasOneX = !is_component && !inputs.length;
+  const applies = {
+    add: hasOneX,
+    simulate: has_truth && hasOneX,
+    select: true,
+    delete: !is_component,
+  };
   const offered = TOOLS.filter(([tool]) => applies[tool]);
   return offered.map(([tool, label, help]) => {
     const element = button(label, help, () => {
@@ -67,8 +77,8 @@ function unitMenu(link: Link): (HTMLElement | string)[] {
 }
 
 function newPointSize(link: Link): HTMLElement[] {
-  const { size, is_component } = link.get("_options");
-  if (!size || is_component) return [];
+  const { size, is_component, inputs, has_truth } = link.get("_options");
+  if (!size || is_component || (inputs.length && !has_truth)) return [];
   const box = new TextBox(`New point ${size.name}`, (text) => {
     const value = parseNumber(text);
     const whole = size.name === "trials";
@@ -88,7 +98,8 @@ function simulationButtons(link: Link): HTMLElement[] {
     button(label, `Draw 20 fresh observations from your truth, ${where} the training range.`, () =>
       link.send({ type: "simulate", beyond }),
     );
-  return [group("Simulate", draw("Draw 20", "within", false), draw("Draw beyond", "past", true))];
+  const beyond = link.get("_options").inputs.length ? [] : [draw("Draw beyond", "past", true)];
+  return [group("Simulate", draw("Draw 20", "within", false), ...beyond)];
 }
 
 export function zoomButtons(zoom: Zoom): HTMLElement {
@@ -107,7 +118,8 @@ export function zoomButtons(zoom: Zoom): HTMLElement {
   return group("Zoom", ...buttons);
 }
 
-export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement {
+export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement[] {
+  const sampled = h("p", { class: "tgp-caption tgp-sampled", hidden: "" }, SAMPLED);
   const size = h("span", { class: "tgp-label tgp-size" });
   const undo = button("Undo", "Take back the last change to the held-out points.", () =>
     link.send({ type: "undo" }),
@@ -116,13 +128,14 @@ export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement {
   const clear = button("Clear", "Hold nothing out.", () => link.send({ type: "clear" }));
   link.onRefresh(() => {
     const added = link.get("_added");
-    setText(size, `Held out: ${added?.size ?? 0}`);
+    setText(size, `Held out: ${(added?.size ?? 0).toLocaleString("en-US")}`);
+    sampled.hidden = !added?.is_sample;
     // Not `disabled`, which would drop the keyboard focus.
     undo.setAttribute("aria-disabled", String(!added?.can_undo));
     redo.setAttribute("aria-disabled", String(!added?.can_redo));
     clear.setAttribute("aria-disabled", String(!added?.size));
   });
-  return h(
+  const row = h(
     "div",
     { class: "tgp-row tgp-toolbar" },
     size,
@@ -133,4 +146,5 @@ export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement {
     group("History", undo, redo, clear),
     zoomButtons(zoom),
   );
+  return [row, sampled];
 }

@@ -1,10 +1,11 @@
 // Adding, moving, selecting and deleting held-out points on the panel that shows them.
 
 import type { Link } from "../link";
-import { type Action, at, type Layer, type Range, type State, unpack } from "../protocol";
+import { at, type Layer, type Range, type State, unpack } from "../protocol";
 import { type Gesture, onGesture } from "./gesture";
-import { idOf, inBox, nearest, type Picked, pixelOf } from "./picking";
+import { idOf, nearest, pixelOf } from "./picking";
 import type { Plot } from "./plot";
+import { type Pickable, selection } from "./selecting";
 import type { Zoom } from "./zoom";
 
 export type Tool = "add" | "simulate" | "select" | "delete";
@@ -22,31 +23,37 @@ export class Editing {
   /** Where a point was dropped, until Python confirms it. */
   private dropped: State["_moving"] = null;
   private readonly ring;
-  private readonly box;
+  private readonly plot: Plot;
 
+  /** Points are picked on all the `plots`, but added and moved only on the first. */
   constructor(
     private readonly link: Link,
-    private readonly plot: Plot,
+    private readonly plots: Plot[],
     private readonly zoom: Zoom,
   ) {
-    const { has_truth, is_component } = link.get("_options");
-    this.tool = is_component ? "select" : has_truth ? "simulate" : "add";
-    this.ring = plot.overlay.append("circle").attr("class", "tgp-ring");
-    this.box = plot.overlay.append("path").attr("class", "tgp-brush");
+    const { has_truth, is_component, inputs } = link.get("_options");
+    this.tool = is_component || inputs.length ? "select" : has_truth ? "simulate" : "add";
+    this.plot = plots[0] as Plot;
+    this.ring = this.plot.overlay.append("circle").attr("class", "tgp-ring");
     link.on("change:_added", () => {
       this.dropped = null;
     });
-    onGesture(plot, (from) => this.begin(from));
-    plot.surface.addEventListener("keydown", (event) => {
+    for (const plot of plots) onGesture(plot, (from) => this.begin(plot, from));
+    this.plot.surface.addEventListener("keydown", (event) => {
       if (this.press(event.key)) event.preventDefault();
     });
   }
 
-  rows(): Layer[] {
-    return this.link.get("_rows")?.map(unpack) ?? [];
+  points(plot: Plot): Pickable {
+    const { is_component, inputs } = this.link.get("_options");
+    if (is_component) return { rows: plot.panel?.layers ?? [], added: [] };
+    if (!inputs.length)
+      return { rows: this.link.get("_rows")?.map(unpack) ?? [], added: this.added() };
+    const [rows = [], added = []] = this.link.get("_points")?.[plot.name] ?? [];
+    return { rows: rows.map(unpack), added: added.map(unpack) };
   }
 
-  added(): Layer[] {
+  private added(): Layer[] {
     const layers = this.link.get("_added")?.layers.map(unpack) ?? [];
     const moving = this.link.get("_moving") ?? this.dropped;
     if (!moving) return layers;
@@ -69,7 +76,7 @@ export class Editing {
   }
 
   paint(): void {
-    this.plot.surface.dataset.tool = this.tool;
+    for (const { surface } of this.plots) surface.dataset.tool = this.tool;
     const pixel = this.chosenPixel();
     const [x, y] = pixel ?? [0, 0];
     this.ring
@@ -83,44 +90,18 @@ export class Editing {
     return scales && pixelOf(this.added(), scales, this.chosen ?? -1);
   }
 
-  /** Data coordinates, kept within the plot. */
-  private position([x, y]: Range): { x: number; y: number } {
-    const value = (name: "x" | "y", pixel: number): number =>
-      this.plot.scales?.[name].copy().clamp(true).invert(pixel) ?? Number.NaN;
-    return { x: value("x", x), y: value("y", y) };
-  }
-
-  private begin(from: Range): Gesture {
-    const { link, plot, tool } = this;
+  private begin(plot: Plot, from: Range): Gesture {
+    const { link, tool } = this;
     const { scales } = plot;
     if (!scales) return {};
     if (tool === "select" || tool === "delete") {
-      const added = tool === "delete" ? this.added() : [];
-      const roles = tool === "select" ? ["training", "held-out"] : ["held-out"];
-      const shown = link.get("_options").is_component ? (plot.panel?.layers ?? []) : this.rows();
-      const layers = [
-        ...shown.filter(({ role, ids }) => ids.length && roles.includes(role)),
-        ...added,
-      ];
-      const act = (points: Picked[]): void => {
-        const rows = points.filter(({ layer }) => !added.includes(layer)).map(idOf);
-        const ids = points.filter(({ layer }) => added.includes(layer)).map(idOf);
-        const action: Action =
-          tool === "select" ? { type: "toggle", rows } : { type: "remove", rows, added: ids };
-        if (points.length) link.send(action);
-      };
-      return {
-        click: () => act([nearest(layers, scales, from) ?? []].flat()),
-        drag: (to) => this.box.attr("d", `M${from}H${to[0]}V${to[1]}H${from[0]}z`),
-        drop: (to) => act(inBox(layers, scales, from, to)),
-        end: () => this.box.attr("d", null),
-      };
+      return selection(link, plot, from, tool === "delete", this.points(plot));
     }
     const point = nearest(this.added(), scales, from);
     this.chosen = point && idOf(point);
     link.refresh();
     if (point) return this.move(idOf(point));
-    const { x, y } = this.position(from);
+    const { x, y } = this.plot.position(from);
     return {
       ...this.zoom.pan(plot, from),
       click: () => link.send(tool === "add" ? { type: "add", x, y } : { type: "simulate", x }),
@@ -130,7 +111,7 @@ export class Editing {
   private move(id: number): Gesture {
     return {
       drag: (to) => {
-        const { x, y } = this.position(to);
+        const { x, y } = this.plot.position(to);
         this.link.set({ _moving: [id, x, y] });
       },
       drop: (to) => this.drop(id, to),
@@ -139,7 +120,7 @@ export class Editing {
   }
 
   private drop(id: number, pixel: Range): void {
-    const { x, y } = this.position(pixel);
+    const { x, y } = this.plot.position(pixel);
     this.dropped = [id, x, y];
     this.link.send({ type: "move", id, x, y });
   }

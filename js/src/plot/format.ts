@@ -10,7 +10,7 @@ const toDate = (days: number, scale: Scale): Date =>
   new Date(Math.round((days + scale.utc_offset_days) * DAY_MS));
 const toDays = (ms: number, scale: Scale): number => ms / DAY_MS - scale.utc_offset_days;
 
-function plain(value: number): string {
+export function plain(value: number): string {
   const size = Math.abs(value);
   const exponential = value.toExponential().replace("+", "");
   const long = size >= 1e6 && exponential.length < String(value).length;

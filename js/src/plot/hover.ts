@@ -3,7 +3,8 @@
 import { bisectCenter, bisectRight } from "d3-array";
 import { h } from "../dom";
 import { at, type Layer, type Range } from "../protocol";
-import { formatValue } from "./format";
+import { formatValue, plain } from "./format";
+import { cellAt, NO_DATA, UNCERTAIN } from "./map";
 import { idOf, nearest } from "./picking";
 import type { Plot } from "./plot";
 
@@ -30,6 +31,26 @@ function rowsAt(plot: Plot, pixel: Range): [string, string][] {
     [panel.x.label, formatX(x)],
     [panel.y.label, formatY(y)],
   ];
+  const { x: across, y: up } = plot.position(pixel);
+  const map = panel.layers.find(({ kind }) => kind === "map");
+  const cell = map && cellAt(map, [across, up]);
+  if (map && cell !== undefined) {
+    const [columns, state] = [map.x.length - 1, at(map.states, cell)];
+    const middle = (edges: Float64Array, i: number): number =>
+      (at(edges, i) + at(edges, i + 1)) / 2;
+    const value = plain(Number(at(map.values, cell).toPrecision(3)));
+    const text = state === NO_DATA ? "no data" : value + (state === UNCERTAIN ? ", uncertain" : "");
+    const centre = position(
+      middle(map.x, cell % columns),
+      middle(map.y, Math.floor(cell / columns)),
+    );
+    return [...centre, [map.label, text]];
+  }
+  const bars = panel.layers.find(({ kind }) => kind === "ranks");
+  if (bars) {
+    const rows = bars.names.map((name, i): [string, string] => [name, formatX(at(bars.x, i))]);
+    return rows.filter((_, i) => Math.abs(at(bars.y, i) - up) <= 0.5);
+  }
   const point = nearest(panel.layers, scales, pixel);
   if (point) {
     const { layer, index } = point;
@@ -38,7 +59,7 @@ function rowsAt(plot: Plot, pixel: Range): [string, string][] {
   }
   let x = scales.x.invert(pixel[0]);
   // Report the x at which the curves were computed, not one beside it.
-  const grid = panel.layers.find((layer) => layer.kind === "band")?.x;
+  const grid = panel.layers.findLast((layer) => layer.kind === "band")?.x;
   if (grid && x >= at(grid, 0) && x <= at(grid, grid.length - 1))
     x = at(grid, bisectCenter(grid, x));
   const rows = [...panel.layers].reverse().flatMap((layer): [string, string][] => {

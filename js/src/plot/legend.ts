@@ -1,6 +1,7 @@
 import { create } from "d3-selection";
 import { h } from "../dom";
 import type { Layer } from "../protocol";
+import { mapLegend } from "./map";
 import { symbolOf } from "./marks";
 
 function swatch(layer: Layer): Node {
@@ -20,13 +21,15 @@ function swatch(layer: Layer): Node {
 
 export function updateLegend(legend: HTMLElement, layers: Layer[]): void {
   const shown = layers.filter(
-    (layer) => layer.label && (layer.kind !== "points" || layer.x.length),
+    (layer) => layer.label && layer.kind !== "map" && (layer.kind !== "points" || layer.x.length),
   );
   const entries = new Map(shown.map((layer) => [layer.label, layer]));
-  const key = [...entries.keys()].join("\n");
+  const map = layers.find(({ kind }) => kind === "map");
+  const key = [...entries.keys(), map?.label, map?.colour_range].join("\n");
   if (legend.dataset.key === key) return;
   legend.dataset.key = key;
   legend.replaceChildren(
+    ...(map ? mapLegend(map) : []),
     ...[...entries].map(([label, layer]) => h("span", {}, swatch(layer), label)),
   );
 }

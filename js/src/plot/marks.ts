@@ -19,6 +19,7 @@ const SYMBOLS: Record<string, string> = {
   estimate: "m-3,0a3,3 0 1,0 6,0a3,3 0 1,0 -6,0",
   pooled: "m-3.5,0a3.5,3.5 0 1,0 7,0a3.5,3.5 0 1,0 -7,0",
   alone: "m-3,-3l6,6m0,-6l-6,6",
+  site: "m-1,-1h2v2h-2z",
   range: "m0,0",
   target: "m-6,0h12m-6,-6v12",
 };
@@ -55,6 +56,13 @@ export function pathOf(layer: Layer, scales: Scales): string {
       );
     case "bars":
       return each(layer.y, (i) => `M${x(i)},${bottom}V${y(i)}H${x(i + 1)}V${bottom}z`);
+    case "ranks":
+      return each(layer.x, (i) => {
+        const [low, high] = [-0.35, 0.35].map((side) => scales.y(at(layer.y, i) + side));
+        return `M${left},${low}H${x(i)}V${high}H${left}z`;
+      });
+    case "map":
+      return "";
     case "spans":
       return each(
         layer.low,
@@ -74,26 +82,5 @@ export function pathOf(layer: Layer, scales: Scales): string {
         each(layer.low, (i) => `M${x(i)},${y(i, layer.low)}V${y(i, layer.high)}`) +
         each(layer.x, (i) => `M${x(i)},${y(i)}${symbolOf(layer.role)}`)
       );
-  }
-}
-
-/** Many points are cheaper on a canvas, as plain dots. */
-export function paintCloud(
-  context: CanvasRenderingContext2D,
-  layer: Layer,
-  scales: Scales,
-  colour: string,
-): void {
-  const [left = 0, right = 0] = scales.x.range();
-  const size = layer.x.length > 20_000 ? 1.5 : 2.2;
-  context.fillStyle = colour;
-  context.globalAlpha = layer.x.length > 20_000 ? 0.2 : 0.6;
-  for (let index = 0; index < layer.x.length; index++) {
-    const x = scales.x(at(layer.x, index));
-    if (x < left || x > right) continue;
-    context.fillRect(x - size / 2, scales.y(at(layer.y, index)) - size / 2, size, size);
-    if (!layer.low.length) continue;
-    const top = scales.y(at(layer.high, index));
-    context.fillRect(x - 0.25, top, 0.5, scales.y(at(layer.low, index)) - top);
   }
 }

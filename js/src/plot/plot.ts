@@ -1,21 +1,27 @@
-// Paints one panel: axes and layers in SVG, and clouds of points on a canvas beneath.
+// Paints one panel: axes and layers in SVG, over canvases for a map or a cloud of points.
 
 import { axisBottom, axisLeft } from "d3-axis";
 import { scaleLinear, scaleLog } from "d3-scale";
 import { create } from "d3-selection";
 import { h, setText, showText } from "../dom";
-import type { Layer, Panel, Range, Scale } from "../protocol";
+import { at, type Layer, type Panel, type Range, type Scale } from "../protocol";
+import { Canvases } from "./canvases";
 import { fitted, settle } from "./domains";
 import { ticks } from "./format";
 import { updateLegend } from "./legend";
-import { paintCloud, pathOf, type Scales } from "./marks";
+import { pathOf, type Scales } from "./marks";
 
 const MARGIN = { top: 6, right: 12, bottom: 36 };
-const MAX_SVG_POINTS = 1000;
 const CHARACTER_PX = 6.4;
+const MAX_NAME = 18;
 
-const isCloud = (layer: Layer): boolean =>
-  layer.role === "training" && layer.x.length > MAX_SVG_POINTS;
+/** Ranked bars have names in place of numbers. */
+function names(panel: Panel): Map<number, string> | undefined {
+  const bars = panel.layers.find(({ kind }) => kind === "ranks");
+  const cut = (name: string): string =>
+    name.length > MAX_NAME ? `${name.slice(0, MAX_NAME - 1)}…` : name;
+  return bars && new Map(bars.names.map((name, index) => [at(bars.y, index), cut(name)]));
+}
 
 const scaleFor = (scale: Scale, domain: Range, pixels: Range): Scales["x"] =>
   (scale.kind === "log" ? scaleLog() : scaleLinear()).domain(domain).range(pixels);
@@ -32,7 +38,7 @@ export class Plot {
   private readonly title = h("span", { class: "tgp-title tgp-term", tabindex: "0" });
   private readonly legend = h("div", { class: "tgp-legend" });
   private readonly message = h("p", { class: "tgp-empty", hidden: "" });
-  private readonly canvas = h("canvas");
+  private readonly canvases = new Canvases();
   private readonly svg = create("svg").attr("aria-hidden", "true");
   private readonly xAxis = this.svg.append("g").attr("class", "tgp-axis tgp-axis-x");
   private readonly yAxis = this.svg.append("g").attr("class", "tgp-axis tgp-axis-y");
@@ -44,11 +50,12 @@ export class Plot {
 
   private domains: { x: Range; y: Range } | undefined;
   private geometry = "";
-  private cloud: Layer | undefined;
+  private size: [width: number, height: number] = [0, 0];
+  private colour = "";
   private readonly painted = new WeakMap<Element, Layer>();
 
   constructor(readonly name: string) {
-    this.surface.append(this.canvas, this.svg.node() as Node, this.message);
+    this.surface.append(...this.canvases.elements, this.svg.node() as Node, this.message);
     this.element = h(
       "figure",
       { class: "tgp-panel", "data-panel": name },
@@ -64,6 +71,19 @@ export class Plot {
     return [event.clientX - box.left, event.clientY - box.top];
   }
 
+  /** Data coordinates, kept within the plot. */
+  position([x, y]: Range): { x: number; y: number } {
+    const value = (name: "x" | "y", pixel: number): number =>
+      this.scales?.[name].copy().clamp(true).invert(pixel) ?? Number.NaN;
+    return { x: value("x", x), y: value("y", y) };
+  }
+
+  /** Comes before `paint`. */
+  measure(): void {
+    this.size = [this.surface.clientWidth, this.surface.clientHeight];
+    this.colour = getComputedStyle(this.surface).color;
+  }
+
   contains([x, y]: Range): boolean {
     const [left = 0, right = 0] = this.scales?.x.range() ?? [];
     const [bottom = 0, top = 0] = this.scales?.y.range() ?? [];
@@ -72,6 +92,9 @@ export class Plot {
 
   /** `steady` keeps the axes where they are; `view` is the range of x, where a zoom sets it. */
   paint(panel: Panel, steady: boolean, view?: Range): void {
+    if (panel.x.label !== this.panel?.x.label || panel.y.label !== this.panel.y.label) {
+      this.domains = undefined;
+    }
     this.panel = panel;
     setText(this.title, panel.title);
     this.title.dataset.help = panel.help;
@@ -80,11 +103,14 @@ export class Plot {
       `${panel.title}: ${panel.y.label} against ${panel.x.label}`,
     );
     showText(this.message, panel.message);
-    if (!steady) updateLegend(this.legend, panel.layers);
+    // A map's legend is its scale, which must not lag behind its colours.
+    if (!steady || !this.scales || panel.section === "inputs")
+      updateLegend(this.legend, panel.layers);
     this.svg.style("display", panel.message ? "none" : "");
-    const { clientWidth: width, clientHeight: height } = this.surface;
+    const [width, height] = this.size;
     if (panel.message || !width) {
       this.domains = this.scales = undefined;
+      this.canvases.clear();
       return;
     }
 
@@ -96,7 +122,6 @@ export class Plot {
       settle(shown, fitted(panel.layers, panel.y, x));
     this.domains = { x, y };
 
-    const colour = getComputedStyle(this.canvas).color;
     const geometry = [
       width,
       height,
@@ -104,21 +129,22 @@ export class Plot {
       y,
       panel.x.label,
       panel.y.label,
-      colour,
+      this.colour,
+      ...(names(panel)?.values() ?? []),
       devicePixelRatio,
     ].join();
     const moved = geometry !== this.geometry || !this.scales;
     this.geometry = geometry;
     const scales = moved || !this.scales ? this.paintAxes(panel, x, y, width, height) : this.scales;
     this.scales = scales;
-    this.paintLayers(panel.layers, scales, moved, colour);
+    this.paintLayers(this.canvases.paint(panel.layers, scales, this.size, moved), scales, moved);
   }
 
   private paintAxes(panel: Panel, x: Range, y: Range, width: number, height: number): Scales {
     const longest = (labels: Map<number, string>): number =>
       CHARACTER_PX * Math.max(3, ...[...labels.values()].map((label) => label.length));
     const [top, bottom, right] = [MARGIN.top, height - MARGIN.bottom, width - MARGIN.right];
-    const yTicks = ticks(panel.y, y, Math.max(3, (bottom - top) / 42));
+    const yTicks = names(panel) ?? ticks(panel.y, y, Math.max(3, (bottom - top) / 42));
     const left = Math.max(longest(yTicks) + 26, width > 420 ? 58 : 0);
     const room = Math.max(longest(ticks(panel.x, x, 5)) * 1.6, 56);
     const xTicks = ticks(panel.x, x, Math.max(2, (right - left) / room));
@@ -151,11 +177,11 @@ export class Plot {
     return scales;
   }
 
-  private paintLayers(layers: Layer[], scales: Scales, moved: boolean, colour: string): void {
+  private paintLayers(layers: Layer[], scales: Scales, moved: boolean): void {
     const painted = this.painted;
     this.marks
       .selectAll<SVGPathElement, Layer>("path")
-      .data(layers.filter((layer) => !isCloud(layer)))
+      .data(layers)
       .join("path")
       .each(function (layer) {
         if (!moved && painted.get(this) === layer) return;
@@ -163,14 +189,5 @@ export class Plot {
         this.setAttribute("class", `tgp-${layer.kind} tgp-role-${layer.role}`);
         this.setAttribute("d", pathOf(layer, scales));
       });
-
-    const cloud = layers.find(isCloud);
-    if (!moved && cloud === this.cloud) return;
-    this.cloud = cloud;
-    this.canvas.width = cloud ? this.surface.clientWidth * devicePixelRatio : 0;
-    this.canvas.height = cloud ? this.surface.clientHeight * devicePixelRatio : 0;
-    const context = this.canvas.getContext("2d");
-    context?.scale(devicePixelRatio, devicePixelRatio);
-    if (context && cloud) paintCloud(context, cloud, scales, colour);
   }
 }

@@ -1,6 +1,6 @@
 // The range of x that the linked plots show. It belongs to one view.
 
-import type { Range } from "../protocol";
+import type { Range, Scale } from "../protocol";
 import { padded, settle } from "./domains";
 import type { Gesture } from "./gesture";
 import type { Plot } from "./plot";
@@ -10,11 +10,14 @@ const DEEPEST = 1e-3;
 export class Zoom {
   private whole: Range | undefined;
   private part: Range | undefined;
+  private label = "";
 
   constructor(private readonly onChange: () => void) {}
 
-  view(extent: Range, steady: boolean): Range {
-    if (!steady || !this.whole) this.whole = settle(this.whole, padded(extent, 0.03));
+  view({ label, domain }: Scale, steady: boolean): Range {
+    if (label !== this.label) this.whole = this.part = undefined;
+    this.label = label;
+    if (!steady || !this.whole) this.whole = settle(this.whole, padded(domain ?? [0, 1], 0.03));
     return this.part ?? this.whole;
   }
 

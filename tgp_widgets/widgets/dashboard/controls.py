@@ -32,7 +32,7 @@ def _readout(outputs: dict[str, Any], refusal: str) -> str:
     frame, status = outputs["_frame"], outputs["_status"]
     error = status["error"] and f"{status['error']} The numbers and figures are out of date."
     alarms = (error, refusal, outputs["_added"]["refusal"])
-    task = status["task"] or "Preview" * frame["preview"]
+    task = status["task"] or "Preview" * bool(frame["preview"])
     numbers = " | ".join(f"{reading['label']} {reading['text']}" for reading in frame["readings"])
     result = (
         _paragraph(f"{numbers} | {task}…" if task else numbers, "font-weight:600")
@@ -58,7 +58,9 @@ class Controls(ipywidgets.VBox):  # type: ignore[misc]
         self._release: threading.Timer | None = None
         self._parts: dict[str, Any] = {}
         for name, trait in SETTINGS.items():
-            make, label = INPUTS[trait.metadata["setting"]], trait.metadata["label"]
+            kind, label = trait.metadata["setting"], trait.metadata["label"]
+            is_single = kind == "lengths" and not explorer._editor.rows.axis.inputs
+            make = INPUTS["pin" if is_single else kind]
             self._parts[name] = make(label, functools.partial(self._assign, name))
             if label:  # a tooltip on a box breaks its view
                 self._parts[name].tooltip = HELP.get(name)
@@ -113,6 +115,7 @@ class Controls(ipywidgets.VBox):  # type: ignore[misc]
                     options = outputs["_options"]["menus"].get(name, [])
                     shown = {
                         "value": value,
+                        "noise_can_vary": outputs["_options"]["noise_can_vary"],
                         "options": options if value in options else [*options, value],
                         "sliders": [s for s in outputs["_frame"]["sliders"] if s["trait"] == name],
                     }

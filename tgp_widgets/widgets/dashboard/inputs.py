@@ -7,6 +7,7 @@ from typing import Any
 import ipywidgets
 import numpy as np
 
+from tgp_widgets.widgets.controls import HELP
 from tgp_widgets.widgets.settings import MAX_DRAWS
 
 # Takes a new value for the setting, and whether it comes from a drag.
@@ -14,6 +15,14 @@ Assign = Callable[..., None]
 Shown = Mapping[str, Any]  # the setting's `value`, a menu's `options` and the `sliders` that apply
 
 _WIDE = {"description_width": "110px"}
+
+
+def _switch(label: str, help_text: str, word: str, assign: Assign) -> Any:
+    """Ticking it assigns the word, and clearing it None."""
+    look = {"indent": False, "layout": {"width": "auto"}, "tooltip": help_text}
+    box = ipywidgets.Checkbox(description=label, **look)
+    box.observe(lambda change: assign(word if change.new else None), "value")
+    return box
 
 
 class Menu(ipywidgets.Dropdown):  # type: ignore[misc]
@@ -78,9 +87,9 @@ class Pin(ipywidgets.HBox):  # type: ignore[misc]
 
     def show(self, shown: Shown) -> None:
         self.layout.display = None if shown["sliders"] else "none"
-        self.auto.value = shown["value"] is None
+        is_auto = self.auto.value = not isinstance(shown["value"], float)
         for spec in shown["sliders"]:
-            value = spec["value"] if shown["value"] is None else shown["value"]
+            value = spec["value"] if is_auto else shown["value"]
             ends = np.array([min(spec["range"][0], value), max(spec["range"][1], value)])
             # A hair wider, or rounding would move a value that lies on an end.
             low, high = np.log10(ends) + np.array([-1e-9, 1e-9]) if spec["log"] else ends
@@ -104,7 +113,7 @@ class Pins(ipywidgets.Box):  # type: ignore[misc]
 
     def _pin(self, spec: Shown) -> Pin:
         def assign(value: float | None, is_drag: bool = False) -> None:
-            self._assign(self._values | {spec["name"]: value}, is_drag=is_drag)
+            self._assign(self._values | {spec["key"]: value}, is_drag=is_drag)
 
         if spec["name"] not in self._pins:
             self._pins[spec["name"]] = Pin("", assign, spec["log"])
@@ -113,8 +122,50 @@ class Pins(ipywidgets.Box):  # type: ignore[misc]
     def show(self, shown: Shown) -> None:
         self._values = shown["value"]
         for spec in shown["sliders"]:
-            self._pin(spec).show({"value": self._values.get(spec["name"]), "sliders": [spec]})
+            self._pin(spec).show({"value": self._values.get(spec["key"]), "sliders": [spec]})
         self.children = [self._pin(spec) for spec in shown["sliders"]]
 
 
-INPUTS = {"menu": Menu, "count": Count, "pair": Pair, "pin": Pin, "pins": Pins}
+class Noise(Pin):
+    """With a box for a level that varies along x."""
+
+    def __init__(self, label: str, assign: Assign) -> None:
+        super().__init__(label, assign)
+        self.varies = _switch("noise varies", HELP["varying"], "varying", assign)
+        self.children = [self.slider, self.auto, self.varies]
+
+    def show(self, shown: Shown) -> None:
+        super().show(shown)
+        self.varies.value = shown["value"] == "varying"
+        self.varies.layout.display = None if shown["noise_can_vary"] else "none"
+        self.slider.layout.display = self.auto.layout.display = self.layout.display
+        if shown["noise_can_vary"]:
+            self.layout.display = None
+
+
+class Lengths(ipywidgets.Box):  # type: ignore[misc]
+    """For several inputs: a slider for each, or one that they share."""
+
+    def __init__(self, label: str, assign: Assign) -> None:
+        self.each = Pins(label, assign)
+        self.one = Pin(label, lambda value, **how: assign(value or "shared", **how))
+        self.shared = _switch("shared lengthscale", HELP["shared"], "shared", assign)
+        super().__init__([self.each, self.one, self.shared], layout={"flex_flow": "row wrap"})
+
+    def show(self, shown: Shown) -> None:
+        value, specs = shown["value"], shown["sliders"]
+        pins = value if isinstance(value, Mapping) else {}
+        self.each.show({"value": pins, "sliders": [spec for spec in specs if spec["key"]]})
+        self.one.show({"value": value, "sliders": [spec for spec in specs if not spec["key"]]})
+        self.shared.value = isinstance(value, str | float)
+
+
+INPUTS = {
+    "menu": Menu,
+    "count": Count,
+    "pair": Pair,
+    "pin": Pin,
+    "noise": Noise,
+    "lengths": Lengths,
+    "pins": Pins,
+}

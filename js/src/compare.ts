@@ -1,0 +1,66 @@
+// The Compare tab. The other side is widgets/comparing.py.
+
+import { isRunning, jobStatus } from "./controls/job";
+import { checkbox } from "./controls/switches";
+import { button, h, setText } from "./dom";
+import type { Link } from "./link";
+import type { Choice, Comparison } from "./protocol";
+import { Table } from "./table";
+
+const KINDS: [Choice, string, string][] = [
+  ["model", "Models", "Every model in the menu."],
+  ["transform", "Transforms", "Every transform that suits the present model."],
+  ["kernel", "Kernels", "The present kernel, rbf and the three Matérn kernels."],
+];
+const BEFORE = "Fits every combination, and ranks them by how well they predict.";
+const STALE = "Out of date: the rows or the settings have changed since. Compare again.";
+
+function choicesOf({ columns }: Comparison, row: number): Record<string, string> {
+  const named = columns.filter(({ label }) => KINDS.some(([kind]) => kind === label));
+  return Object.fromEntries(named.map(({ label, text }) => [label, text[row] ?? ""]));
+}
+
+export function compare(link: Link): HTMLElement {
+  const boxes = KINDS.map(([kind, label, help]) => {
+    const [element, input] = checkbox(label, help);
+    input.checked = true;
+    return { kind, element, input };
+  });
+  const run = button(
+    "Run comparison",
+    "It runs in the background, while you go on exploring.",
+    () =>
+      link.send({
+        type: "compare",
+        varied: boxes.filter(({ input }) => input.checked).map(({ kind }) => kind),
+      }),
+  );
+  const [caption, holder] = [h("p", { class: "tgp-caption" }), h("div")];
+  let [shown, table]: [Comparison | null, Table | undefined] = [null, undefined];
+  link.onRefresh(() => {
+    const [found, options] = [link.get("_comparison"), link.get("_options")];
+    run.hidden = isRunning(link, "compare");
+    for (const { kind, element } of boxes) element.hidden = options.menus[kind].length < 2;
+    const applies = " Click a row to apply it.";
+    setText(
+      caption,
+      !found ? BEFORE : options.comparison_is_stale ? STALE : found.caption + applies,
+    );
+    holder.classList.toggle("tgp-stale", options.comparison_is_stale);
+    if (!found) return;
+    if (found !== shown) {
+      shown = found;
+      table = new Table("Comparison", found.columns, found.remarks, (row) =>
+        link.send({ type: "apply", choices: choicesOf(found, row) }),
+      );
+      holder.replaceChildren(table.element);
+    }
+    const present = found.remarks.findIndex((_, row) =>
+      KINDS.every(([kind]) => choicesOf(found, row)[kind] === link.get(kind)),
+    );
+    table?.show(present < 0 ? null : present);
+  });
+  const status = jobStatus(link, "compare", "Comparing");
+  const row = h("div", { class: "tgp-row" }, ...boxes.map(({ element }) => element), run, status);
+  return h("div", { class: "tgp-compare" }, row, caption, holder);
+}

@@ -1,0 +1,51 @@
+// Settings that are either on or off.
+
+import { h } from "../dom";
+import type { Link } from "../link";
+
+export function checkbox(label: string, help: string): [HTMLElement, HTMLInputElement] {
+  const input = h("input", { type: "checkbox", role: "switch", "aria-label": label });
+  return [h("label", { class: "tgp-auto", "data-help": help }, input, label), input];
+}
+
+function toggle(
+  link: Link,
+  [label, topic]: [string, string],
+  isOn: () => boolean,
+  turn: (on: boolean) => void,
+  applies: () => boolean = () => true,
+): HTMLElement {
+  const [element, input] = checkbox(label, link.get("_options").help[topic] ?? "");
+  input.addEventListener("change", () => turn(input.checked));
+  link.onRefresh(() => {
+    input.checked = isOn();
+    element.hidden = !applies();
+  });
+  return element;
+}
+
+export const averageSwitch = (link: Link): HTMLElement =>
+  toggle(
+    link,
+    ["Average", "hyperparameters"],
+    () => link.get("hyperparameters") === "average",
+    (on) => link.set({ hyperparameters: on ? "average" : "optimize" }),
+  );
+
+export const varyingSwitch = (link: Link): HTMLElement =>
+  toggle(
+    link,
+    ["Noise varies", "varying"],
+    () => link.get("noise_sd") === "varying",
+    (on) => link.set({ noise_sd: on ? "varying" : null }),
+    () => link.get("_options").noise_can_vary,
+  );
+
+export const sharedSwitch = (link: Link): HTMLElement =>
+  toggle(
+    link,
+    ["Shared lengthscale", "shared"],
+    () => typeof link.get("lengthscale") !== "object",
+    (on) => link.set({ lengthscale: on ? "shared" : null }),
+    () => link.get("_options").inputs.length > 0,
+  );

@@ -1,0 +1,84 @@
+// The lower part of the explorer. Python works out only the open tab: see widgets/tabs.py.
+
+import { compare } from "./compare";
+import { button, h, setText, showText } from "./dom";
+import type { Link } from "./link";
+import { showReadings } from "./report";
+
+const TABS = [
+  ["checks", "Checks", "The size and the shape of the held-out errors."],
+  ["coverage", "Coverage", "Whether the intervals hold as many held-out points as they should."],
+  [
+    "training",
+    "Training fit",
+    "Is there any discrepancy, which lengthscales fit, and is the noise even?",
+  ],
+  ["compare", "Compare", "Rank the models, transforms and kernels."],
+] as const;
+
+function tabList(link: Link): HTMLElement {
+  const buttons = TABS.map(([name, label, help]) => {
+    const element = button(label, help, () => link.set({ _tab: name }));
+    element.setAttribute("role", "tab");
+    link.onRefresh(() => {
+      const isOpen = link.get("_tab") === name;
+      if (element.ariaSelected === String(isOpen)) return;
+      element.ariaSelected = String(isOpen);
+      element.tabIndex = isOpen ? 0 : -1;
+    });
+    return element;
+  });
+  const list = h("div", { class: "tgp-tabs", role: "tablist" }, ...buttons);
+  list.addEventListener("keydown", (event) => {
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!step) return;
+    const next = buttons.at(
+      (buttons.indexOf(event.target as HTMLButtonElement) + step) % TABS.length,
+    );
+    next?.focus();
+    next?.click();
+  });
+  return list;
+}
+
+function actions(link: Link): HTMLElement[] {
+  const absorb = button(
+    "Train on held-out",
+    "Move the held-out points into the training rows. Those placed by hand stay out. Undo takes " +
+      "it back.",
+    () => link.send({ type: "absorb" }),
+  );
+  const pin = button(
+    "Pin result",
+    "Keep this result as a faint overlay, to compare others with.",
+    () => link.send({ type: "overlay", wanted: !link.get("_options").overlay }),
+  );
+  const pinned = h("span", { class: "tgp-label tgp-pinned" });
+  link.onRefresh(() => {
+    const { overlay } = link.get("_options");
+    absorb.setAttribute("aria-disabled", String(!link.get("_added")?.measured));
+    setText(pin, overlay ? "Unpin" : "Pin result");
+    setText(pinned, overlay && `Pinned: ${overlay}`);
+  });
+  return [pinned, pin, absorb];
+}
+
+/** `plots` holds whichever panels the frame has for a tab. */
+export function tabs(link: Link, plots: HTMLElement): HTMLElement[] {
+  const [numbers, sentence] = [h("span"), h("span")];
+  const finding = h("p", { class: "tgp-finding", hidden: "" }, numbers, sentence);
+  const [drawn, table] = [h("div", {}, finding, plots), compare(link)];
+  link.onRefresh(() => {
+    const [open, tab] = [link.get("_tab"), link.get("_frame")?.tab];
+    table.hidden = open !== "compare";
+    drawn.hidden = !table.hidden;
+    drawn.classList.toggle("tgp-stale", !!tab && tab.name !== open);
+    finding.hidden = !tab?.says;
+    showReadings(numbers, tab?.readings ?? []);
+    showText(sentence, tab?.says ?? "");
+  });
+  return [
+    h("div", { class: "tgp-row tgp-tab-bar" }, tabList(link), ...actions(link)),
+    h("div", { role: "tabpanel" }, drawn, table),
+  ];
+}

@@ -1,0 +1,49 @@
+"""The observations that go to the page: all of them or, of very many, a sample."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from tgp_widgets._types import Floats, Indices, Mask
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.panels.description import Layer
+from tgp_widgets.panels.observations import LABELS, point_layer
+
+MAX_TRAINING = 10_000
+MAX_HELD_OUT = 2_000  # of each origin
+
+
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """The points of one role."""
+
+    rows: Observations
+    ids: Floats | None
+    role: str
+    label: str
+    total: int  # how many they stand for
+
+    @classmethod
+    def of(cls, rows: Observations, part: Mask, role: str, ids: Indices | None = None) -> Self:
+        """A row's id is its index, unless `ids` are given."""
+        most, chosen = MAX_TRAINING if role == "training" else MAX_HELD_OUT, np.flatnonzero(part)
+        if (total := len(chosen)) > most:
+            # The order ignores the part, so that an edit does not shuffle the other points.
+            order = np.random.default_rng(0).permutation(len(rows))
+            chosen = np.sort(order[part[order]][:most])
+        own = chosen if ids is None else ids[chosen]
+        return cls(rows.take(chosen), own.astype(np.float64), role, LABELS[role], total)
+
+    @property
+    def is_sample(self) -> bool:
+        return len(self.rows) < self.total
+
+    def labelled(self, layer: Layer) -> Layer:
+        label = layer.label.replace(LABELS[self.role], self.label)
+        if self.is_sample:
+            label += f" (a sample: {len(self.rows):,} of {self.total:,})"
+        return replace(layer, label=label)
+
+    def layer(self) -> Layer:
+        return self.labelled(point_layer(self.rows, self.role, self.ids))

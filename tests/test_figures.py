@@ -76,6 +76,13 @@ def test_many_rows_are_sampled_and_the_legend_says_so():
     assert data.y.isin(ax.lines[0].get_ydata()).sum() == len(ax.lines[0].get_ydata()) == 10_000
 
 
+def test_a_faint_discrepancy_in_many_rows_is_not_flattened():
+    x, noise = np.linspace(0, 10, 100_000), np.random.default_rng(0).normal(size=100_000)
+    pins = {"lengthscale": 1.5, "amplitude": 0.05, "noise_sd": 1}
+    fit = tgp.fit(x=x, y=line(x) + 0.05 * np.sin(x) + noise, model=line, **pins)
+    assert 0.05 < fit.plot("discrepancy").axes[0].get_ylim()[1] < 0.15
+
+
 def test_a_check_shows_its_chi2_even_off_the_scale():
     y = np.random.default_rng(0).normal(size=40)
     ax = tgp.validate(y, np.zeros(40), np.eye(40)).plot("chi2").axes[0]

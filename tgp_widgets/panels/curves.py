@@ -14,6 +14,7 @@ from tgp_widgets.panels.observations import FEW_TRIALS, pooled_layer
 
 _MAX_POINTS = 3_000
 _MAX_DRAW_POINTS = 800
+_FEW_SITES = 1_000
 
 FIT_HELP = (
     "Your data and your model M, with f: the model after the data have corrected it. The true "
@@ -53,7 +54,9 @@ def typical_gap(scales: Scales) -> float:
     """A floor for the axis, so that a negligible discrepancy is not magnified to fill it."""
     standard_error = scales.noise * np.sqrt(len(scales.x) / scales.rows)
     seen = max(1.5 * scales.residual_rms, 5 * standard_error)
-    return float(min(scales.residual_size, seen))
+    # Many distinct x reveal what is far smaller than any one residual.
+    pooling = min(1, np.sqrt(_FEW_SITES / len(scales.x)))
+    return float(pooling * min(scales.residual_size, seen))
 
 
 def curve_panels(fit: Fit, extent: tuple[float, float], draws: int = 0) -> tuple[Panel, Panel]:

@@ -93,6 +93,34 @@ def test_no_nan_reaches_bqplot_and_many_points_are_thinned():
     explorer.close()
 
 
+def test_the_diagnostics_follow_the_result(explorer):
+    evidence, scatter, coverage = map(explorer.figure, ("evidence", "scatter", "coverage"))
+    assert coverage.title == "No held-out points yet."
+    explorer.lengthscale = 0.7
+    explorer.add_held_out(wavy(20, seed=1))
+    explorer.wait()
+    assert mark(evidence, "present value").x.flat[0] == 0.7
+    np.testing.assert_array_equal(mark(scatter, "training data").x, wavy().x)
+    curve, pit = mark(coverage, "held out"), explorer.calibration.pit
+    assert curve.y[curve.x == 0.5] == np.mean((pit > 0.25) & (pit < 0.75))
+
+
+def test_several_inputs_have_a_map_and_a_ranking():
+    x = np.random.default_rng(0).uniform(size=(80, 2))
+    explorer = tgp.explore(x=x, y=np.sin(6 * x[:, 1]), model=lambda x: 1, **PINNED)
+    data, chart, ranking = map(explorer.figure, ("fit", "map", "ranking"))
+    explorer.lengthscale = 0.3
+    explorer.wait()
+    cells = chart.marks[0]
+    expected = explorer.fit.predict([cells.x[20], cells.y[40]]).discrepancy[0]
+    assert cells.color[40, 20] == pytest.approx(expected)
+    assert cells.scales["color"].max == -cells.scales["color"].min == np.abs(cells.color).max()
+    np.testing.assert_allclose(mark(data, "training data").y, np.sin(6 * x[:, 1]) - 1)
+    assert ranking.axes[1].tick_labels == {1.5: "x1", 0.5: "x0"}
+    assert ranking.marks[0].x.max() == pytest.approx(explorer.fit.importance()["x1"])
+    explorer.close()
+
+
 def test_choices_have_their_own_panels():
     options = {"model": np.sqrt, "lengthscale": 0.3, "amplitude": 0.1}
     explorer = tgp.explore(tgp.datasets.choices(60), x=LOTTERIES, y="chose_b", **options)

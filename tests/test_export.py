@@ -14,6 +14,7 @@ from matplotlib import image
 
 import tgp_widgets as tgp
 from tests.support import LOTTERIES, PINNED, line, wavy
+from tgp_widgets.export.table import curves_csv
 from tgp_widgets.widgets import explorer as explorer_module
 from tgp_widgets.widgets.takeaway import as_csv
 
@@ -59,6 +60,10 @@ def saturation(x, top, half):
     return top * x / (half + x)
 
 
+def total(x):
+    return 3 + x.sum(axis=1) / 2
+
+
 DATA = wavy().assign(n=20, k=np.arange(30) % 17, bars=np.linspace(0.1, 0.4, 30))
 TIMES = pd.date_range("2021-03-20", periods=30, freq="13h")
 CASES = {
@@ -71,6 +76,13 @@ CASES = {
     "binomial": {"y": "k", "trials": 20, "model": lambda x: 0.4, "noise_sd": None},
     "dates": {"x": TIMES, "model": lambda t: 5, "domain": (TIMES[2], TIMES[-1])},
     "zoned": {"x": TIMES.tz_localize("Europe/Paris"), "model": tgp.models.linear},
+    "inputs": {"x": ["x", "bars"], "model": total, "lengthscale": {"bars": 0.3, "x": None}},
+    "matrix": {"data": None, "x": DATA[["x", "k"]].to_numpy(), "y": DATA.y, "model": total}
+    | {"lengthscale": np.array([1.5, 9]), "domain": [(1, 9), (0, 12)]},
+    "clash": {"data": None, "x": DATA[["x", "k"]].set_axis(["x", "y"], axis=1), "y": list(DATA.y)}
+    | {"model": total, "lengthscale": "shared"},
+    "averaged": {"hyperparameters": "average", "amplitude": None, "inference": "exact"},
+    "varying": {"noise_sd": "varying"},
     "choices": {"data": tgp.datasets.choices(40), "x": LOTTERIES, "y": "chose_b"}
     | {"model": tgp.models.power_utility, "noise_sd": None, "inverse_temperature": 15},
 } | {name: {"data": DATA.rename(columns={"x": name}), "x": name} for name in NAMES}
@@ -82,6 +94,21 @@ def test_code_stands_alone_where_nothing_has_a_name(case, notebook):
     if case == "curve":
         notebook["saturation"] = saturation
     reproduced(tgp.explore(**arguments, held_out=0.3), notebook)
+
+
+def test_code_names_a_table_of_several_inputs(notebook):
+    notebook.update(rows=DATA.copy(), total=total)
+    options = {"x": ["x", "k"], "y": "y", "model": total, **PINNED, "lengthscale": [1.5, 9]}
+    explorer = tgp.explore(notebook["rows"], held_out=0.3, **options)
+    assert "rows[is_held_out]" in reproduced(explorer, notebook)
+
+
+def test_the_csv_of_several_inputs_has_a_column_for_each():
+    x = DATA[["x", "k"]].set_axis(["=1+1", "mean"], axis=1)
+    fit = tgp.fit(x=x, y=DATA.y, model=total, **PINNED)
+    table = pd.read_csv(io.BytesIO(curves_csv(fit, x.to_numpy())), encoding="utf-8-sig")
+    assert list(table.columns[:3]) == ["'=1+1", "x.mean", "model"]
+    np.testing.assert_allclose(table, fit.predict(x))
 
 
 def test_code_leaves_a_loud_gap_for_what_it_cannot_write(notebook):

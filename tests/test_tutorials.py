@@ -9,6 +9,7 @@ import pytest
 
 import tgp_widgets as tgp
 from tests.support import external, has_note
+from tgp_widgets.panels.inputs import InputView, slice_panel
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 
@@ -149,6 +150,22 @@ def test_small_data(run):
     louder = names["explorer"].fit
     assert louder.test_discrepancy().p_value < 0.02 < 0.3 < best.test_discrepancy().p_value
     assert louder.replace(hyperparameters="average").u_delta == pytest.approx(louder.u_delta, 0.2)
+
+
+def test_several_inputs(run):
+    names = run("10_several_inputs")
+    fit, large = names["fit"], names["large"]
+    assert 4 * fit.importance()["stirring"] < fit.importance()[["temperature", "pressure"]].min()
+    hot, stirred = (slice_panel(fit, InputView(index)).layers for index in (0, 2))
+    assert hot[-1].y.min() == pytest.approx(-4, abs=0.5)
+    assert (stirred[0].low[0], stirred[0].high[0]) == (stirred[-1].x[0], stirred[-1].x[-1])
+    assert np.ptp(stirred[-1].y) < np.ptp(hot[-1].y) / 6
+    at = names["explorer"].fit.predict([[70, 4, 300], [70, 2, 300]])
+    assert at.discrepancy[0] == pytest.approx(-8, abs=0.8)
+    assert at.sd[1] > 2 * at.sd[0]
+    assert large.delta == pytest.approx(0.01, abs=0.004)
+    assert len(large.regions()) > 2
+    assert has_note(large, "approximate")
 
 
 def test_cpc18(run):

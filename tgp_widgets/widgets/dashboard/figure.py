@@ -9,17 +9,23 @@ import bqplot
 from tgp_widgets._text import choice
 from tgp_widgets.engine.likelihoods import Binomial
 from tgp_widgets.export.ticks import tick_values
+from tgp_widgets.panels.catalogue import traced_evidence
 from tgp_widgets.panels.description import Layer, Panel, Scale
+from tgp_widgets.panels.diagnostics import coverage_panel, ecdf_panel, scatter_panel
 from tgp_widgets.panels.layout import Range, is_empty, positions, with_points, x_range, y_range
+from tgp_widgets.panels.memory import kept
 from tgp_widgets.widgets.dashboard.editing import EDITABLE, Editing
+from tgp_widgets.widgets.dashboard.keys import ColourKey, name_ticks
 from tgp_widgets.widgets.dashboard.marks import Mark, View, marks_of
-from tgp_widgets.widgets.frame import bare_panels
+from tgp_widgets.widgets.frame import bare_panels, with_all_points
 
 if TYPE_CHECKING:
     from tgp_widgets.widgets.explorer import Explorer
 
 _SCALES = {"linear": bqplot.LinearScale, "log": bqplot.LogScale, "time": bqplot.DateScale}
 _UNCHECKED = "No held-out points yet."
+_OF_THE_CHECK = {"ecdf": ecdf_panel, "coverage": coverage_panel}
+_OF_THE_FIT = {"evidence": traced_evidence, "scatter": scatter_panel}  # too slow for a drag
 # A point would swallow the clicks that add points, and only a selection's style reaches its CSS.
 _THROUGH = {"pointer-events": "none"}
 _CLICK_THROUGH = {"selected": [0], "selected_style": _THROUGH, "unselected_style": _THROUGH}
@@ -30,7 +36,7 @@ def panel_name(explorer: "Explorer", name: str) -> str:
     names = [panel.name for panel in bare_panels(outcome, _UNCHECKED)]
     if isinstance(outcome.fit._problem.likelihood, Binomial) and "reliability" not in names:
         names.append("reliability")
-    return choice("name", name, names)
+    return choice("name", name, [*names, *_OF_THE_CHECK, *_OF_THE_FIT])
 
 
 def _settled(shown: Range | None, wanted: Range) -> Range:
@@ -59,7 +65,7 @@ class LiveFigure:
             bqplot.Axis(scale=self._scales["x"], label_offset="35px", **lines),
             bqplot.Axis(scale=self._scales["y"], side="left", label_offset="48px", **lines),
         ]
-        is_wide = panel.section == "curves"
+        is_wide = panel.section != "checks"
         self.figure = bqplot.Figure(
             axes=self._axes,
             scale_x=self._scales["x"],
@@ -77,24 +83,34 @@ class LiveFigure:
                 "width": "100%",
             },
         )
-        self._editing = None
-        if name == "fit" and not explorer._editor.rows.component:
+        self._key = ColourKey(self.figure) if name == "map" else None
+        self._editing, rows = None, explorer._editor.rows
+        if name == "fit" and not (rows.component or rows.axis.inputs):
             self._editing = Editing(explorer, panel.x, self._scales)
             self.figure.add_class(EDITABLE).marks = [self._editing.catcher]
         explorer._watchers.append(self._update)
         self._update("_frame")
 
     def _panel(self) -> Panel:
-        for panel in bare_panels(self._explorer._outcome(), _UNCHECKED):
-            if panel.name == self._name:
-                return panel
+        outcome, name = self._explorer._outcome(), self._name
+        if name in _OF_THE_CHECK:
+            return _OF_THE_CHECK[name](outcome.calibration, _UNCHECKED)
+        if name in _OF_THE_FIT:
+            return kept(outcome.fit, name, lambda: _OF_THE_FIT[name](outcome.fit))
+        for panel in bare_panels(outcome, _UNCHECKED):
+            if panel.name == name:
+                has_inputs = bool(outcome.fit._problem.rows.axis.inputs)
+                return with_all_points(outcome, panel) if has_inputs else panel
         return Panel(self._name, self._name.capitalize(), "", Scale(""), Scale(""), (), _UNCHECKED)
 
     def _update(self, changed: str) -> None:
         if self.figure.comm is None:
             return
         with self._lock:
-            if changed == "_frame" or (changed == "_added" and self._editing):
+            is_late = self._name in _OF_THE_FIT and self._explorer._outcome().fit._is_preview
+            if changed == "_frame" and is_late and self._view:
+                self._title = "Out of date until you let go"
+            elif changed == "_frame" or (changed == "_added" and self._editing):
                 self._paint(self._panel())
             outputs = self._explorer._outputs
             refusal = outputs["_added"]["refusal"] if self._editing else ""
@@ -109,6 +125,9 @@ class LiveFigure:
             added = held_out.added_layers()
             panel = with_points(panel, held_out.row_layers(), added)
         view = self._paint_axes(panel)
+        name_ticks(self.figure, self._axes[1], panel)
+        if self._key:
+            self._title = self._key.follow(panel)
         marks, labels, seen = {}, {""}, Counter[tuple[Any, ...]]()
         for layer in panel.layers:
             for described in () if is_empty(layer) else marks_of(layer, view):
@@ -135,13 +154,17 @@ class LiveFigure:
 
     def _new(self, described: Mark, layer: Layer, added: list[Layer]) -> Any:
         traits = {"scales": self._scales, "preserve_domain": {"x": True, "y": True}}
+        if self._key and described.kind is bqplot.HeatMap:
+            scales = self._scales | {"color": self._key.scale}
+            return bqplot.HeatMap(**traits | described.look | {"scales": scales})
         if self._editing and described.ids is not None and layer.role != "training":
             return self._editing.editable(described.kind(**traits), is_added=layer in added)
         return described.kind(**traits, **(_CLICK_THROUGH if self._editing else {}))
 
     def _paint_axes(self, panel: Panel) -> View:
         shown = self._view
-        view = View(x_range(panel), _settled(shown.y if shown else None, y_range(panel)))
+        last = shown.y if shown and panel.section != "inputs" else None
+        view = View(x_range(panel), _settled(last, y_range(panel)))
         for name, axis in zip("xy", self._axes, strict=True):
             scale, ends = getattr(panel, name), getattr(view, name)
             axis.label, axis.visible = scale.label, not panel.message

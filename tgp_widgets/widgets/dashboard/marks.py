@@ -135,11 +135,21 @@ def _rule(layer: Layer, style: Style, view: View) -> list[Mark]:
 
 
 def _map(layer: Layer, style: Style, view: View) -> list[Mark]:
+    """bqplot gives a NaN its neighbour's colour, so the cells without data are painted over."""
     x, y = ((edges[1:] + edges[:-1]) / 2 for edges in (layer.x, layer.y))
-    cells = Mark(bqplot.HeatMap, x, y, {"color": grid_of(layer, layer.values), "null_color": BLANK})
-    strokes = hatching(layer)
-    return [cells, replace(_strokes(*strokes, style), label="uncertain")][
-        : 1 + any(map(len, strokes))
+    values = grid_of(layer, layer.values)
+    blanks = (
+        (layer.x[[run.start, run.stop]], np.full(2, bottom), np.full(2, top))
+        for row, bottom, top in zip(values, layer.y, layer.y[1:], strict=False)
+        for run in _runs(np.isnan(row))
+    )
+    # As slivers of one outline: separate strokes would each get a line in the legend.
+    half = 0.1 * (layer.y[1] - layer.y[0])
+    slivers = ((xs, ys - half, ys + half) for xs, ys in zip(*hatching(layer), strict=True))
+    return [
+        Mark(bqplot.HeatMap, x, y, {"color": np.nan_to_num(values)}),
+        *(replace(mark, label="no data") for mark in _areas(blanks, Style(BLANK))),
+        *(replace(mark, label="hatched: uncertain") for mark in _areas(slivers, style)),
     ]
 
 
@@ -166,4 +176,6 @@ PAINTERS: dict[Kind, Callable[[Layer, Style, View], list[Mark]]] = {
 def marks_of(layer: Layer, view: View) -> list[Mark]:
     """The first carries the layer's label."""
     marks = PAINTERS[layer.kind](layer, STYLES[layer.role], view)
+    if layer.kind == "map":  # its label is on the colour key
+        return marks
     return [replace(mark, label=mark.label or layer.label) for mark in marks[:1]] + marks[1:]

@@ -3,7 +3,7 @@
 import { h } from "./dom";
 import { Link } from "./link";
 import { panels } from "./panels";
-import type { Frame, Model } from "./protocol";
+import { type Frame, type Model, panelsOf } from "./protocol";
 import { messages, notes, readout } from "./report";
 import { mount, rootElement } from "./shell";
 
@@ -23,7 +23,7 @@ const { title, settings, frame }: Page = JSON.parse(source, revive);
 const state: Record<string, unknown> = {
   _frame: frame,
   _moving: null,
-  _options: { is_component: frame.panels.some(({ name }) => name === "rates") },
+  _options: { is_component: panelsOf(frame).some(({ name }) => name === "rates") },
 };
 // Nothing ever changes, so a model has only to be read.
 const model = { get: (name: string) => state[name], on: () => {} } as unknown as Model;

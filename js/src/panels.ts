@@ -10,7 +10,7 @@ import { attachHover } from "./plot/hover";
 import { Plot } from "./plot/plot";
 import type { Pickable } from "./plot/selecting";
 import { Zoom } from "./plot/zoom";
-import { at, type Layer, unpack } from "./protocol";
+import { at, type Layer, panelsOf } from "./protocol";
 import { tabs } from "./tabs";
 
 /** The user's rows go between the bands and the curves, and added points on top. */
@@ -66,8 +66,7 @@ export function panels(link: Link, editable = true): HTMLElement[] {
   let checked: number | undefined;
   link.onRefresh(() => {
     const frame = link.get("_frame");
-    const described = frame?.panels ?? [];
-    const shown = described.map((panel) => ({
+    const shown = panelsOf(frame).map((panel) => ({
       panel,
       plot: plotFor(panel.name, panel.section === "inputs" ? inputs : checks),
     }));
@@ -80,7 +79,7 @@ export function panels(link: Link, editable = true): HTMLElement[] {
     const isSameCheck = checked === frame?.checked;
     checked = frame?.checked;
     for (const { panel, plot } of shown) {
-      let layers = panel.layers.map(unpack);
+      let { layers } = panel;
       if (editing && picked.includes(plot) && !options.is_component) {
         layers = withPoints(layers, editing.points(plot));
       }

@@ -62,7 +62,8 @@ export interface Reading {
 }
 
 export interface Frame {
-  panels: Panel<PackedLayer>[];
+  /** For `panelsOf`. */
+  panels: DataView;
   readings: Reading[];
   tab: { name: string; readings: Reading[]; says: string };
   where: string;
@@ -193,6 +194,7 @@ export interface Brushed {
 
 export type Model = AnyModel<State>;
 
+const opened = new WeakMap<Frame, Panel[]>();
 const unpacked = new WeakMap<PackedLayer, Layer>();
 
 export function numbers(bytes: DataView | null): Float64Array {
@@ -203,20 +205,36 @@ export function numbers(bytes: DataView | null): Float64Array {
   );
 }
 
+function withNumbers<T>(layer: LayerOf<T>, read: (column: T) => Float64Array): Layer {
+  const { x, y, low, high, ids, values, states } = layer;
+  const columns = Object.entries({ x, y, low, high, ids, values, states });
+  return {
+    ...layer,
+    ...Object.fromEntries(columns.map(([name, each]) => [name, read(each)])),
+  } as Layer;
+}
+
 /** The same packed layer gives the same object, so painters can skip what has not changed. */
 export function unpack(packed: PackedLayer): Layer {
-  const layer = unpacked.get(packed) ?? {
-    ...packed,
-    x: numbers(packed.x),
-    y: numbers(packed.y),
-    low: numbers(packed.low),
-    high: numbers(packed.high),
-    ids: numbers(packed.ids),
-    values: numbers(packed.values),
-    states: numbers(packed.states),
-  };
+  const layer = unpacked.get(packed) ?? withNumbers(packed, numbers);
   unpacked.set(packed, layer);
   return layer;
+}
+
+/** Undoes `pack` in widgets/wire.py, once for each frame. */
+export function panelsOf(frame: Frame | null): Panel[] {
+  const known = frame && opened.get(frame);
+  if (!frame || known) return known ?? [];
+  const { buffer, byteOffset: start, byteLength: length } = frame.panels;
+  const size = 8 * frame.panels.getFloat64(0, true);
+  const all = numbers(new DataView(buffer, start + 8, size));
+  const text = new TextDecoder().decode(new DataView(buffer, start + 8 + size, length - 8 - size));
+  const panels = (JSON.parse(text) as Panel<LayerOf<Range>>[]).map((panel) => ({
+    ...panel,
+    layers: panel.layers.map((layer) => withNumbers(layer, (ends) => all.subarray(...ends))),
+  }));
+  opened.set(frame, panels);
+  return panels;
 }
 
 export function at(values: ArrayLike<number>, index: number): number {

@@ -15,7 +15,7 @@ from tgp_widgets.export.page import STATIC
 from tgp_widgets.panels.cohort import cohort_panels
 from tgp_widgets.studies.cohort import Cohort
 from tgp_widgets.widgets.explorer import Explorer
-from tgp_widgets.widgets.frame import encode
+from tgp_widgets.widgets.wire import encode
 
 _SYMBOLS = {"delta": "δ", "u_delta": "u_δ", "log_evidence": "log evidence"}
 

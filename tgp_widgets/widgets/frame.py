@@ -1,10 +1,6 @@
-"""A result as one message for the browser. js/src/protocol.ts is the other side."""
+"""A result as one message for the browser."""
 
-import dataclasses
-from collections.abc import Mapping
 from typing import Any
-
-import numpy as np
 
 from tgp_widgets._text import number
 from tgp_widgets.engine.estimation import COLLAPSED
@@ -16,20 +12,10 @@ from tgp_widgets.panels.overlay import with_overlay
 from tgp_widgets.panels.readout import readings
 from tgp_widgets.widgets.request import Outcome
 from tgp_widgets.widgets.sliders import sliders
+from tgp_widgets.widgets.wire import encode, pack
 
 SHORTFALL_NATS = 3.0
 _FAILING = ("too_narrow", "too_wide", "wrong_shape")
-
-
-def encode(value: Any) -> Any:
-    """JSON, with arrays as binary float64."""
-    if isinstance(value, np.ndarray):
-        return value.astype("<f8").tobytes() or None
-    if dataclasses.is_dataclass(value):
-        return {f.name: encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
-    if isinstance(value, Mapping):
-        return {key: encode(item) for key, item in value.items()}
-    return [encode(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _warning(outcome: Outcome) -> str:
@@ -101,7 +87,7 @@ def frame(outcome: Outcome) -> Any:
     fit, check, tab = outcome.fit, outcome.calibration, outcome.tab
     return encode(
         {
-            "panels": [*with_overlay(outcome.curves, outcome.overlay), *tab.panels],
+            "panels": pack([*with_overlay(outcome.curves, outcome.overlay), *tab.panels]),
             **sentences(outcome),
             "tab": {"name": outcome.request.tab, "readings": tab.readings, "says": tab.sentence},
             "sliders": sliders(fit),

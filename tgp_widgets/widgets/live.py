@@ -14,12 +14,12 @@ from tgp_widgets.engine.likelihoods import LIKELIHOODS
 from tgp_widgets.widgets.brushing import brushed
 from tgp_widgets.widgets.controls import FIXED_MENUS, HELP, noise_can_vary
 from tgp_widgets.widgets.editor import Editor
-from tgp_widgets.widgets.frame import encode
 from tgp_widgets.widgets.inputs import FIRST_VIEW, read_view
 from tgp_widgets.widgets.next_steps import NextSteps
 from tgp_widgets.widgets.request import Request
 from tgp_widgets.widgets.runner import Runner
 from tgp_widgets.widgets.settings import MAX_DRAWS, Settings
+from tgp_widgets.widgets.wire import encode
 
 
 def _output(name: str) -> traitlets.Any:

@@ -8,9 +8,9 @@ from tgp_widgets.engine.result import Fit
 from tgp_widgets.engine.search import Progress
 from tgp_widgets.studies.repair import find_repair
 from tgp_widgets.widgets import comparing
-from tgp_widgets.widgets.frame import encode
 from tgp_widgets.widgets.jobs import Jobs
 from tgp_widgets.widgets.request import Outcome, Request
+from tgp_widgets.widgets.wire import encode
 
 if TYPE_CHECKING:
     from tgp_widgets.widgets.live import Live

@@ -10,8 +10,9 @@ from tgp_widgets._text import error_text
 from tgp_widgets.engine.ranges import NeedsLimits
 from tgp_widgets.engine.search import Progress
 from tgp_widgets.widgets.fitter import STARTING, Fitter
-from tgp_widgets.widgets.frame import encode, frame
+from tgp_widgets.widgets.frame import frame
 from tgp_widgets.widgets.request import Outcome, Request
+from tgp_widgets.widgets.wire import encode
 from tgp_widgets.widgets.workbench import Workbench
 from tgp_widgets.widgets.worker import Superseded, Worker
 

@@ -12,8 +12,9 @@ from tgp_widgets.engine.tensors import thinned
 from tgp_widgets.export.code import code
 from tgp_widgets.export.page import page
 from tgp_widgets.export.table import curves_csv
-from tgp_widgets.widgets.frame import drawn_panels, encode, frame, sentences
+from tgp_widgets.widgets.frame import drawn_panels, frame, sentences
 from tgp_widgets.widgets.request import Outcome
+from tgp_widgets.widgets.wire import pack
 
 _MAX_CSV_ROWS = 10_000  # with several inputs
 
@@ -53,7 +54,7 @@ def as_picture(outcome: Outcome, file_format: str, dpi: int = 200) -> bytes:
 def as_page(outcome: Outcome) -> bytes:
     title, settings, _ = outcome.fit._report()
     shown = {reading.label for reading in sentences(outcome)["readings"]}
-    state = frame(outcome) | {"panels": encode(drawn_panels(outcome, "Nothing was held out."))}
+    state = frame(outcome) | {"panels": pack(drawn_panels(outcome, "Nothing was held out."))}
     described = [(name, value) for name, value in settings if name not in shown]
     return page(title, summary(outcome), {"title": title, "settings": described, "frame": state})
 

@@ -3,6 +3,7 @@
 import { button, h, parseNumber, TextBox } from "../dom";
 import type { Link } from "../link";
 import { parseInput } from "../plot/format";
+import { panelsOf } from "../protocol";
 import { field, menu } from "./menu";
 import { followSliders } from "./slider";
 
@@ -57,12 +58,12 @@ function kernelExpression(link: Link): HTMLElement {
 function typedPoint(link: Link): HTMLElement {
   const [x, y] = [new TextBox("New point x").element, new TextBox("New point y").element];
   const add = button("Add point", "", () => {
-    const scale = link.get("_frame")?.panels[0]?.x;
+    const scale = panelsOf(link.get("_frame"))[0]?.x;
     if (scale) link.send({ type: "type", x: parseInput(x.value, scale), y: parseNumber(y.value) });
   });
   y.placeholder = "y";
   link.onRefresh(() => {
-    const isTime = link.get("_frame")?.panels[0]?.x.kind === "time";
+    const isTime = panelsOf(link.get("_frame"))[0]?.x.kind === "time";
     x.placeholder = isTime ? "2001-12-31" : "x";
     x.classList.toggle("tgp-wide", isTime);
   });

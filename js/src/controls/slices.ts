@@ -84,7 +84,7 @@ export function slices(link: Link): HTMLElement {
   const others = picker(
     link,
     "Other inputs",
-    ["averaged over the data", "at chosen values"],
+    ["averaged", "at chosen values"],
     ({ at }) => Number(at !== null),
     (index) => ({ at: index ? inputs.map(({ typical }) => typical) : null }),
   );
@@ -97,7 +97,11 @@ export function slices(link: Link): HTMLElement {
     "div",
     { class: "tgp-row" },
     field("Slice along", "The input that the two upper panels run along.", along),
-    field("Other inputs", "What becomes of the inputs that a panel does not show.", others),
+    field(
+      "Other inputs",
+      "Those that a panel does not show are averaged over the data, or held.",
+      others,
+    ),
     field(
       "Map",
       "The map’s two inputs.",

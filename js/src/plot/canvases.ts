@@ -9,7 +9,7 @@ const MAX_SVG_POINTS: Record<string, number> = {
   training: 1000,
   residual: 300,
   "held-out": 300,
-  site: 0,
+  site: 2500,
 };
 
 function paintCloud(context: CanvasRenderingContext2D, layer: Layer, scales: Scales): void {

@@ -44,8 +44,8 @@ export function ticks(scale: Scale, domain: Range, count: number): Map<number, s
   let values = scaleLinear().domain(domain).ticks(count);
   if (scale.kind === "log" && domain[1] > 5 * domain[0]) {
     const all = scaleLog().domain(domain).ticks(20);
-    const leading = domain[1] > 100 * domain[0] ? /^1/ : /^[125]/;
-    const round = all.filter((value) => leading.test(value.toExponential(0)));
+    const leading = domain[1] > 100 * domain[0] ? /^1\.0+e/ : /^[125]\.0+e/;
+    const round = all.filter((value) => leading.test(value.toExponential(6)));
     values = round.filter((_, index) => index % Math.ceil(round.length / (count + 2)) === 0);
   }
   return new Map(values.map((value) => [value, plain(Number(value.toPrecision(14)))]));

@@ -1,0 +1,129 @@
+"""The explorer on large data and several inputs, and its next steps, from Python."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tgp_widgets as tgp
+from tests.explorer_data import plane, ridge
+from tests.support import PINNED, fit_wavy, has_note, line, wavy
+from tests.test_explorer import Gate, assert_same, explore  # noqa: F401
+from tgp_widgets.data.observations import Observations
+
+# ruff: noqa: F811
+
+
+def through_code(explorer):
+    names = {"line": line, "plane": plane}
+    exec(explorer.to_code().replace("model=...", "model=line"), names)
+    return names["fit"]
+
+
+def test_a_drag_takes_no_rows_and_thins_the_check(explore, monkeypatch):
+    data, mask = wavy(12_000), np.arange(12_000) < 900
+    explorer = explore(data, held_out=mask)
+    explorer.wait()
+    taken, take = [], Observations.take
+    monkeypatch.setattr(Observations, "take", lambda *a: taken.append(len(a[0])) or take(*a))
+    explorer.set_state({"_dragging": True, "lengthscale": 2.0})
+    assert explorer._runner.wait(60)
+    assert (explorer.calibration.dof, max(taken)) == (120, 120)
+    assert_same(explorer, fit := fit_wavy(data[~mask], lengthscale=2.0))
+    assert explorer.calibration.chi2 == fit.validate(data[mask]).chi2
+
+
+@pytest.mark.parametrize("lengthscale", [[2, 0.3, 2], {"a": 2, "c": 2}, 0.4, "shared"])
+def test_lengthscales_of_several_inputs_are_saved(explore, lengthscale, tmp_path):
+    options = {"x": ["a", "b", "c"], "model": plane}
+    first, second = (explore(ridge(60), **options) for _ in range(2))
+    first.lengthscale = lengthscale
+    first.add_held_out(ridge(10))
+    first.save(tmp_path / "saved.json")
+    second.load(tmp_path / "saved.json")
+    second.wait()
+    fit = fit_wavy(ridge(60), lengthscale=lengthscale, **options)
+    assert (second.fit.delta, second.calibration.chi2) == (fit.delta, fit.validate(ridge(10)).chi2)
+    assert through_code(second).delta == pytest.approx(fit.delta)
+    with pytest.raises(ValueError, match="no input 'd'"):
+        second.lengthscale = {"d": 1}
+
+
+@pytest.mark.parametrize(
+    "settings", [{"hyperparameters": "average"}, {"noise_sd": "varying", "inference": "exact"}]
+)
+def test_methods_are_saved_and_in_the_code(explore, settings, tmp_path):
+    first, second = explore(amplitude=None), explore()
+    for name, value in settings.items():
+        setattr(first, name, value)
+    first.save(tmp_path / "saved.json")
+    second.load(tmp_path / "saved.json")
+    assert_same(second, fit := fit_wavy(amplitude=None, **settings))
+    assert through_code(second).u_delta == pytest.approx(fit.u_delta)
+
+
+def test_an_average_is_not_taken_for_a_shortfall_and_a_drag_skips_it(explore):
+    explorer = explore(amplitude=None, noise_sd=None, lengthscale=None)
+    best = explorer.fit
+    explorer.hyperparameters, explorer.lengthscale = "average", best.lengthscale
+    explorer.wait()
+    assert abs(explorer.fit.log_evidence - best.log_evidence) > 1
+    assert explorer._outcome().shortfall == pytest.approx(0, abs=0.01)
+    explorer.set_state({"_dragging": True, "lengthscale": 2.0})
+    assert explorer._runner.wait(60)
+    assert "nothing is averaged" in explorer._outputs["_frame"]["preview"]
+
+
+def test_absorbing_leaves_hand_points_out_and_survives_saving(explore, tmp_path):
+    first, second, more = explore(held_out=0.2), explore(), wavy(8, seed=1)
+    first.add_held_out(more)
+    first._receive({"type": "add", "x": 5.0, "y": 9.0})
+    first.absorb()
+    first.save(tmp_path / "saved.json")
+    second.load(tmp_path / "saved.json")
+    fit = fit_wavy(pd.concat([wavy(), more]))
+    for explorer in (first, second):
+        assert_same(explorer, fit)
+        assert explorer.held_out.origin.tolist() == ["hand"]
+        assert has_note(explorer.calibration, "by hand")
+    assert through_code(second).delta == pytest.approx(fit.delta)
+    with pytest.raises(ValueError, match="no measured held-out points"):
+        first.absorb()
+    first.undo()
+    assert len(first.held_out) == 15
+
+
+def test_a_comparison_keeps_groups_together_and_ignores_pins(explore):
+    data = wavy().assign(site=np.arange(30) % 3)
+    explorer = explore(data, split_by="site")
+    explorer._receive({"type": "add", "x": 5.0, "y": 9.0})
+    explorer._receive({"type": "compare", "varied": []})
+    assert explorer._steps.jobs.wait(60)
+    table = tgp.compare(data, x="x", y="y", model=line, split_by="site", progress=False)
+    columns = {column["label"]: column for column in explorer._outputs["_comparison"]["columns"]}
+    assert np.frombuffer(columns["log score"]["order"]) == pytest.approx(table.log_score[0])
+    assert explorer.lengthscale == PINNED["lengthscale"]
+
+
+def test_a_cancelled_comparison_changes_nothing(explore):
+    explorer = explore(model=(gate := Gate()))
+    explorer.wait()
+    gate.open.clear()
+    gate.reached.clear()
+    explorer._receive({"type": "compare", "varied": ["kernel"]})
+    assert gate.reached.wait(60)
+    explorer._receive({"type": "cancel"})
+    gate.open.set()
+    assert explorer._steps.jobs.wait(60)
+    assert "_comparison" not in explorer._outputs
+
+
+def test_dashboard_controls_for_several_inputs_and_varying_noise(explore):
+    explorer = explore(ridge(60), x=["a", "b", "c"], model=plane, lengthscale=[1, 0.3, 1])
+    controls = explorer.controls()
+    controls["lengthscale"].each.children[1].slider.value = 0.5
+    assert explorer.lengthscale == {"a": 1, "b": 0.5, "c": 1}
+    controls["lengthscale"].shared.value = True
+    controls["noise_sd"].varies.value = True
+    explorer.wait()
+    assert (explorer.lengthscale, explorer.noise_sd) == ("shared", "varying")
+    assert controls["lengthscale"].one.slider.value == pytest.approx(explorer.fit.lengthscale)

@@ -27,6 +27,16 @@ def test_leaving_one_out_is_exact_for_gaussian_noise():
     assert not hasattr(found, "p_value")
 
 
+def test_leaving_one_out_charges_a_curve_for_its_parameters():
+    data = wavy(30)
+    cubic = tgp.Curve(lambda x, *c: np.polyval(c, x), np.ones(4))
+    fit = fit_wavy(data, model=cubic, amplitude=1e-6, noise_sd=0.4)
+    design = np.vander(data.x, 4)
+    kept = 1 - np.diag(design @ np.linalg.pinv(design))
+    expected = stats.norm.logpdf((data.y - fit.model(data.x)) / kept, scale=0.4 / np.sqrt(kept))
+    np.testing.assert_allclose(fit.cross_validate().table.log_score, expected, atol=0.03)
+
+
 def counts(name):
     random = np.random.default_rng(0)
     x = random.uniform(0, 10, 20)

@@ -26,7 +26,7 @@ _MAX_ENTRIES = 25_000_000  # in all the members' factorised matrices
 _FEW_EFFECTIVE = 12
 
 
-def _model_sd(problem: Problem) -> float:
+def model_sd(problem: Problem) -> float:
     """Of the prior on r along each direction in which a fitted curve can move."""
     wide = problem.scales.amplitude * (2 if problem.rows.component else 3)
     return wide if isinstance(problem.warp, Identity) else min(wide, problem.warp.max_amplitude / 3)
@@ -77,7 +77,7 @@ def averaged(problem: Problem, pins: Mapping[str, float], progress: Progress) ->
     # A lattice on a few sites needs no starting point.
     if free and (search.is_large or not has_lattice(search, best)):
         best = best_of(survey(search, pins, is_sketch=True).optima).values
-    values = best | ({MODEL_SD: _model_sd(problem)} if problem.kernel.tangent else {})
+    values = best | ({MODEL_SD: model_sd(problem)} if problem.kernel.tangent else {})
     evidence = evidence_of(problem)
     first = evidence.latent(tensors(values))
     if not free:

@@ -13,6 +13,8 @@ from tgp_widgets.calibration.scores import CrossValidation, Scores
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.splits import read_groups
 from tgp_widgets.engine.arguments import Arguments
+from tgp_widgets.engine.averaging import model_sd
+from tgp_widgets.engine.kernels import MODEL_SD
 from tgp_widgets.engine.posterior import Posterior
 from tgp_widgets.engine.scoring import joined, score_rows
 from tgp_widgets.engine.tensors import seeded_sample
@@ -63,10 +65,13 @@ def cross_validate(
     if split_by is not None:
         groups = read_groups(arguments.data, split_by, rows, arguments.given_rows)
     if folds is None and groups is None:
+        if problem.kernel.tangent and MODEL_SD not in posterior.members[0].values:
+            # Or a curve's parameters would come free of charge.
+            posterior = Posterior.at(problem, {**posterior.values, MODEL_SD: model_sd(problem)})
         scores = score_rows(posterior, scored, leave_out=True)
         notes += (
-            "Whatever was estimated from all the rows is held as each is left out, which flatters "
-            "a flexible model on few rows. With folds=, it is all estimated again.",
+            "Estimates of hyperparameters are held as each row is left out, and a curve's "
+            "parameters move only linearly. With folds=, all are estimated again.",
         )
     else:
         fold, parts = _assign_folds(rows, folds, groups, problem.seed), []

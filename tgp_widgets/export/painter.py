@@ -122,6 +122,7 @@ def _map_legend(layer: Layer, style: Style) -> dict[str, Patch]:
 
 def _ranks(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
     ax.set_yticks(layer.y, layer.names, **PLAIN)
+    ax.locator_params(axis="x", nbins=5)
     return ax.barh(layer.y, layer.x, 0.7, **_fill(style))
 
 

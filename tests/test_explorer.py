@@ -212,6 +212,7 @@ def test_a_bad_assignment_raises_and_changes_nothing(explore, name, value, messa
         ({"model": {}}, "empty dict"),
         ({"transform": "sigmoid"}, "limits"),
         ({"heldout": 0.2}, "Did you mean 'held_out'"),
+        ({"likelihood": "gamma", "noise_sd": "varying"}, "is for Gaussian or Student-t"),
         ({"truth": 3}, "truth must be a function"),
         ({"noise_sd": np.ones(30), "held_out": wavy(5)}, "error bars"),
         ({"x": np.ones(5_000_001), "y": np.ones(5_000_001)}, "limit is 5,000,000"),

@@ -58,7 +58,7 @@ export function compare(link: Link): HTMLElement {
     const present = found.remarks.findIndex((_, row) =>
       KINDS.every(([kind]) => choicesOf(found, row)[kind] === link.get(kind)),
     );
-    table?.show(present < 0 ? null : present);
+    table?.show(present < 0 ? null : present, false);
   });
   const status = jobStatus(link, "compare", "Comparing");
   const row = h("div", { class: "tgp-row" }, ...boxes.map(({ element }) => element), run, status);

@@ -61,7 +61,13 @@ export class TextBox {
 
   show(text: string): void {
     if (this.typing) return;
-    if (this.element.value !== text) this.element.value = text;
+    const { value, selectionStart, selectionEnd } = this.element;
+    if (value !== text) {
+      const isReplacing = !!value && selectionStart === 0 && selectionEnd === value.length;
+      this.element.value = text;
+      // Or what the user is about to type would be appended to the new value.
+      if (isReplacing && this.element.matches(":focus")) this.element.select();
+    }
     this.element.setCustomValidity("");
   }
 }

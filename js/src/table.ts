@@ -67,9 +67,10 @@ export class Table {
     return element;
   }
 
-  show(picked: number | null): void {
+  show(picked: number | null, reveal = true): void {
     if (picked === this.picked) return;
     this.picked = picked;
-    this.mark()?.scrollIntoView({ block: "nearest" });
+    const element = this.mark();
+    if (reveal) element?.scrollIntoView({ block: "nearest" });
   }
 }

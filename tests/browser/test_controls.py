@@ -84,6 +84,13 @@ def test_typing_and_the_keyboard(lab):
     view.control("Noise auto").press("Space")
     view.shows(*expected(lengthscale=view.value("Lengthscale")))
 
+    view.control("Noise value").select_text()
+    lab.python("explorer.lengthscale = 40")
+    view.shows(*expected(lengthscale=40))
+    lab.page.keyboard.type("7")
+    expect(view.control("Noise value")).to_have_value("7")
+    view.type("Noise value", "")
+
     lab.python("explorer.lengthscale = 4.5")
     view.shows(*expected(lengthscale=4.5))
     assert view.value("Lengthscale") == 4.5

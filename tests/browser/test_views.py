@@ -103,7 +103,8 @@ def test_slices_and_the_map(lab):
 def test_the_map_shows_the_shell_closures(lab):
     lab.run(
         "from tests.nuclei import MASS_FORMULA\n"
-        f"explorer = tgp.explore(pd.read_csv({str(external('nuclei.csv'))!r}), x=['N', 'Z'], y='binding_MeV',"
+        f"nuclei = pd.read_csv({str(external('nuclei.csv'))!r})\n"
+        "explorer = tgp.explore(nuclei, x=['N', 'Z'], y='binding_MeV',"
         " model=MASS_FORMULA, kernel='matern32', lengthscale=[12, 12], amplitude=4, noise_sd=0.3)"
         "\nexplorer"
     )

@@ -25,6 +25,7 @@ from tgp_widgets.engine.pairing import (
 )
 from tgp_widgets.engine.parameters import read_pin
 from tgp_widgets.engine.pins import TOP_LEVEL
+from tgp_widgets.engine.preparation import check_settings
 from tgp_widgets.engine.transforms import TRANSFORMS, Transform, read_limits, read_transform
 from tgp_widgets.widgets.controls import (
     COMPOSITE_KERNELS,
@@ -115,6 +116,8 @@ class Settings(HasTraits):
             model = str(next(iter(model)))
         self._unsuited = unsuited_likelihoods(rows)
         self.likelihood_params, self.likelihood = {}, arguments.likelihood
+        if arguments.noise_varies and not noise_can_vary(self.likelihood, rows):
+            check_settings(arguments)  # which says why not
         self.model, self.transform, self.kernel = model, arguments.transform, arguments.kernel
         for name in (*_PASSED_ON, "limits"):
             if name not in arguments.per_row:

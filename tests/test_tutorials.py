@@ -79,7 +79,7 @@ def test_growth(run):
     assert coverage.constant[15] < 0.9 < coverage.constant[0] == 1
     np.testing.assert_allclose(coverage.varying, 0.95, atol=0.035)
     ranking = names["ranking"].set_index("model")
-    assert ranking.behind["linear"] == pytest.approx(0.01, abs=0.004)
+    assert ranking.behind.max() < 0.01
     assert set(ranking.index[ranking.discrepancy_p_value < 0.01]) == {"linear", "logistic"}
 
 

@@ -65,7 +65,7 @@ def risk_fit() -> Work:
             fit = torch.nn.functional.logsigmoid(signs * log_odds).mean(0).sum()
             return fit - gp.variational_strategy.kl_divergence()
 
-        _adam(gp, elbo, 0.01)
+        _adam(gp, elbo, 0.05)
         return {"evidence": sum(float(elbo().detach()) for _ in range(5)) / 5}
 
     return work

@@ -133,8 +133,8 @@ class Live(Settings, anywidget.AnyWidget):
         if (split := self._editor.present.split) is not self._sent_split:
             self._sent_split = split
             self._publish("_rows", encode(split.layers))
+        self._control_changed(None)  # first, or the page would look idle for a moment
         self._publish_added()
-        self._control_changed(None)
 
     def _publish_added(self, refusal: str = "") -> None:
         history, present = self._editor.history, self._editor.present

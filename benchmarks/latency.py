@@ -18,7 +18,7 @@ from tests.browser.lab import Lab
 from tests.browser.servers import ROOT, jupyter
 
 TARGET = 1.5
-_ROUNDS = 60
+_ROUNDS = 40
 
 # As little as a widget can do: a slider's value goes to Python, and is shown when it returns.
 _EMPTY = '''

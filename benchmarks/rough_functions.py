@@ -1,6 +1,6 @@
 """The verdict and the monitor on Matérn 3/2 draws, with every hyperparameter unknown.
 
-python -m benchmarks.rough_functions verdicts|monitor [runs]
+python -m benchmarks.rough_functions verdicts|monitor [runs [optimize|average]]
 """
 
 import sys
@@ -65,7 +65,7 @@ def _log_score(fit: tgp.Fit, data: pd.DataFrame) -> float:
     return float(score_rows(fit._posterior, rows).log_score.mean())
 
 
-def main(study: str, runs: int) -> None:
+def main(study: str, runs: int, treatments: list[str]) -> None:
     columns = "χ² | Correlation | Verdict" if study == "verdicts" else "Changed | Gain in log score"
     print(
         f"| Kernel | Hyperparameters | {columns} |",
@@ -73,7 +73,7 @@ def main(study: str, runs: int) -> None:
         sep="\n",
     )
     for kernel in ("matern32", "rbf"):
-        for treatment in ("optimize", "average"):
+        for treatment in treatments or ("optimize", "average"):
             if study == "verdicts":
                 cells = " | ".join(
                     f"{rate:.1%}" for rate in rejections(kernel, treatment, runs).values()
@@ -86,4 +86,4 @@ def main(study: str, runs: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 500)
+    main(sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 500, sys.argv[3:])

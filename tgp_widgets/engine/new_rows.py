@@ -1,5 +1,6 @@
 """Read inputs and held-out rows that arrive after training, by the training rows' rules."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -147,9 +148,8 @@ def read_joint_inputs(arguments: Arguments, problem: Problem, x: Any) -> Floats:
     return inputs
 
 
-def table_of(arguments: Arguments, rows: Observations) -> pd.DataFrame:
-    """The rows, under the names that they had in training."""
-    names = column_names(arguments)
+def columns_of(rows: Observations, names: Mapping[str, Any]) -> dict[Any, Any]:
+    """Checked rows as the user's columns again, given their `column_names`."""
     if component := rows.component:
         headings = component._inputs + component._covariates
         inputs = dict(zip(headings, np.hstack([rows.x, rows.covariates]).T, strict=True))
@@ -157,10 +157,16 @@ def table_of(arguments: Arguments, rows: Observations) -> pd.DataFrame:
         inputs = dict(zip(names["x"], rows.x.T, strict=True))
     else:
         inputs = {names["x"]: rows.axis.to_user(rows.x)}
-    values = {"y": rows.y, **rows.per_row}
-    if any(names[name] in inputs for name in values):
+    return inputs | {names[name]: each for name, each in {"y": rows.y, **rows.per_row}.items()}
+
+
+def table_of(arguments: Arguments, rows: Observations) -> pd.DataFrame:
+    """The rows, under the names that they had in training."""
+    names = column_names(arguments)
+    inputs = [] if rows.component else names["x"] if rows.axis.inputs else [names["x"]]
+    if any(names[name] in inputs for name in ("y", *rows.per_row)):
         raise ValueError("x has the name of another data argument. Rename one of the columns.")
-    return pd.DataFrame(inputs | {names[name]: each for name, each in values.items()})
+    return pd.DataFrame(columns_of(rows, names))
 
 
 def trained_on(arguments: Arguments, rows: Observations) -> Arguments:

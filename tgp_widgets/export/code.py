@@ -13,24 +13,12 @@ from tgp_widgets.data.columns import is_column_name, lists_columns
 from tgp_widgets.data.components import Component
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments import ARGUMENTS, Arguments, is_array_or_column
-from tgp_widgets.engine.new_rows import column_names
+from tgp_widgets.engine.new_rows import column_names, columns_of
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.export.source import Source, bracketed
 
 _ASSIGNED = ("fit", "check", "training_rows", "held_out_rows", "is_held_out")
 _IMPORTS = {"np.": "import numpy as np", "pd.": "import pandas as pd"}
-
-
-def columns_of(rows: Observations, names: Mapping[str, Any]) -> dict[Any, Any]:
-    """Checked rows as the user's columns again."""
-    if component := rows.component:
-        headings = component._inputs + component._covariates
-        inputs = dict(zip(headings, np.hstack([rows.x, rows.covariates]).T, strict=True))
-    elif rows.axis.inputs:
-        inputs = dict(zip(names["x"], rows.x.T, strict=True))
-    else:
-        inputs = {names["x"]: rows.axis.to_user(rows.x)}
-    return inputs | {names[name]: column for name, column in {"y": rows.y, **rows.per_row}.items()}
 
 
 def _written_out(source: Source, rows: Observations, names: Mapping[str, Any]) -> str:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from tgp_widgets._text import count
 from tgp_widgets._types import Indices, Mask
 from tgp_widgets.data.observations import Observations, check_trainable
+from tgp_widgets.engine.new_rows import columns_of
 from tgp_widgets.engine.tensors import seeded_sample
-from tgp_widgets.export.code import columns_of
 from tgp_widgets.panels.description import Layer
 from tgp_widgets.widgets.drawn import Drawn
 from tgp_widgets.widgets.split import Split

@@ -36,9 +36,23 @@ export function showReadings(element: HTMLElement, readings: Reading[]): void {
     });
 }
 
+/** The plots below must not jump under the pointer: this never shrinks, nor grows in a drag. */
+function holdHeight(link: Link, element: HTMLElement): void {
+  let width = 0;
+  link.onRefresh(() => {
+    if (link.steady && element.style.maxHeight) return; // measuring would force a layout
+    const box = element.getBoundingClientRect();
+    const height = box.width === width ? `${box.height}px` : "";
+    width = box.width;
+    element.style.minHeight = height;
+    element.style.maxHeight = link.steady ? height : "";
+  });
+}
+
 export function readout(link: Link): HTMLElement {
   const pointer = h("span", { class: "tgp-see-notes", tabindex: "0" });
   const element = h("div", { class: "tgp-readout" }, pointer);
+  holdHeight(link, element);
   link.onRefresh(() => {
     const found = link.get("_frame")?.notes ?? [];
     const preview = link.get("_frame")?.preview;
@@ -62,16 +76,9 @@ export function messages(link: Link, ...offers: HTMLElement[]): HTMLElement {
     h("p", {}, where, " ", verdict, ...offers),
     warning,
   );
-  let width = 0;
+  holdHeight(link, summary);
   link.onRefresh(() => {
     const [frame, failure] = [link.get("_frame"), link.get("_status")?.error];
-    // The plots below must not jump under the pointer: this never shrinks, nor grows in a drag.
-    const height =
-      summary.clientWidth === width ? `${summary.getBoundingClientRect().height}px` : "";
-    width = summary.clientWidth;
-    summary.style.minHeight = height;
-    summary.style.maxHeight = link.steady ? height : "";
-
     const stale = frame ? " The picture below is out of date." : "";
     showText(error, failure ? `${failure}${stale}` : "");
     const refused = link.get("_added")?.refusal;
@@ -91,7 +98,8 @@ export function notes(link: Link): HTMLElement {
     const frame = link.get("_frame");
     const sentences = [...(frame?.preview ? [frame.preview] : []), ...(frame?.notes ?? [])];
     // A page scrolled to its end would jump if this shrank during a drag.
-    list.style.minHeight = link.steady ? `${list.getBoundingClientRect().height}px` : "";
+    if (link.steady) list.style.minHeight ||= `${list.getBoundingClientRect().height}px`;
+    else list.style.minHeight = "";
     select(list)
       .selectAll<HTMLElement, unknown>("li")
       .data(sentences)

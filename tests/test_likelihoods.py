@@ -174,7 +174,8 @@ def test_broadies_putts_show_where_the_angle_model_fails():
 
 @pytest.mark.parametrize("name", CHANGES)
 def test_false_alarms_and_power(name):
-    assert alarm_rates(name, 16)["verdict"] <= 2 / 16
+    """A coarse guard, at the 99th percentile of a 5% rate; the benchmark has 500 runs."""
+    assert alarm_rates(name, 16)["verdict"] <= stats.binom.ppf(0.99, 16, 0.05) / 16
     assert alarm_rates(name, 5, change=True)["verdict"] >= 0.8
 
 

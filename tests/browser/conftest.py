@@ -6,10 +6,11 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.browser.lab import Lab
+from tests.browser.lab import CHROMIUM_FLAGS, IMPORTS, Lab
 from tests.browser.servers import jupyter
 
 expect.set_options(timeout=int(os.environ.get("BROWSER_TIMEOUT_MS", 90_000)))
+_FORGET = "import ipywidgets; ipywidgets.Widget.close_all()\n%reset -f\n"
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +25,7 @@ def browser():
     names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
     path = next(filter(None, map(shutil.which, names)), None)
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+        chromium = playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
         yield chromium
         chromium.close()
 
@@ -36,18 +37,19 @@ def page(browser):
     context.close()
 
 
-@pytest.fixture(scope="module")
-def module_lab(server, browser, request):
+@pytest.fixture(scope="session")
+def shared_lab(server, browser):
     context = browser.new_context(viewport={"width": 1400, "height": 1300})
-    session = Lab(context.new_page(), server, request.path.stem)
+    session = Lab(context.new_page(), server, "tests")
     yield session
     session.shut_down()
     context.close()
 
 
 @pytest.fixture
-def lab(module_lab):
-    """One kernel serves a module; each test starts from an empty notebook."""
-    module_lab.reset()
-    yield module_lab
-    assert module_lab.our_errors() == []
+def lab(shared_lab):
+    """One kernel serves them all; each test starts from an empty notebook and namespace."""
+    shared_lab.reset()
+    shared_lab.python(_FORGET + IMPORTS)
+    yield shared_lab
+    assert shared_lab.our_errors() == []

@@ -11,6 +11,9 @@ from playwright.sync_api import expect
 from tgp_widgets._text import number, probability
 
 PANEL = "jupyterapp.shell.currentWidget"
+IMPORTS = "import numpy as np, pandas as pd, tgp_widgets as tgp"
+# Without a GPU, Chromium would emulate one, at several times the cost.
+CHROMIUM_FLAGS = ["--disable-quic", "--disable-gpu"]
 
 
 @dataclass
@@ -40,7 +43,7 @@ class Lab:
             timeout=120_000,
         )
         page.evaluate("jupyterapp.shell.collapseLeft()")
-        self.python("import numpy as np, pandas as pd, tgp_widgets as tgp")
+        self.python(IMPORTS)
 
     def _record(self, message):
         if message.type == "error":

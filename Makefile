@@ -1,6 +1,9 @@
 PYTHON ?= python3
 TORCH := torch==2.13.0
 BIN := .venv/bin
+# Compiling every module takes minutes; Python compiles the few in use when it imports them.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile $(TORCH)
+unexport PYTHONDONTWRITEBYTECODE
 FRONT_END := $(shell find js/src -type f) js/package-lock.json
 
 .PHONY: lab test bench lint format
@@ -8,8 +11,8 @@ FRONT_END := $(shell find js/src -type f) js/package-lock.json
 # Installing builds the front end (hatch_build.py), with or without Node.js on PATH.
 .venv/installed: pyproject.toml hatch_build.py $(FRONT_END)
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet $(TORCH)
-	$(BIN)/python -m pip install --quiet $(TORCH) --editable ".[dev]"
+	$(INSTALL)
+	$(INSTALL) --editable ".[dev]"
 	mkdir -p .venv/share/jupyter/lab/settings
 	cp notebooks/overrides.json .venv/share/jupyter/lab/settings/
 	touch $@
@@ -23,7 +26,7 @@ test: .venv/installed
 
 # Everyone gets the same single thread.
 bench: .venv/installed
-	$(BIN)/python -m pip install --quiet $(TORCH) --editable ".[bench]"
+	$(INSTALL) --editable ".[bench]"
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed $(RACES)
 
 lint: .venv/installed

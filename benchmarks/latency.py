@@ -14,7 +14,7 @@ from typing import Any
 
 from playwright.sync_api import sync_playwright
 
-from tests.browser.lab import Lab
+from tests.browser.lab import CHROMIUM_FLAGS, Lab
 from tests.browser.servers import ROOT, jupyter
 
 TARGET = 1.5
@@ -120,7 +120,9 @@ def main(wanted: list[str]) -> None:
         jupyter(Path(home)) as server,
         sync_playwright() as playwright,
     ):
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS
+        )
         lab = Lab(browser.new_page(), server, "latency")
         lab.page.evaluate(_TOOLS)
         lab.python(

@@ -1,18 +1,19 @@
 PYTHON ?= python3
 TORCH := torch==2.13.0
 BIN := .venv/bin
-# Compiling every module takes minutes; Python compiles the few in use when it imports them.
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile $(TORCH)
+# uv takes seconds where pip takes minutes. It leaves Python to cache the bytecode that is used.
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python $(TORCH) --editable
 unexport PYTHONDONTWRITEBYTECODE
 FRONT_END := $(shell find js/src -type f) js/package-lock.json
 
 .PHONY: lab test bench lint format
 
-# Installing builds the front end (hatch_build.py), with or without Node.js on PATH.
+# torch comes through pip, whose settings may point to a CPU build. Installing the project builds
+# the front end (hatch_build.py), with or without Node.js on PATH.
 .venv/installed: pyproject.toml hatch_build.py $(FRONT_END)
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(INSTALL)
-	$(INSTALL) --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile $(TORCH) uv
+	$(INSTALL) ".[dev]"
 	mkdir -p .venv/share/jupyter/lab/settings
 	cp notebooks/overrides.json .venv/share/jupyter/lab/settings/
 	touch $@
@@ -26,7 +27,7 @@ test: .venv/installed
 
 # Everyone gets the same single thread.
 bench: .venv/installed
-	$(INSTALL) --editable ".[bench]"
+	$(INSTALL) ".[bench]"
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed $(RACES)
 
 lint: .venv/installed

@@ -38,6 +38,13 @@ def test_the_approximation_keeps_its_promise(case):
     assert max(found["mean"], found["sd"], 2 * found["chi2"]) < 0.02
 
 
+@pytest.mark.parametrize("case", [("matern32", 0.01, 3, "uniform"), ("rbf", 0.1, 0.3, "plane")])
+def test_the_promise_holds_where_the_usual_number_of_points_only_just_suffices(case):
+    found = errors(*case)
+    assert found["points"] < 1_500
+    assert found["mean"] < 0.02
+
+
 def test_it_falls_back_on_exact_inference():
     assert errors("matern12", 0.02, 0.01, "uniform", size=500) == pytest.approx(
         {"mean": 0, "sd": 0, "chi2": 0, "points": 500}

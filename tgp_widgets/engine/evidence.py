@@ -60,7 +60,7 @@ class CompressedEvidence:
             if is_strict and allowed / 16 < missed <= allowed:
                 # What a smooth kernel misses in one bin has a say in the others too.
                 power = level.smoothness(self._problem.kernel, values, missed)
-                allowed /= 2 ** min(max(power - 3, 0), 4)
+                allowed /= max(2 ** min(power - 3, 4), 3)
             if missed <= allowed:
                 return level.sites, True
             worst = min(missed, 1e6) * bins**9

@@ -11,6 +11,9 @@ from tgp_widgets.engine.kernels import Kernel
 from tgp_widgets.engine.tensors import Values
 
 MISSED_NATS = 0.004  # what the variance that Φ misses may cost
+# What a smooth kernel misses among the data moves its mean beyond them. It gains fast from more
+# points, so a result at rest that misses more than this gets half as many again.
+SAFE_NATS = MISSED_NATS / 16
 _JITTERS = (1e-13, 1e-11, 1e-9)  # of the mean prior variance
 
 
@@ -54,6 +57,10 @@ class InducedLatent(Latent):
 
 def allowed_nats(sites: int, is_preview: bool) -> float:
     return max(MISSED_NATS, sites / 400) if is_preview else MISSED_NATS
+
+
+def keeps_promise(missed_nats: float, could_not_refine: bool) -> bool:
+    return missed_nats < (SAFE_NATS if could_not_refine else 5 * MISSED_NATS)
 
 
 def approximation_note(used: str, is_accurate: bool) -> str:

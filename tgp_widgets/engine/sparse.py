@@ -9,11 +9,12 @@ from torch import Tensor
 from tgp_widgets.data.observations import MAX_JOINT
 from tgp_widgets.engine.exact import ExactEvidence
 from tgp_widgets.engine.inducing import (
-    MISSED_NATS,
+    SAFE_NATS,
     Basis,
     InducedLatent,
     allowed_nats,
     approximation_note,
+    keeps_promise,
 )
 from tgp_widgets.engine.inference import Gradient, Latent, NumericalFailure, solve_transposed
 from tgp_widgets.engine.likelihoods import PooledGaussian
@@ -36,7 +37,7 @@ class SparseEvidence:
     """Titsias's bound, with so many inducing points that it is as good as the evidence."""
 
     def __init__(self, problem: Problem, is_preview: bool = False) -> None:
-        self._allowed = allowed_nats(len(problem.sites), is_preview)
+        self._allowed, self._is_preview = allowed_nats(len(problem.sites), is_preview), is_preview
         self._problem, self._sites, self._kernel = problem, problem.sites, problem.kernel
         self._pooled = cast(PooledGaussian, self._sites.pooled)
         self._exact = ExactEvidence(self._kernel, self._sites)
@@ -45,7 +46,7 @@ class SparseEvidence:
         # Past this many, the exact solution is quicker.
         self._most = len(self._sites) * 2 // 5 if self._can_be_exact else most
 
-    def _basis(self, values: Values, precision: Tensor) -> Basis | None:
+    def _basis(self, values: Values, precision: Tensor, is_strict: bool) -> Basis | None:
         """A few sites tell, from one factorisation, what each leading set of points would miss."""
         sites, lengths = self._sites, self._problem.lengthscales(values)
         probes = torch.from_numpy(seeded_sample(len(sites), _PROBES, 1))
@@ -70,16 +71,20 @@ class SparseEvidence:
             size *= 2
         while True:
             basis = Basis.build(self._kernel, values, sites.spread_out(size, lengths), sites.x)
-            if precision @ basis.missed / 2 < self._allowed:
+            cost = float(precision @ basis.missed) / 2
+            if cost < (SAFE_NATS if is_strict else self._allowed):
                 return basis
             if size == self._most:
                 return None if self._can_be_exact else basis
-            size = min(size + size // 3, self._most)
+            is_near = cost < self._allowed
+            size += size // (2 if is_near else 3)
+            is_strict &= not is_near or size > self._most
+            size = min(size, self._most)
 
     @torch.no_grad()
-    def _solve(self, values: Values) -> _Solution | None:
+    def _solve(self, values: Values, is_strict: bool = False) -> _Solution | None:
         precision = self._pooled.noise_variance(values).reciprocal()
-        basis = self._basis(values, precision)
+        basis = self._basis(values, precision, is_strict)
         if basis is None:
             return None
         features, model = basis.features, tensor(self._sites.model)
@@ -93,14 +98,15 @@ class SparseEvidence:
         missed = float(precision @ basis.missed) / 2
         bound = self._pooled.log_likelihood(model + features @ weights, values)
         bound = bound - weights @ weights / 2 - root.diagonal().log().sum() - missed
-        note = approximation_note(f"{len(gain):,} inducing points", missed < 5 * MISSED_NATS)
+        is_accurate = keeps_promise(missed, is_strict and len(gain) == self._most)
+        note = approximation_note(f"{len(gain):,} inducing points", is_accurate)
         latent = InducedLatent(
             self._kernel, values, basis.anchors, float(bound), (note,), basis.root, root, weights
         )
         return _Solution(basis, gain, latent)
 
     def latent(self, values: Values) -> Latent:
-        solution = self._solve(values)
+        solution = self._solve(values, not self._is_preview)
         return self._exact.latent(values) if solution is None else solution.latent
 
     def __call__(self, values: Values, tolerance: float) -> Tensor:

@@ -9,10 +9,12 @@ from tgp_widgets.engine.elbo import Expectation, Objective
 from tgp_widgets.engine.factors import Factors, Scored
 from tgp_widgets.engine.inducing import (
     MISSED_NATS,
+    SAFE_NATS,
     Basis,
     InducedLatent,
     allowed_nats,
     approximation_note,
+    keeps_promise,
 )
 from tgp_widgets.engine.inference import ROUNDING, NumericalFailure
 from tgp_widgets.engine.likelihoods import StudentT
@@ -57,7 +59,10 @@ class VariationalEvidence:
                 self._factors = factors if found.is_converged else None
                 if exhausted or objective.missed_nats(factors) < self._allowed:
                     return found
-            self._inducing = min(self._inducing + self._inducing // 2, self._most)
+            self._add_points()
+
+    def _add_points(self) -> None:
+        self._inducing = min(self._inducing + self._inducing // 2, self._most)
 
     @torch.no_grad()
     def _maximise(self, objective: Objective, start: Factors, tolerance: float) -> Converged:
@@ -83,6 +88,10 @@ class VariationalEvidence:
         self._inducing, self._factors = self._fewest, None
         tolerance = 1e-4 if self._problem.rows.component else 1e-10
         found = self.converge(values, 1e-3 if self._is_preview else tolerance)
+        can_refine = not self._is_preview and self._inducing < self._most
+        if can_refine and found.objective.missed_nats(found.best.q.factors) > SAFE_NATS:
+            self._add_points()
+            found = self.converge(values, tolerance)
         basis, q, notes = found.objective.basis, found.best.q, []
         if not found.is_converged:
             notes.append(
@@ -92,7 +101,7 @@ class VariationalEvidence:
         missed = found.objective.missed_nats(q.factors)
         if len(basis.anchors) == len(self._sites):
             notes += [ROUNDING] * (missed > 0.01 * len(q.mean))
-        elif missed > 5 * MISSED_NATS:
+        elif not keeps_promise(missed, not (can_refine or self._is_preview)):
             notes.append(approximation_note(f"{len(basis.anchors):,} inducing points", False))
         return InducedLatent(
             self._problem.kernel,

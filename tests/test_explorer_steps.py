@@ -127,3 +127,17 @@ def test_dashboard_controls_for_several_inputs_and_varying_noise(explore):
     explorer.wait()
     assert (explorer.lengthscale, explorer.noise_sd) == ("shared", "varying")
     assert controls["lengthscale"].one.slider.value == pytest.approx(explorer.fit.lengthscale)
+
+
+def test_absorbing_refuses_a_y_named_like_a_column_of_the_lotteries():
+    data = tgp.datasets.choices(30)
+    lotteries = tgp.Lotteries(a=["a1", "a2"], pa=["pa1", "pa2"], b=["b1", "b2"], pb=["pb1", "pb2"])
+    pins = {"lengthscale": 0.3, "amplitude": 0.1, "inverse_temperature": 20}
+    y = data.chose_b.rename("a1")
+    explorer = tgp.explore(data, x=lotteries, y=y, model=np.sqrt, held_out=0.2, **pins)
+    try:
+        explorer.add_held_out(tgp.datasets.choices(3, seed=1), y=[0, 1, 0])
+        with pytest.raises(ValueError, match="name of another data argument"):
+            explorer.absorb()
+    finally:
+        explorer.close()

@@ -148,22 +148,25 @@ def read_joint_inputs(arguments: Arguments, problem: Problem, x: Any) -> Floats:
     return inputs
 
 
-def columns_of(rows: Observations, names: Mapping[str, Any]) -> dict[Any, Any]:
-    """Checked rows as the user's columns again, given their `column_names`."""
+def _input_columns(rows: Observations, names: Mapping[str, Any]) -> dict[Any, Any]:
     if component := rows.component:
         headings = component._inputs + component._covariates
-        inputs = dict(zip(headings, np.hstack([rows.x, rows.covariates]).T, strict=True))
-    elif rows.axis.inputs:
-        inputs = dict(zip(names["x"], rows.x.T, strict=True))
-    else:
-        inputs = {names["x"]: rows.axis.to_user(rows.x)}
-    return inputs | {names[name]: each for name, each in {"y": rows.y, **rows.per_row}.items()}
+        return dict(zip(headings, np.hstack([rows.x, rows.covariates]).T, strict=True))
+    if rows.axis.inputs:
+        return dict(zip(names["x"], rows.x.T, strict=True))
+    return {names["x"]: rows.axis.to_user(rows.x)}
+
+
+def columns_of(rows: Observations, names: Mapping[str, Any]) -> dict[Any, Any]:
+    """Checked rows as the user's columns again, given their `column_names`."""
+    values = {"y": rows.y, **rows.per_row}
+    return _input_columns(rows, names) | {names[name]: each for name, each in values.items()}
 
 
 def table_of(arguments: Arguments, rows: Observations) -> pd.DataFrame:
     """The rows, under the names that they had in training."""
     names = column_names(arguments)
-    inputs = [] if rows.component else names["x"] if rows.axis.inputs else [names["x"]]
+    inputs = _input_columns(rows, names)
     if any(names[name] in inputs for name in ("y", *rows.per_row)):
         raise ValueError("x has the name of another data argument. Rename one of the columns.")
     return pd.DataFrame(columns_of(rows, names))

@@ -12,7 +12,7 @@ from tgp_widgets._text import number, probability
 
 PANEL = "jupyterapp.shell.currentWidget"
 IMPORTS = "import numpy as np, pandas as pd, tgp_widgets as tgp"
-# Without a GPU, Chromium would emulate one, at several times the cost.
+# Without a GPU, Chromium would spend the cores on emulating one.
 CHROMIUM_FLAGS = ["--disable-quic", "--disable-gpu"]
 
 

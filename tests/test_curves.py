@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize
+from scipy import optimize, special
 
 import tgp_widgets as tgp
-from tests.support import fit_wavy, has_note, table, wavy
+from tests.support import fit_wavy, has_note, line, table, wavy
 
 
 def decay(t, height, rate):
@@ -78,3 +78,73 @@ def test_a_curve_on_its_bound_says_so():
 def test_refusals(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def polynomial(degree):
+    return tgp.Curve(lambda x, *coefficients: np.polyval(coefficients, x), [0] * degree + [1])
+
+
+@pytest.mark.parametrize(
+    ("curve", "degree", "origin"),
+    [
+        (tgp.models.linear, 1, 1.7e9),  # seconds since 1970
+        (polynomial(2), 2, 2_459_000),  # Julian days
+        (polynomial(3), 3, 2_000),  # years
+    ],
+)
+def test_the_origin_of_x_changes_nothing(curve, degree, origin):
+    data = wavy().assign(y=lambda d: d.y - 0.5 * np.sin(d.x))
+    near, far = (
+        fit_wavy(rows, model=curve, amplitude=None, noise_sd=None, hyperparameters="average")
+        for rows in (data, data.assign(x=data.x + origin))
+    )
+    coefficients, covariance = np.polyfit(data.x, data.y, degree, cov=True)
+    np.testing.assert_allclose(far.model(data.x + origin), np.polyval(coefficients, data.x), 1e-4)
+    leading = far.model.standard_errors["slope" if degree == 1 else "p0"]
+    assert leading == pytest.approx(np.sqrt(covariance[0, 0]), rel=0.01)
+    assert far.u_delta == pytest.approx(near.u_delta, rel=0.01)
+    assert far.test_discrepancy().p_value == pytest.approx(near.test_discrepancy().p_value, 0.02)
+    assert far.cross_validate().log_score == pytest.approx(near.cross_validate().log_score, 0.01)
+
+
+def test_a_phase_at_a_far_origin():
+    def wave(t, height, speed, phase):
+        return height * np.sin(speed * t + phase)
+
+    x, y = wavy().x, wavy().y - line(wavy().x)
+    expected, covariance = optimize.curve_fit(wave, x, y, [1, 1, 0])
+    fitted = tgp.Curve(wave, [1, 1, -2_459_000]).fit(x=x + 2_459_000, y=y)
+    assert fitted.params["speed"] == pytest.approx(expected[1], rel=1e-5)
+    assert fitted.standard_errors["speed"] == pytest.approx(np.sqrt(covariance[1, 1]), rel=1e-3)
+
+
+def test_a_line_far_from_both_origins():
+    data = wavy().add([1.7e9, 1e9])
+    slope = tgp.models.linear.fit(data, x="x", y="y").params["slope"]
+    assert slope == pytest.approx(np.polyfit(wavy().x, wavy().y, 1)[0], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, a, b, c: a * b * x + c,
+        lambda x, a, b, c: a * x + b * x + c,
+        lambda x, a, b, c: a * x + c,
+    ],
+)
+def test_a_redundant_parameter_is_noted_and_widens_no_band(function):
+    fit = fit_wavy(model=tgp.Curve(function, [1, 1, 1]), hyperparameters="average")
+    assert has_note(fit, "do not fix all")
+    assert np.isnan(list(fit.model.standard_errors.values())).all()
+    assert fit.u_delta == pytest.approx(fit.replace(model=tgp.models.linear).u_delta)
+
+
+@pytest.mark.parametrize(
+    ("successes", "is_separated"),
+    [([0, 0, 0, 5, 5, 5], True), ([0, 0, 2, 5, 5, 5], True), ([0, 0, 1, 4, 5, 5], False)],
+)
+def test_outcomes_that_the_curve_separates_are_noted(successes, is_separated):
+    logit = tgp.Curve(lambda x, a, b: special.expit(a + b * x), [0, 1])
+    fitted = logit.fit(x=np.arange(6), y=successes, trials=5)
+    assert has_note(fitted, "with certainty") == is_separated
+    assert np.isnan(fitted.standard_errors["b"]) == is_separated

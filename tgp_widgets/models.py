@@ -49,7 +49,7 @@ def _linear(x: Any, intercept: float, slope: float) -> Floats:
 
 def _linear_starts(x: Floats, y: Floats) -> _Starts:
     offset = x - x.mean()
-    slope = float(offset @ y / (offset @ offset)) if len(x) > 1 else 0.0
+    slope = float(offset @ (y - y.mean()) / (offset @ offset)) if len(x) > 1 else 0.0
     return [[y.mean() - slope * x.mean(), slope]]
 
 

@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from tgp_widgets._keywords import suggests_keywords
-from tgp_widgets._text import count, listing, number
+from tgp_widgets._text import count, number
 from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments import Arguments
+from tgp_widgets.engine.curve_notes import estimate_notes
 from tgp_widgets.engine.design import Design
 from tgp_widgets.engine.likelihoods import Likelihood
 from tgp_widgets.engine.model import Model, call_for_numbers
 from tgp_widgets.engine.model_fitting import ModelFit
+from tgp_widgets.engine.moves import Move, independent_moves
 from tgp_widgets.engine.pairing import likelihood_pins, read_likelihood, support_of_f
 from tgp_widgets.engine.parameters import read_pin
 from tgp_widgets.engine.tensors import seeded_sample
@@ -106,7 +108,8 @@ class FittedCurve:
     _standard_errors: tuple[tuple[str, float], ...]
     _support: tuple[float, float]
     _at_bound: bool
-    _probes: Floats  # (2, parameters): a value of each just below its own, and one just above
+    _steps: Floats  # the change in each parameter that would matter
+    _bounds: tuple[Floats, Floats]
 
     @property
     def params(self) -> dict[str, float]:
@@ -135,16 +138,15 @@ class FittedCurve:
         values = self._function(x, *np.array(list(self.params.values())))
         return values if self._support == Likelihood.support else np.clip(values, *self._support)
 
-    def _jacobian(self, x: Floats, axis: Axis) -> Floats:
-        """A column for each parameter; zero where the curve is not defined."""
-        values, columns = np.array(list(self.params.values())), []
-        for index, ends in enumerate(self._probes.T):
-            moved = (np.where(np.arange(len(values)) == index, end, values) for end in ends)
-            low, high = (
-                Model(_with_parameters(self._function, v), axis).where_defined(x) for v in moved
-            )
-            columns.append((high.clip(*self._support) - low.clip(*self._support)) / np.ptp(ends))
-        return np.nan_to_num(np.column_stack(columns))
+    def _at(self, values: Floats, x: Floats, axis: Axis) -> Floats:
+        """With other values of the parameters; NaN where the curve is not defined."""
+        model = Model(_with_parameters(self._function, values), axis)
+        return model.where_defined(x).clip(*self._support)
+
+    def _moves(self, x: Floats, axis: Axis) -> list[Move]:
+        """The independent ways in which the parameters can move the curve at these x."""
+        values = np.array(list(self.params.values()))
+        return independent_moves(lambda v: self._at(v, x, axis), values, self._steps, *self._bounds)
 
     def __repr__(self) -> str:
         errors = {n: f" ± {number(e, 2)}" for n, e in self._standard_errors if np.isfinite(e)}
@@ -224,21 +226,7 @@ def fit_curve(
     size, names = len(curve._names), [*curve._names, *fitter.free]
     values = dict(zip(names, found.values.tolist(), strict=True))
     support, fitted = support_of_f(likelihood, rows), model(found.values[:size])
-    notes = []
-    if size and len(names) >= len(design.reads):
-        kind = "rows" if rows.component else f"values of {rows.axis.name}"
-        notes.append(
-            f"The model has {count(len(names), 'parameter')} but the data have only "
-            f"{len(design.reads)} distinct {kind}, so it can pass through them all. It is "
-            "untestable here: a small δ says nothing in its favour."
-        )
-    if not found.converged:
-        notes.append("The fit of the model's own parameters did not converge. Try another p0.")
-    if found.at_bound.any():
-        hit = [
-            f"{n} ({number(values[n])})" for n, on in zip(names, found.at_bound, strict=True) if on
-        ]
-        notes.append(f"The model's {listing(hit)} reached a bound, so the data do not fix it.")
+    notes = estimate_notes(found, values, size, len(design.reads), rows)
     if (fitted != fitted.clip(*support)).any():
         notes.append(
             f"The fitted curve leaves the range of a {likelihood.name} mean, and is cut off at its "
@@ -252,7 +240,6 @@ def fit_curve(
         tuple(zip(names, found.standard_errors.tolist(), strict=True)),
         support,
         bool(found.at_bound.any()),
-        (found.values + np.outer([-1e-5, 1e-5], found.steps))[:, :size].clip(
-            curve._low, curve._high
-        ),
+        found.steps[:size],
+        (curve._low, curve._high),
     )

@@ -1,13 +1,17 @@
 """Nonlinear least squares that does not depend on the units or the origin of the parameters."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import optimize
 
 from tgp_widgets._types import Floats, Mask
+from tgp_widgets.engine.moves import effects, independent_moves
 
 Residuals = Callable[[Floats], Floats]  # scaled so that a model that ignores x has norm about 1
+
+_POLISHES = 15
 
 
 def natural_steps(residuals: Residuals, values: Floats, low: Floats, high: Floats) -> Floats:
@@ -60,6 +64,29 @@ def _descend(
     return result.cost, values, result.status > 0 or result.cost < 1e-16, at_bound
 
 
+def _polish(residuals: Residuals, values: Floats, held: Mask, low: Floats, high: Floats) -> Floats:
+    """Gauss-Newton steps, which find what a descent misses among nearly collinear parameters."""
+    for _ in range(_POLISHES):
+        here, steps = residuals(values), natural_steps(residuals, values, low, high)
+        moves = independent_moves(residuals, values, np.where(held, 0, steps), low, high)
+        if not moves:
+            break
+        columns, shifts = effects(moves)
+        solution = np.linalg.lstsq(columns, -here, rcond=None)[0]
+        cost, gain = np.sum(here**2), np.sum((columns @ solution) ** 2)
+        if gain <= 1e-9 * cost + 1e-24:
+            break
+        for share in 0.5 ** np.arange(4):
+            trial = np.clip(values + share * solution @ shifts, low, high)
+            with contextlib.suppress(ValueError), np.errstate(all="ignore"):
+                if np.sum(residuals(trial) ** 2) < cost - 0.1 * share * gain:
+                    values = trial
+                    break
+        else:
+            break
+    return values
+
+
 def minimise(
     residuals: Residuals, starts: Sequence[Floats], low: Floats, high: Floats
 ) -> tuple[Floats, bool, Mask]:
@@ -72,4 +99,5 @@ def minimise(
     # The second pass measures the steps again, where the first one ended.
     for _ in range(2):
         _, best, converged, at_bound = _descend(residuals, best, low, high, 1000)
-    return best, converged, at_bound
+    best = _polish(residuals, best, at_bound, low, high)
+    return best, converged, at_bound | (best == low) | (best == high)

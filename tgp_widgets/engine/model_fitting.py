@@ -14,6 +14,7 @@ from tgp_widgets.engine.guard import inner_limits
 from tgp_widgets.engine.least_squares import Residuals, minimise, natural_steps
 from tgp_widgets.engine.likelihoods import Gamma, Likelihood, StudentT
 from tgp_widgets.engine.likelihoods.continuous import DOF_BOUNDS
+from tgp_widgets.engine.moves import effects, independent_moves
 
 COMPONENT_BOUNDS = (1e-6, 1e3)  # relative to a parameter's starting value
 _COMPONENT_STARTS = (1.0, 10.0, 100.0, 0.1, 0.01)
@@ -27,6 +28,7 @@ class Estimate:
     at_bound: Mask
     converged: bool
     steps: Floats  # the change in each that would matter
+    separates: bool = False  # it fits counts at their limits perfectly, so has no optimum
 
 
 class ModelFit:
@@ -69,9 +71,10 @@ class ModelFit:
         mean = predictor.clip(*self._inner)
         with np.errstate(all="ignore"):
             root = np.sqrt(np.maximum(self._likelihood.deviance(rates, mean), 0))
-        # Past a limit that the data contradict, keep a slope that leads back.
-        sign = np.sign(mean - rates)
-        beyond = np.maximum((predictor - mean) * sign, 0) / np.sqrt(
+            sign = np.sign(mean - rates)
+            # Past a limit that the data contradict, keep a slope that leads back.
+            past = np.maximum((predictor - mean) * sign, 0)
+        beyond = past / np.sqrt(
             self._likelihood.unit_variance(np.full(1, rates.mean()).clip(*self._inner))
         )
         return np.sqrt(self._weights) * sign * (root + beyond)
@@ -117,7 +120,13 @@ class ModelFit:
         else:
             information = self._information(values)
         errors = self._standard_errors(values, steps, information, low, high)
-        return Estimate(values, np.where(at_bound, np.nan, errors), at_bound, converged, steps)
+        separates = (
+            self._likelihood.is_discrete
+            and np.isin(self.rates, self._likelihood.support).sum() >= max(len(self.rates) - 1, 1)
+            and scale * float(np.linalg.norm(residuals(values))) < 0.05
+        )
+        errors = np.where(at_bound | separates, np.nan, errors)
+        return Estimate(values, errors, at_bound, converged, steps, bool(separates))
 
     def _row_errors(self, values: Floats) -> Floats:
         predictor = self._predictor(values)[self._design.of_row]
@@ -164,20 +173,16 @@ class ModelFit:
         self, values: Floats, steps: Floats, information: Floats, low: Floats, high: Floats
     ) -> Floats:
         """NaN where the data do not tell the parameters apart."""
-        columns = []
-        for index, step in enumerate(1e-5 * steps):
-            up, down = values.copy(), values.copy()
-            up[index] = min(values[index] + step, high[index])
-            down[index] = max(values[index] - step, low[index])
-            columns.append((self._predictor(up) - self._predictor(down)) / (up - down)[index])
-        jacobian = np.column_stack(columns) * np.sqrt(information)[:, None]
-        norms = np.linalg.norm(jacobian, axis=0)
-        if len(jacobian) < len(values) or not (np.isfinite(norms).all() and norms.all()):
+        most = float(information.max())
+        if not 0 < most < np.inf:
             return np.full(len(values), np.nan)
-        _, singular, directions = np.linalg.svd(jacobian / norms, full_matrices=False)
-        if singular[-1] < 1e-7:
+        weights = np.sqrt(information / most)
+        moves = independent_moves(lambda v: weights * self._predictor(v), values, steps, low, high)
+        if len(moves) < len(values):
             return np.full(len(values), np.nan)
-        return np.linalg.norm(directions / singular[:, None], axis=0) / norms
+        columns, shifts = effects(moves)
+        _, singular, directions = np.linalg.svd(columns, full_matrices=False)
+        return np.linalg.norm(directions / singular[:, None] @ shifts, axis=0) / np.sqrt(most)
 
 
 def _run_to_bounds(

@@ -9,6 +9,7 @@ from tgp_widgets._types import Floats
 from tgp_widgets.engine.corrections import slope_at
 from tgp_widgets.engine.curve import FittedCurve
 from tgp_widgets.engine.model import Model
+from tgp_widgets.engine.moves import Move, effects
 from tgp_widgets.engine.tensors import array, tensor
 from tgp_widgets.engine.transforms import Warp
 
@@ -25,17 +26,22 @@ class Tangent:
         return slope_at(self._warp, f.clip(self._warp.low, self._warp.high))
 
     @cached_property
-    def _whitener(self) -> Floats:
-        jacobian = self._curve._jacobian(self._reference, self._model.axis)
-        norms = np.linalg.norm(jacobian, axis=0)
-        norms[norms == 0] = np.inf
-        _, sizes, directions = np.linalg.svd(jacobian / norms, full_matrices=False)
-        kept = sizes > 1e-6
+    def _basis(self) -> tuple[list[Move], Floats]:
+        """Moves of the parameters, and the mixtures of them that are orthonormal."""
+        moves = self._curve._moves(self._reference, self._model.axis)
+        if not moves:
+            return moves, np.empty((0, 0))
+        norms = np.array([np.linalg.norm(move.change) for move in moves])
+        _, sizes, directions = np.linalg.svd(effects(moves)[0], full_matrices=False)
         reach = np.linalg.norm(self._slope(self._reference))
-        return directions[kept].T / sizes[kept] / norms[:, None] * reach
+        return moves, directions.T / sizes / norms[:, None] * reach
 
     def of_f(self, x: Floats) -> Floats:
-        return np.einsum("np,pq->nq", self._curve._jacobian(x, self._model.axis), self._whitener)
+        """Zero where the curve is not defined."""
+        moves, whitener = self._basis
+        at, axis = self._curve._at, self._model.axis
+        changes = np.array([at(move.up, x, axis) - at(move.down, x, axis) for move in moves])
+        return np.einsum("pn,pq->nq", np.nan_to_num(changes).reshape(-1, len(x)), whitener)
 
     def __call__(self, x: Tensor) -> Tensor:
         # Every member of a mixture asks for the same x.

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 
 import tgp_widgets as tgp
 from tests.explorer_data import plane, ridge
@@ -71,6 +72,20 @@ def test_an_average_is_not_taken_for_a_shortfall_and_a_drag_skips_it(explore):
     explorer.set_state({"_dragging": True, "lengthscale": 2.0})
     assert explorer._runner.wait(60)
     assert "nothing is averaged" in explorer._outputs["_frame"]["preview"]
+
+
+def test_a_collapsed_noise_and_a_separating_curve_are_warned_of(explore):
+    free = {"lengthscale": None, "amplitude": None, "noise_sd": None}
+    x = np.random.default_rng(0).uniform(0, 10, 30)
+    explorer = explore({"x": x, "y": line(x) + np.sin(x)}, **free)
+    explorer.wait()
+    frame = explorer._outputs["_frame"]
+    assert (frame["warning"][:19], frame["offers_average"]) == ("The noise collapsed", True)
+    logit = tgp.Curve(lambda x, a, b: special.expit(a + b * x), [0, 1])
+    explorer = explore({"x": x, "y": x > 5}, model=logit, likelihood="bernoulli", **free)
+    explorer.wait()
+    frame = explorer._outputs["_frame"]
+    assert ("certain of every" in frame["warning"], frame["offers_average"]) == (True, False)
 
 
 def test_absorbing_leaves_hand_points_out_and_survives_saving(explore, tmp_path):

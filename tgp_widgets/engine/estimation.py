@@ -26,6 +26,10 @@ COLLAPSED = (
     "out. Average over the hyperparameters (hyperparameters='average') to see how much the data "
     "would allow."
 )
+NO_NOISE = (
+    "the discrepancy takes up all the scatter. If the data are noisy, pin noise_sd, use a "
+    "smoother kernel, or average over the hyperparameters"
+)
 
 
 def affordable(problem: Problem) -> tuple[Problem, list[str]]:
@@ -93,8 +97,7 @@ _BOUND_MEANING = {
     ("lengthscale", "lower"): "the discrepancy may vary faster than can be followed here, or "
     "stand in for a noise that varies along x",
     ("lengthscale", "upper"): "the discrepancy is nearly constant",
-    ("noise", "lower"): "the discrepancy takes up all the scatter. If the data are noisy, pin "
-    "noise_sd or use a smoother kernel",
+    ("noise", "lower"): NO_NOISE,
     ("tails", "upper"): "the noise looks Gaussian",
     ("tails", "lower"): "the noise has very heavy tails, so noise_sd means little",
     ("amplitude", "upper"): "the model is very far off, or the transform does not suit it",

@@ -48,7 +48,7 @@ def _mixture_scores(
         below = (np.exp(log_weights) * likelihood.cdf(y - 1, f, own)).sum(axis=0)
     draws = np.sort(likelihood.quantile(_LEVELS[:, 1:], draws, own), axis=0)
     spread = np.einsum("k,kn->n", 2 * np.sort(_LEVELS[:, 0]) - 1, draws) / len(draws)
-    crps = np.abs(draws - y).mean(axis=0) - spread
+    crps = (np.abs(draws - y).mean(axis=0) - spread).clip(0)
     return Scores(log_score + likelihood.log_normaliser(y, own), crps, below, up_to)
 
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 from tgp_widgets._text import number
-from tgp_widgets.engine.estimation import COLLAPSED
+from tgp_widgets.engine.curve_notes import SEPARATED
+from tgp_widgets.engine.estimation import COLLAPSED, NO_NOISE
 from tgp_widgets.engine.summary import where_sentence
 from tgp_widgets.panels.calibration import calibration_panels
 from tgp_widgets.panels.description import Panel
@@ -16,6 +17,17 @@ from tgp_widgets.widgets.wire import encode, pack
 
 SHORTFALL_NATS = 3.0
 _FAILING = ("too_narrow", "too_wide", "wrong_shape")
+# Notes that undo the headline, the gravest first.
+_WARNINGS = {
+    SEPARATED: "The fitted curve is certain of every outcome, so the bands are overconfident",
+    COLLAPSED: "The amplitude collapsed to zero, so the band on f is overconfident",
+    NO_NOISE: "The noise collapsed to zero, so any scatter in the data counts as the model's error",
+}
+
+
+def _gravest_note(outcome: Outcome) -> str | None:
+    notes = " ".join(outcome.fit.notes)
+    return next((words for words in _WARNINGS if words in notes), None)
 
 
 def _warning(outcome: Outcome) -> str:
@@ -25,9 +37,8 @@ def _warning(outcome: Outcome) -> str:
             "so the data speak against this δ and its band, whatever χ² says. Switch on auto to "
             "see the best."
         )
-    if COLLAPSED in outcome.fit.notes:
-        return "The amplitude collapsed to zero, so the band on f is overconfident: see the notes."
-    return ""
+    note = _gravest_note(outcome)
+    return f"{_WARNINGS[note]}: see the notes." if note else ""
 
 
 def _preview(outcome: Outcome) -> str:
@@ -95,7 +106,7 @@ def frame(outcome: Outcome) -> Any:
             "ruled_out": outcome.ruled_out,
             "preview": _preview(outcome),
             "checked": check.dof if check else 0,
-            "offers_average": COLLAPSED in fit.notes,
+            "offers_average": _gravest_note(outcome) in (COLLAPSED, NO_NOISE),
             "offers_repair": bool(check and check.status in _FAILING and not outcome.is_preview),
         }
     )

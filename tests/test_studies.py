@@ -9,6 +9,7 @@ from scipy import stats
 import tgp_widgets as tgp
 from benchmarks.rough_functions import SETTINGS, draw, monitored
 from tests.support import line, wavy
+from tgp_widgets.calibration.check import far_tail
 from tgp_widgets.studies.repair import find_repair
 
 MODELS = {"line": line, "flat": lambda x: 0 * x - 1}
@@ -38,6 +39,15 @@ def test_each_row_is_what_fit_and_validate_give(capsys):
     np.testing.assert_allclose(table.behind, table.log_score[0] - table.log_score, atol=1e-12)
 
 
+def test_a_pin_goes_to_the_kernels_that_have_it():
+    period = {"kernel_params": {"periodic.period": 6.3}}
+    table = compare(model=line, kernel=np.array(["rbf", "periodic"]), lengthscale=2, **period)
+    assert table.set_index("kernel").delta.to_dict() == {
+        "rbf": tgp.fit(**DATA, model=line, lengthscale=2).delta,
+        "periodic": tgp.fit(**DATA, model=line, kernel="periodic", **period).delta,
+    }
+
+
 def test_the_ways_to_score():
     fit = tgp.fit(**DATA, model=line)
     assert compare(model=line).log_score[0] == fit.cross_validate().log_score
@@ -56,6 +66,7 @@ def test_the_ways_to_score():
         ({"held_out": 0.2, "folds": 3}, "not both"),
         ({"transform": ["identity", "exp"], "amplitude": 1}, "other units"),
         ({"transform": "sigmoid"}, "No combination"),
+        ({"kernel": ["rbf", "periodic"], "kernel_params": {"perod": 1}}, "has no 'perod'"),
         ({"kernels": ["rbf"]}, "Did you mean 'kernel'"),
     ],
 )
@@ -92,6 +103,21 @@ def test_an_alarm_is_recorded_with_or_without_repair():
         assert monitor.history.surprise[1] >= 20
         assert words in monitor.history.action[1]
         assert words in repr(monitor)
+
+
+def test_one_batch_far_off_raises_the_alarm_though_p_values_are_simulated():
+    data = wavy(60)
+    monitor = tgp.Monitor(data[:30], x="x", y="y", model=line, kernel="matern12", repair=False)
+    monitor.add(data[30:45])
+    monitor.add(data[45:].assign(y=data.y + 2 * (-1) ** data.index.to_numpy()))
+    assert monitor.history.p_value[2] == 0.0005
+    assert monitor.history.action.ne("").tolist() == [False, True]
+
+
+@pytest.mark.parametrize("law", [stats.chi2(20), stats.f(20, 15), stats.f(5, 3)])
+def test_the_continued_tail_falls_but_no_faster_than_the_true_one(law):
+    simulations = law.rvs((200, 1_999), random_state=0)
+    assert 1e-6 < np.median([far_tail(each, law.isf(1e-6)) for each in simulations]) < 5e-5
 
 
 def test_a_repair_can_add_a_component():

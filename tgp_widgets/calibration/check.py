@@ -13,6 +13,8 @@ from tgp_widgets.calibration.correlation import Neighbours
 from tgp_widgets.calibration.reliability import Reliability
 from tgp_widgets.calibration.whitening import BASES, product, restore_order
 
+_LARGEST = 50  # simulations, from which a tail is continued
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Calibration:
@@ -102,6 +104,18 @@ def simulated_tail(simulated: Floats, observed: float) -> float:
     # Counts can tie exactly, and rounding must not break such a tie.
     as_large = np.sum(simulated >= observed - 1e-9 * abs(observed))
     return float((1 + as_large) / (1 + len(simulated)))
+
+
+def far_tail(simulated: Floats, observed: float) -> float:
+    """`simulated_tail` of a positive statistic, continued past the largest simulation.
+
+    The continuation is the power law of the largest ones (Hill's estimate), which overstates the
+    chance in any lighter tail.
+    """
+    logs = np.unique(np.log(simulated.clip(1e-300)).round(6))[-_LARGEST:]
+    heaviness = float(np.mean(logs - logs[0])) or 1.0
+    excess = max(float(np.log(max(observed, 1e-300))) - logs[-1], 0.0)
+    return simulated_tail(simulated, observed) * float(np.exp(-excess / heaviness))
 
 
 def neighbour_test(

@@ -1,7 +1,7 @@
 """`tgp.compare`: models, transforms and kernels, ranked by how well they predict."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set, ValuesView
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,7 @@ from tgp_widgets.data.splits import read_groups, read_split
 from tgp_widgets.engine.arguments import ARGUMENTS, Arguments
 from tgp_widgets.engine.cross_validation import MAX_SCORED, cross_validate, scored_sample
 from tgp_widgets.engine.curve import Curve
-from tgp_widgets.engine.kernels import kernel_label
+from tgp_widgets.engine.kernels import kernel_label, read_kernel
 from tgp_widgets.engine.model import Model
 from tgp_widgets.engine.new_rows import read_held_out
 from tgp_widgets.engine.pairing import default_transform, read_likelihood
@@ -32,12 +32,30 @@ from tgp_widgets.engine.validation import validate_rows
 
 MAX_CANDIDATES = 500
 _SCORED = MAX_SCORED // 4  # the same rows for every candidate
+# Not any iterable: a random forest is one.
+_SEVERAL = (Sequence, Set, ValuesView, np.ndarray, pd.Series, pd.Index)
 _CHECKS = ("p_value", "beta_p_value", "correlation_p_value", "status")
 COLUMNS = (
     *("model", "transform", "kernel", "log_score", "log_score_se", "behind", "behind_se"),
     *("delta", "u_delta", "discrepancy_p_value", *_CHECKS),
     *("log_evidence", "is_elbo", "notes", "error"),
 )
+
+
+def _pins_by_kernel(given: Arguments, kernels: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """A pin goes to the kernels that have its parameter. One that none has stays, to be refused."""
+    inputs, names = given.take(np.arange(0)).read_rows().axis.inputs, {}
+    for label, kernel in kernels.items():
+        own = read_kernel(kernel, np.arange(2.0), inputs).names
+        names[label] = {*own, *(name.partition("[")[0] for name in own)}
+    pins, others = {label: dict[str, Any]() for label in kernels}, given.kernel_params
+    for label, own_names in names.items():
+        foreign = set().union(*names.values()) - own_names
+        if "lengthscale" in foreign:
+            pins[label]["lengthscale"] = None
+        if isinstance(others, Mapping):
+            pins[label]["kernel_params"] = {n: v for n, v in others.items() if n not in foreign}
+    return pins
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +101,7 @@ class Contest:
         """Each mapping is from a label to the argument. `progress` may raise to abandon it."""
         candidates = list(itertools.product(models, transforms, kernels))
         rows, scores, groups = [], {}, None
+        pins = _pins_by_kernel(self.training, kernels)
         for index, (model, transform, kernel) in enumerate(candidates):
             arguments = replace(
                 self.training,
@@ -90,6 +109,7 @@ class Contest:
                 transform=transforms[transform],
                 kernel=kernels[kernel],
                 limits=self.training.limits if transform == "sigmoid" else None,
+                **pins[kernel],
             )
             row = {"model": model, "transform": transform, "kernel": kernel}
             try:
@@ -117,7 +137,7 @@ def _labelled(argument: str, given: Any, label: Callable[[Any], str]) -> dict[st
     else:
         found = {}
         for value in (
-            given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+            given if isinstance(given, _SEVERAL) and not isinstance(given, str) else [given]
         ):
             name = label(value)
             while name in found:
@@ -181,7 +201,7 @@ def compare(
         split_by: Rows that share these labels are held out, or left out, together.
         folds: For cross-validation, as in `Fit.cross_validate`.
         progress: Whether to show a progress bar.
-        arguments: The others of `tgp.fit`.
+        arguments: The others of `tgp.fit`. A pin applies to the kernels that have its parameter.
     """
     reject_unknown("compare", arguments, [*ARGUMENTS, "held_out", "split_by", "folds", "progress"])
     given = Arguments().updated("compare", data=data, **arguments)

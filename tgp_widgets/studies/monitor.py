@@ -9,7 +9,7 @@ import pandas as pd
 
 from tgp_widgets._keywords import reject_unknown, suggests_keywords
 from tgp_widgets._text import count, html_report, number, text_report
-from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.calibration.check import Calibration, far_tail
 from tgp_widgets.calibration.verdict import LEVEL
 from tgp_widgets.engine.arguments import ARGUMENTS, Arguments
 from tgp_widgets.engine.new_rows import read_held_out, trained_on
@@ -46,7 +46,10 @@ class _Wager:
         return (self.staked + 1 / (self.batches + 1) + math.exp(min(self.gained, 200))) / 2
 
     def after(self, check: Calibration, lead: float) -> "_Wager":
-        tests = np.array([check.p_value, check.correlation_p_value, check.pooled_p_value])
+        # At the floor of a simulated p-value, no one batch could raise the alarm, however wrong.
+        simulated = check._simulated_chi2
+        chi2 = check.p_value if simulated is None else far_tail(simulated, check.chi2)
+        tests = np.array([chi2, check.correlation_p_value, check.pooled_p_value])
         payout = float(np.mean(0.5 / np.sqrt(tests[~np.isnan(tests)].clip(1e-100))))
         fresh = 1 / ((self.batches + 1) * (self.batches + 2))
         return _Wager(

@@ -8,7 +8,7 @@ from scipy import integrate, special, stats
 
 import tgp_widgets as tgp
 from tests.support import LOTTERIES, REFERENCE, fit_wavy, formula, has_note, line, table, wavy
-from tgp_widgets.engine import mcmc
+from tgp_widgets.engine import leaving_out, mcmc
 
 
 def test_leaving_one_out_is_exact_for_gaussian_noise():
@@ -35,6 +35,36 @@ def test_leaving_one_out_charges_a_curve_for_its_parameters():
     kept = 1 - np.diag(design @ np.linalg.pinv(design))
     expected = stats.norm.logpdf((data.y - fit.model(data.x)) / kept, scale=0.4 / np.sqrt(kept))
     np.testing.assert_allclose(fit.cross_validate().table.log_score, expected, atol=0.03)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel": "matern12", "noise_sd": 1e-7},
+        {"kernel": "matern32", "noise_sd": 1e-6},
+        {"kernel": "matern32", "noise_sd": "bars"},
+        {"kernel": "matern32", "noise_sd": 1e-5, "transform": "exp"},
+    ],
+)
+def test_rows_without_noise_are_left_out_as_a_refit_would(options):
+    x = wavy(12).x.to_numpy()[[*range(12), 0, 1]]
+    data = pd.DataFrame({"x": x, "y": line(x) + np.sin(x), "bars": np.geomspace(1e-7, 0.1, 14)})
+    fit = fit_wavy(data, **options)
+    one_out, folded = fit.cross_validate().table, fit.cross_validate(14).table
+    for row in range(2, 12):
+        at = fit.replace(data=data.drop(row)).predict([x[row]]).iloc[0]
+        law = stats.norm(at["mean"], np.hypot(at.sd, data.bars[row] * ("bars" in options.values())))
+        if "transform" in options:
+            spread = np.log(at.upper / at.lower) / (2 * stats.norm.ppf(0.975))
+            law = stats.lognorm(spread, scale=np.sqrt(at.lower * at.upper))
+        assert one_out.log_score[row] == pytest.approx(law.logpdf(data.y[row]), abs=0.02)
+    np.testing.assert_allclose(one_out.log_score, folded.log_score, atol=0.02)
+
+
+def test_too_many_rows_without_noise_are_refused(monkeypatch):
+    monkeypatch.setattr(leaving_out, "MAX_JOINT", 10)
+    with pytest.raises(ValueError, match="Give folds=10"):
+        fit_wavy(kernel="matern12", noise_sd=1e-8).cross_validate()
 
 
 def counts(name):

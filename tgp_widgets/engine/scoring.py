@@ -14,8 +14,8 @@ from tgp_widgets.calibration.scores import Scores
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.design import Design
 from tgp_widgets.engine.elbo import Expectation
-from tgp_widgets.engine.factors import times
 from tgp_widgets.engine.inference import Latent
+from tgp_widgets.engine.leaving_out import LeavingOut
 from tgp_widgets.engine.likelihoods import Binomial, Likelihood, Settings
 from tgp_widgets.engine.posterior import Posterior
 from tgp_widgets.engine.problem import Problem
@@ -24,7 +24,7 @@ from tgp_widgets.engine.tensors import array, recording, tensor
 
 _CHUNK = 400  # rows
 _LATTICE = np.linspace(-9, 9, 73)[:, None]
-_ZOOM = np.linspace(-1, 1, 41)[:, None]
+_ZOOM, _MAX_ZOOMS = np.linspace(-1, 1, 41)[:, None], 12
 # A Fibonacci lattice over the levels of f and of the noise.
 _LEVELS = (np.arange(377)[:, None] * [1, 233] % 377 + 0.5) / 377
 _DRAWS = 1_024
@@ -58,8 +58,10 @@ def _scores_along(
     """`mean_at` maps normal scores to each row's mean."""
     z, reach = _LATTICE + 0 * y, 0.5
     # An observation can be far sharper than its prediction, so look again where it points.
-    for _ in range(0 if likelihood.name == "bernoulli" else 2):
+    for zooms in range(0 if likelihood.name == "bernoulli" else _MAX_ZOOMS):
         heights = likelihood.log_density(y, mean_at(z), own) - z**2 / 2
+        if zooms >= 2 and ((heights > heights.max(axis=0) - 2).sum(axis=0) > 6).all():
+            break
         peak = np.take_along_axis(z, heights.argmax(axis=0)[None], axis=0)
         z, reach = np.sort(np.vstack([z, peak + reach * _ZOOM]), axis=0), reach / 8
     log_weights = np.log(np.gradient(z, axis=0).clip(1e-300)) - z**2 / 2
@@ -82,8 +84,8 @@ def _row_expectation(problem: Problem, latent: Latent, rows: Observations) -> Ex
     return Expectation(problem, sites, latent.values, design)
 
 
-def _moments(latent: Latent, data: Expectation, leave_out: bool) -> tuple[Tensor, Tensor]:
-    """Of the r that each row reads. Leaving a row out divides its own factor out again."""
+def _moments(latent: Latent, data: Expectation) -> tuple[Tensor, Tensor]:
+    """Of the r that each row reads."""
     x, reads = tensor(data.design.x), data.reads
     if reads.shape[1] == 1:
         mean, variance = latent.marginals(x)
@@ -91,24 +93,16 @@ def _moments(latent: Latent, data: Expectation, leave_out: bool) -> tuple[Tensor
     else:
         mean, covariance = latent.joint(x)
         covariance = covariance[reads[:, :, None], reads[:, None, :]]
-    mean = data.prior.mean + mean[reads]
-    if not leave_out:
-        return mean, covariance
-    _, own = data.natural_target(mean, covariance)
-    kept = torch.eye(reads.shape[1], dtype=torch.float64) - covariance @ own.precision
-    kept = kept.clamp_min(1e-12) if reads.shape[1] == 1 else kept
-    mean = mean - torch.linalg.solve(
-        kept, times(covariance, own.shift - times(own.precision, mean))
-    )
-    covariance = torch.linalg.solve(kept, covariance)
-    return mean, (covariance + covariance.mT) / 2
+    return data.prior.mean + mean[reads], covariance
 
 
 def _member_scores(
-    problem: Problem, latent: Latent, rows: Observations, own: Settings, leave_out: bool
+    problem: Problem, latent: Latent, rows: Observations, own: Settings, leaving: LeavingOut | None
 ) -> Scores:
     data, likelihood = _row_expectation(problem, latent, rows), problem.likelihood
-    mean, covariance = _moments(latent, data, leave_out)
+    mean, covariance = _moments(latent, data)
+    if leaving:
+        mean, covariance = leaving.moments(rows, data, mean, covariance)
     if problem.is_gaussian:
         variance = array(covariance[:, 0, 0]) + np.square(own["noise_sd"])
         return _normal_scores(rows.y, array(data.prior.f(mean)[:, 0]), np.sqrt(variance))
@@ -137,15 +131,16 @@ def joined(parts: list[Scores]) -> Scores:
 
 def score_rows(posterior: Posterior, rows: Observations, leave_out: bool = False) -> Scores:
     """With `leave_out`, the rows are among those that the posterior has seen."""
-    chunks = []
-    size = _CHUNK * (50 if posterior.problem.is_gaussian else 1)
+    chunks, problem = [], posterior.problem
+    leaving = [LeavingOut(problem, latent) if leave_out else None for latent in posterior.members]
+    size = _CHUNK * (50 if problem.is_gaussian else 1)
     for part in np.array_split(np.arange(len(rows)), -(-len(rows) // size)):
         some = rows.take(part)
-        members = zip(posterior.members, posterior.settings(some.per_row, some.x), strict=True)
+        members = zip(
+            posterior.members, posterior.settings(some.per_row, some.x), leaving, strict=True
+        )
         with recording():
-            each = [
-                _member_scores(posterior.problem, m, some, own, leave_out) for m, own in members
-            ]
+            each = [_member_scores(problem, m, some, own, out) for m, own, out in members]
         log_score, *others = np.stack([dataclasses.astuple(scores) for scores in each], axis=1)
         # Without a row, the members that predicted it well count for less.
         log_weights = np.log(posterior.weights)[:, None] - (

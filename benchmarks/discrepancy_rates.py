@@ -52,6 +52,12 @@ def _line(fitted: bool, sine: float = 0, likelihood: str = "gaussian") -> Case:
     return simulate
 
 
+def _uneven_noise(random: np.random.Generator) -> dict[str, Any]:
+    x = random.uniform(size=40)
+    y = random.normal(2 * x - 1, 0.5 + 1.5 * x)
+    return {"x": x, "y": y, "model": tgp.models.linear, "noise_sd": "varying"}
+
+
 def _choices(random: np.random.Generator) -> dict[str, Any]:
     data = tgp.datasets.choices(20, repeats=15, seed=int(random.integers(2**31)))
     x = tgp.Lotteries(a=["a1", "a2"], pa=["pa1", "pa2"], b=["b1", "b2"], pb=["pb1", "pb2"])
@@ -61,6 +67,7 @@ def _choices(random: np.random.Generator) -> dict[str, Any]:
 CASES: dict[str, Case] = {
     "Right line, given": _line(False),
     "Right line, fitted": _line(True),
+    "Right curve, fitted; varying noise": _uneven_noise,
     "Line, fitted; a sine of 1 noise SD": _line(True, 1),
     **{
         f"Right curve, fitted; {n}": _line(True, 0, n)

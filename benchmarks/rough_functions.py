@@ -16,6 +16,7 @@ LENGTHSCALE, NOISE = 0.15, 0.05
 TRAINING, HELD_OUT = 40, 80
 FIRST, BATCH, BATCHES, FRESH = 20, 20, 4, 200
 SETTINGS: dict[str, Any] = {"x": "x", "y": "y", "model": np.zeros_like}
+_LABELS = {"optimize": "plug-in", "average": "averaged"}
 
 
 def draw(size: int, random: np.random.Generator) -> pd.DataFrame:
@@ -82,7 +83,7 @@ def main(study: str, runs: int, treatments: list[str]) -> None:
                 cells = "{changed:.1%} | {gain:.4f} ± {error:.4f}".format(
                     **monitored(kernel, treatment, runs)
                 )
-            print(f"| {kernel} | {treatment} | {cells} |", flush=True)
+            print(f"| {kernel} | {_LABELS[treatment]} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

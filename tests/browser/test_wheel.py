@@ -27,7 +27,7 @@ def installed(tmp_path_factory):
     # A copy, since building rewrites the bundle that other tests are using.
     unwanted = shutil.ignore_patterns(".*_cache", ".git", ".venv", "node_modules", "static")
     shutil.copytree(ROOT, home / "source", ignore=unwanted)
-    run(sys.executable, "-m", "build", "--outdir", home, home / "source")
+    run(sys.executable, "-m", "build", "--installer=uv", "--outdir", home, home / "source")
     shutil.rmtree(home / "source")
     venv.create(home / "env", symlinks=True)
     pip = (sys.executable, "-m", "pip", "--python", home / "env/bin/python")

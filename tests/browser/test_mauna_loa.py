@@ -28,8 +28,13 @@ def cycles(view):
 
 def test_the_seasons_show_while_the_lengthscale_is_dragged(lab):
     # Or the cell would wait for its still picture, and a quick fit would show no progress.
-    lab.python("tgp.widgets.explorer._PATIENCE_SECONDS = 0")
-    lab.run(OPEN)
+    lab.python("from unittest import mock")
+    lab.python("hasty = mock.patch.object(tgp.widgets.explorer, '_PATIENCE_SECONDS', 0)")
+    lab.python("hasty.start()")
+    try:
+        lab.run(OPEN)
+    finally:
+        lab.python("hasty.stop()")
     expect(lab.page.get_by_role("progressbar", name="Progress")).to_have_attribute(
         "value", re.compile(r"0\.\d")
     )

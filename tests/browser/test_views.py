@@ -160,6 +160,15 @@ def test_a_collapsed_amplitude_offers_averaging(lab):
     expect(view.root.locator(".tgp-warning")).to_be_hidden()
 
 
+def test_a_collapsed_noise_is_warned_of(lab):
+    view = lab.explore(
+        "x = wavy().x\ntgp.explore(x=x, y=line(x) + np.sin(x), model=line, kernel='matern32')"
+    )
+    expect(view.root.locator(".tgp-warning")).to_contain_text("The noise collapsed")
+    expect(view.root.get_by_role("button", name="Average over the")).to_be_visible()
+    view.screenshot("no-noise")
+
+
 def test_a_failing_verdict_is_repaired_and_the_points_absorbed(lab):
     data, pins = tgp.datasets.rough_function(), {"lengthscale": 0.15, "noise_sd": 0.05}
     view = lab.explore(

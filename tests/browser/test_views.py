@@ -166,6 +166,7 @@ def test_a_collapsed_noise_is_warned_of(lab):
     )
     expect(view.root.locator(".tgp-warning")).to_contain_text("The noise collapsed")
     expect(view.root.get_by_role("button", name="Average over the")).to_be_visible()
+    expect(view.control("Notes")).to_contain_text("δ then stays at 0.62")
     view.screenshot("no-noise")
 
 

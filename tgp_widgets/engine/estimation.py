@@ -127,8 +127,10 @@ def _unidentified_note(search: Search, best: Point, seen: Sequence[Point]) -> li
             sketch = Posterior.at(search.problem, point.values, is_preview=True)
             deltas.append(average(sketch, refine=False).delta)
             last = length
+    least, most = number(min(deltas), 2), number(max(deltas), 2)
+    effect = f"stays at {least}" if least == most else f"ranges from {least} to {most}"
     return [
         f"The lengthscale is not identified: values from {number(lengths[0], 2)} to "
         f"{number(lengths[-1], 2)} fit about as well (within {PLAUSIBLE_NATS:g} nats), and δ "
-        f"then ranges from {number(min(deltas), 2)} to {number(max(deltas), 2)}."
+        f"then {effect}."
     ]

@@ -134,6 +134,14 @@ def test_choices_and_groups():
             fit.cross_validate(folds, split_by="problem")
 
 
+def test_a_single_group_is_named_as_the_cause():
+    data = wavy(24).assign(site="a")
+    with pytest.raises(ValueError, match="same split_by group"):
+        fit_wavy(data).cross_validate(split_by="site")
+    with pytest.raises(ValueError, match="same split_by group"):
+        tgp.compare(data, x="x", y="y", model=tgp.models.linear, split_by="site", held_out=0.2)
+
+
 def test_folds_fit_the_curve_again_and_ignore_the_order_of_rows():
     data = wavy(24)
     fit = fit_wavy(data, model=tgp.models.linear)

@@ -35,12 +35,22 @@ def read_groups(
     return np.asarray(keys.groupby(list(keys.columns), observed=True).ngroup(), dtype=np.intp)
 
 
+def require_several(groups: Indices | None) -> None:
+    if groups is not None and not groups.any():
+        raise ValueError(
+            "Every row is in the same split_by group, so holding it out leaves nothing to train "
+            "on. Split by a column that varies, or by single rows."
+        )
+
+
 def random_split(
     rows: Observations, fraction: float, random: np.random.Generator, groups: Indices | None
 ) -> Mask:
     """A share of the rows or, given each row's group, of the groups."""
     if not 0 <= fraction < 1:
         raise ValueError(f"held_out must be a fraction from 0 to below 1, not {fraction!r}.")
+    if fraction:
+        require_several(groups)
     # Numbering in sorted order makes the same rows come out however the table is ordered.
     units = np.argsort(rows.order()) if groups is None else groups
     total = int(units.max(initial=-1)) + 1

@@ -11,7 +11,7 @@ from tgp_widgets._text import error_text
 from tgp_widgets._types import Indices
 from tgp_widgets.calibration.scores import CrossValidation, Scores
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.splits import read_groups
+from tgp_widgets.data.splits import read_groups, require_several
 from tgp_widgets.engine.arguments import Arguments
 from tgp_widgets.engine.averaging import model_sd
 from tgp_widgets.engine.kernels import MODEL_SD
@@ -31,6 +31,7 @@ def scored_sample(rows: Observations, size: int, seed: int) -> tuple[Indices, tu
 
 
 def _assign_folds(rows: Observations, folds: Any, groups: Indices | None, seed: int) -> Indices:
+    require_several(groups)
     # Numbering in sorted order makes the same folds come out however the table is ordered.
     units = np.argsort(rows.order()) if groups is None else groups
     total, kind = int(units.max()) + 1, "rows" if groups is None else "groups"

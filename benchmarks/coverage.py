@@ -3,6 +3,7 @@
 python -m benchmarks.coverage gaussian|binomial [runs]
 """
 
+import itertools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +17,7 @@ from tgp_widgets._types import Floats
 POINTS, TRIALS = 40, 20
 GRID = (np.arange(50) + 0.5) / 50
 SIZES = (0, 0.2, 0.4, 0.8, 2)  # the height of the sine, in noise SDs
-ROWS = [*(("given", size) for size in SIZES), ("line", 0.4), ("cubic", 0.4)]
+MODELS = ("given", "line", "cubic")
 _LOG_ODDS_SD = 1 / np.sqrt(TRIALS * 0.23)
 
 
@@ -53,12 +54,7 @@ def main(likelihood: str, runs: int) -> None:
         "|---" * 6 + "|",
         sep="\n",
     )
-    more = [
-        (name, size) for name in ("line", "cubic") for size in (0, 2) if likelihood == "gaussian"
-    ]
-    for model, size in sorted(
-        ROWS + more, key=lambda row: (len(row[0]) * (row[0] != "given"), row[1])
-    ):
+    for model, size in itertools.product(MODELS, SIZES):
         plain, averaged = coverage(likelihood, model, size, runs).values()
         cells = f"{plain[0]:.1%} | {averaged[0]:.1%} | {averaged[1] / plain[1]:.2f}"
         print(f"| {likelihood} | {model} | {size} | {cells} |", flush=True)

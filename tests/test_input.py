@@ -170,7 +170,7 @@ def test_units_and_origin_change_no_p_value(x_unit, y_unit, shift, options):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"x": "X "}, "no column 'X '. Did you mean 'x'"),
+        ({"x": "xx"}, "no column 'xx'. Did you mean 'x'"),
         ({"y": ["1,5"] * 30}, "'1,5' in row 0.*decimal=','"),
         ({"x": ["1,5"] * 30}, "'1,5' in row 0"),
         ({"y": [1.0] * 29 + ["high"]}, "'high' in row 29"),
@@ -178,7 +178,7 @@ def test_units_and_origin_change_no_p_value(x_unit, y_unit, shift, options):
         ({"y": [1.0] * 29 + [np.inf]}, "infinite in row 29"),
         ({"y": np.ones(30) * 1j}, "real numbers"),
         ({"y": np.ones((30, 2))}, r"shape \(30, 2\)"),
-        ({"x": pd.to_timedelta(range(30), "s")}, "durations"),
+        ({"y": pd.to_timedelta(range(30), "s")}, "durations"),
         ({"x": ["01/02/2024", "03/04/2024"] * 15}, "day or the month first"),
         ({"x": ["2024-01-02"] * 29 + ["soon"]}, "'soon' in row 29"),
         ({"x": ["x", "y"]}, "one value for each row of x"),

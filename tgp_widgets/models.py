@@ -1,4 +1,4 @@
-"""Common curves, which find their own starting values. A date counts as days since 1970."""
+"""Common curves, which find their own starting values. Dates and durations count in days."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from tgp_widgets._types import Floats
-from tgp_widgets.data.axis import days_since_1970
+from tgp_widgets.data.axis import as_days
 from tgp_widgets.engine.curve import Curve
 
 __all__ = ["jpps", "linear", "logistic", "michaelis_menten", "power_utility"]
@@ -32,10 +32,6 @@ class _SelfStarting(Curve):
         return self._guess(x, y)
 
 
-def _numbers(x: Any) -> Floats:
-    return days_since_1970(x) if x.dtype.kind == "M" else np.asarray(x)
-
-
 def _best_multiples(shapes: list[Floats], others: _Starts, y: Floats, keep: int) -> _Starts:
     """For curves a·shape: the best few candidates, each with its least-squares a put first."""
     heights = [float(shape @ y / (shape @ shape + 1e-300)) for shape in shapes]
@@ -44,7 +40,7 @@ def _best_multiples(shapes: list[Floats], others: _Starts, y: Floats, keep: int)
 
 
 def _linear(x: Any, intercept: float, slope: float) -> Floats:
-    return intercept + slope * _numbers(x)
+    return intercept + slope * as_days(x)
 
 
 def _linear_starts(x: Floats, y: Floats) -> _Starts:
@@ -54,7 +50,7 @@ def _linear_starts(x: Floats, y: Floats) -> _Starts:
 
 
 def _logistic(x: Any, a: float, k: float, x0: float) -> Floats:
-    return np.asarray(a * special.expit(k * (_numbers(x) - x0)))
+    return np.asarray(a * special.expit(k * (as_days(x) - x0)))
 
 
 def _logistic_starts(x: Floats, y: Floats) -> _Starts:
@@ -70,7 +66,7 @@ def _logistic_starts(x: Floats, y: Floats) -> _Starts:
 def _jpps(
     x: Any, a: float, b1: float, b2: float, b3: float, c1: float, c2: float, c3: float
 ) -> Floats:
-    since_conception = _numbers(x) + 0.75
+    since_conception = as_days(x) + 0.75
     terms = sum((since_conception / b) ** c for b, c in ((b1, c1), (b2, c2), (b3, c3)))
     return np.asarray(a * (1 - 1 / (1 + terms)))
 
@@ -87,7 +83,7 @@ def _jpps_starts(x: Floats, y: Floats) -> _Starts:
 
 
 def _michaelis_menten(x: Any, vmax: float, km: float) -> Floats:
-    return np.asarray(vmax * _numbers(x) / (km + _numbers(x)))
+    return np.asarray(vmax * as_days(x) / (km + as_days(x)))
 
 
 def _michaelis_menten_starts(x: Floats, y: Floats) -> _Starts:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 from tgp_widgets._keywords import suggests_keywords
 from tgp_widgets._text import choice, count
@@ -11,9 +10,10 @@ from tgp_widgets._types import Floats
 from tgp_widgets.calibration.check import Calibration, check_errors, require_held_out
 from tgp_widgets.calibration.correlation import Neighbours
 from tgp_widgets.calibration.whitening import BASES
-from tgp_widgets.data.columns import as_series, numbers, require_equal_lengths
+from tgp_widgets.data.columns import as_series, numbers, require_equal_lengths, unit_of
 from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
 from tgp_widgets.data.observations import MAX_JOINT
+from tgp_widgets.data.units import Unit, convert, filled, unwrap
 
 
 @suggests_keywords
@@ -31,10 +31,9 @@ def validate(
         basis: "symmetric", "eigen" or "cholesky".
     """
     basis = choice("basis", basis, BASES)
-    columns = {
-        "y": numbers(as_series(y, "y"), "y"),
-        "mean": numbers(as_series(mean, "mean"), "mean"),
-    }
+    observed, predicted = as_series(y, "y"), as_series(mean, "mean")
+    unit = unit_of(observed) or unit_of(predicted)
+    columns = {"y": numbers(observed, "y"), "mean": numbers(predicted, "mean", unit)}
     if x is not None:
         inputs = input_columns(None, x)
         columns["x"] = read_columns(inputs, axis_of(inputs))
@@ -48,7 +47,7 @@ def validate(
         )
     rows = np.flatnonzero(~np.isnan(np.column_stack(list(columns.values()))).any(axis=1))
     require_held_out(len(rows))
-    matrix = _read_covariance(covariance, len(columns["y"]))
+    matrix = _read_covariance(covariance, len(columns["y"]), unit)
 
     keys = columns["x"][rows] if x is not None else rows
     order = np.lexsort(keys.reshape(len(rows), -1).T[::-1])
@@ -60,10 +59,12 @@ def validate(
     return check_errors(errors, matrix[np.ix_(rows, rows)], basis, order, neighbours, notes=notes)
 
 
-def _read_covariance(covariance: Any, size: int) -> Floats:
-    if isinstance(covariance, torch.Tensor):
-        covariance = covariance.detach().numpy()
-    matrix = np.asarray(covariance, dtype=np.float64)
+def _read_covariance(covariance: Any, size: int, y_unit: Unit | None) -> Floats:
+    values, unit = unwrap(covariance, "covariance")
+    matrix = np.asarray(filled(values), dtype=np.float64)
+    if unit and unit.quantity:
+        root = unwrap(unit.attached(1.0) ** 0.5, "covariance")[1]
+        matrix = matrix * convert(1.0, root, y_unit, "The root of covariance", True) ** 2
     if matrix.shape != (size, size):
         raise ValueError(
             f"covariance has shape {matrix.shape}, but y needs ({size}, {size}). For independent "

@@ -8,9 +8,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from tgp_widgets._text import labelled
 from tgp_widgets._types import Floats
-from tgp_widgets.data.columns import as_series, describe, numbers, row_label
-from tgp_widgets.data.dates import as_dates
+from tgp_widgets.data.columns import as_series, describe, numbers, row_label, unit_of
+from tgp_widgets.data.dates import as_dates, as_durations
+from tgp_widgets.data.units import DAYS, Unit, label_of
 
 _MICROSECONDS_PER_DAY = 86_400e6
 
@@ -21,25 +23,52 @@ def days_since_1970(dates: Any) -> Floats:
     return np.asarray((instants - np.datetime64(0, "us")) / np.timedelta64(1, "D"))
 
 
+def as_days(values: Any) -> Floats:
+    """Dates since 1970, or durations. Numbers stay as they are."""
+    if values.dtype.kind == "m":
+        return np.asarray(pd.TimedeltaIndex(values) / pd.Timedelta(days=1))
+    return days_since_1970(values) if values.dtype.kind == "M" else np.asarray(values)
+
+
 @dataclass(frozen=True)
 class Axis:
-    """Inside the engine, a date is a number of days since 1970."""
+    """Inside the engine, a date is a number of days since 1970, and a duration one of days."""
 
     name: str
     is_time: bool = False
     zone: tzinfo | None = None
     inputs: tuple[str, ...] = ()  # their names, if there are several
+    is_duration: bool = False
+    units: tuple[Unit | None, ...] = (None,)  # of each input
+    y_unit: Unit | None = None  # to which the results of a function of x are converted
 
     @classmethod
     def of(cls, series: pd.Series) -> Self:
         name = "x" if series.name is None else str(series.name)
-        dates = as_dates(series, "x")
-        return cls(name) if dates is None else cls(name, True, dates.tz)
+        if as_durations(series) is not None:
+            return cls(name, is_duration=True, units=(DAYS,))
+        if (dates := as_dates(series, "x")) is not None:
+            return cls(name, True, dates.tz, units=(DAYS,))
+        return cls(name, units=(unit_of(series),))
 
     @property
     def parts(self) -> tuple["Axis", ...]:
         """An axis for each input."""
-        return tuple(map(Axis, self.inputs)) or (self,)
+        each = zip(self.inputs, self.units, strict=False)
+        return tuple(Axis(name, units=(unit,)) for name, unit in each) or (self,)
+
+    def unit_along(self, index: int | None) -> Unit | None:
+        """Of a distance along one input; or along all, if they have the same."""
+        alike = len(set(map(label_of, self.units))) == 1
+        return self.units[index or 0] if alike or index is not None else None
+
+    @property
+    def kind(self) -> str:
+        return "dates" if self.is_time else "durations" if self.is_duration else "numbers"
+
+    @property
+    def label(self) -> str:
+        return self.name if self.is_time else labelled(self.name, label_of(self.unit_along(None)))
 
     def locate(self, x: Floats, index: int | np.integer[Any]) -> str:
         """One of the points x, as in "age = 3.2"."""
@@ -51,20 +80,25 @@ class Axis:
 
     @property
     def unit(self) -> str:
-        return "days" if self.is_time else f"units of {self.name}"
+        return label_of(self.unit_along(None)) or f"units of {self.name}"
 
     def read(self, series: pd.Series, argument: str = "x") -> Floats:
         """Numbers, NaN where missing."""
         if series.isna().all():
             return np.full(len(series), np.nan)
-        dates = as_dates(series, argument)
-        if self.is_time != (dates is not None):
+        dates, durations = as_dates(series, argument), as_durations(series)
+        found = "dates" if dates is not None else "numbers" if durations is None else "durations"
+        if found != self.kind:
             raise TypeError(
-                f"Only one of {describe(series, argument)} and the training x holds dates. "
-                f"Give {argument} as {'dates' if self.is_time else 'numbers'}."
+                f"{describe(series, argument)} holds {found}, and the training x {self.kind}. "
+                f"Give {argument} as {self.kind}."
             )
         if dates is None:
-            return numbers(series, argument)
+            return (
+                numbers(series, argument, self.units[0])
+                if durations is None
+                else as_days(durations)
+            )
         if (dates.tz is None) != (self.zone is None):
             raise TypeError(
                 f"Only one of {describe(series, argument)} and the training x has a time zone. "
@@ -83,9 +117,12 @@ class Axis:
 
     def to_user(self, x: Floats) -> Any:
         """A fresh NumPy array; for dates with a zone, which NumPy lacks, a DatetimeIndex."""
-        if not self.is_time:
+        if self.kind == "numbers":
             return x.copy()
-        dates = np.rint(x * _MICROSECONDS_PER_DAY).astype(np.int64).astype("datetime64[us]")
+        ticks = np.rint(x * _MICROSECONDS_PER_DAY).astype(np.int64)
+        if self.is_duration:
+            return ticks.astype("timedelta64[us]")
+        dates = ticks.astype("datetime64[us]")
         if self.zone is None:
             return dates
         return pd.DatetimeIndex(dates, tz="UTC").tz_convert(self.zone)
@@ -95,8 +132,8 @@ class Axis:
         if self.is_time:
             pattern = "%Y-%m-%d" + ("" if span > 30 else " %H:%M" if span > 0.05 else " %H:%M:%S")
             return pd.Timestamp(self.to_user(np.array([x]))[0]).strftime(pattern)
+        unit = f" {label_of(self.unit_along(None))}".rstrip()
         if not span:
-            return f"{x:g}"
-        decimals = 2 - round(math.log10(span))
-        rounded = round(float(x), decimals) + 0.0
-        return f"{rounded:.15g}"
+            return f"{x:g}{unit}"
+        rounded = round(float(x), 2 - round(math.log10(span))) + 0.0
+        return f"{rounded:.15g}{unit}"

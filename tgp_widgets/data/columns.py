@@ -1,16 +1,21 @@
 """Find a column, and read it as numbers."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
-from tgp_widgets._text import suggestion
 from tgp_widgets._types import Floats
+from tgp_widgets.data.headers import header_of, why_missing
+from tgp_widgets.data.units import Unit, convert, unwrap
 
 _MISSING_TEXT = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none")
+_UNITS = "tgp_widgets.units"
+_ASYMMETRIC = (
+    " Error bars must be symmetric: give one standard deviation for each row, such as the mean of "
+    "the lower and the upper bar."
+)
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
 
 
@@ -25,17 +30,46 @@ def as_table(data: Any, argument: str = "data") -> pd.DataFrame | None:
         return None
     if isinstance(data, pd.DataFrame):
         return data.copy()
+    if hasattr(data, "to_dataset") and data.name is not None:
+        data = data.to_dataset()
     if not is_table(data):
         raise TypeError(
             f"{argument} must be a table (a DataFrame or a dict of columns), not a "
             f"{type(data).__name__}. Pass arrays by keyword: x=..., y=..."
         )
-    if isinstance(data, np.ndarray):
-        return pd.DataFrame(data)
-    names = data if isinstance(data, Mapping) else getattr(data, "column_names", data.columns)
-    columns = {name: as_series(data[name], f"column {name!r}") for name in names}
+    columns = {name: as_series(data[name], f"column {name!r}") for name in _column_names(data)}
     require_equal_lengths({f"column {name!r}": len(values) for name, values in columns.items()})
-    return pd.DataFrame({name: values.reset_index(drop=True) for name, values in columns.items()})
+    table = pd.DataFrame({name: values.reset_index(drop=True) for name, values in columns.items()})
+    return with_units(table, [unit_of(values) for values in columns.values()])
+
+
+def _column_names(data: Any) -> list[Any]:
+    if isinstance(data, np.ndarray):
+        return list(data.dtype.names or ())
+    if not isinstance(data, Mapping):
+        return list(getattr(data, "column_names", data.columns))
+    # An xarray Dataset does not list its coordinates.
+    coordinates = getattr(data, "coords", {})
+    shapes = {data[name].shape for name in data} if coordinates else set()
+    return [*data, *(name for name, values in coordinates.items() if values.shape in shapes)]
+
+
+def with_units(table: pd.DataFrame, units: Sequence[Unit | None]) -> pd.DataFrame:
+    """pandas has no units, so they travel in its attrs: by column, and in a Series its own."""
+    if any(units):
+        table.attrs = {_UNITS: dict(zip(table.columns, units, strict=True))}
+    return table
+
+
+def unit_of(series: pd.Series) -> Unit | None:
+    return series.attrs.get(_UNITS, {}).get(series.name)
+
+
+def renamed(series: pd.Series, name: Hashable, unit: Unit | None = None) -> pd.Series:
+    """With its own unit, unless another is given."""
+    unit, series = unit or unit_of(series), series.copy(deep=False)
+    series.name, series.attrs = name, {_UNITS: {name: unit}} if unit else {}
+    return series
 
 
 def require_equal_lengths(lengths: Mapping[str, int]) -> None:
@@ -62,34 +96,38 @@ def column(table: pd.DataFrame | None, value: Any, argument: str) -> pd.Series:
 
 
 def _named_column(table: pd.DataFrame, name: Hashable, argument: str) -> pd.Series:
-    if name in table.columns:
-        found: Any = table[name]
-        if isinstance(found, pd.DataFrame):
-            raise ValueError(f"{argument}: several columns are named {name!r}. Rename them.")
-        return found
-    if isinstance(name, str) and name in table.index.names:
-        return pd.Series(table.index.get_level_values(name), index=table.index, name=name)
-    raise ValueError(
-        f"{argument}: the table has no column {name!r}. {suggestion(name, table.columns)}"
-    )
+    if (header := header_of(table, name)) is None:
+        raise ValueError(
+            f"{argument}: the table has no column {name!r}. {why_missing(table, name)}"
+        )
+    if header not in table.columns:
+        level = table.index.get_level_values(table.index.names.index(header))
+        return pd.Series(level, index=table.index, name=name)
+    found: Any = table[header]
+    if isinstance(found, pd.DataFrame):
+        raise ValueError(f"{argument}: several columns are named {name!r}. Rename them.")
+    return renamed(found, name)
 
 
 def as_series(values: Any, argument: str) -> pd.Series:
-    if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+    if isinstance(values, pd.Series):
+        return values.copy()
+    if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Series(values, copy=True)
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
-        return values.iloc[:, 0].copy()
-    if isinstance(values, torch.Tensor):
-        values = values.detach().numpy()
-    plain = isinstance(values, list | tuple)
-    array = np.atleast_1d(np.array(values, dtype=object) if plain else np.asanyarray(values))
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
+    if isinstance(values, pd.DataFrame):
+        if values.shape[1] == 1:
+            return values.iloc[:, 0].copy()
+        values = values.to_numpy()
+    array, unit = unwrap(values, argument)
+    if array.ndim == 0 or (array.ndim == 2 and array.shape[1] == 1):
+        array = array.reshape(-1)
     if array.ndim != 1:
         raise ValueError(
             f"{argument} has shape {array.shape}, but must be one column: shape (n,) or (n, 1)."
+            + _ASYMMETRIC * (argument == "noise_sd" and 2 in array.shape)
         )
-    return pd.Series(array, copy=True).infer_objects()
+    name = getattr(values, "name", None) or None
+    return renamed(pd.Series(array, copy=True).infer_objects(), name, unit)
 
 
 def describe(series: pd.Series, argument: str) -> str:
@@ -106,8 +144,8 @@ def stripped_text(series: pd.Series) -> pd.Series:
     return text.mask(text.str.lower().isin(_MISSING_TEXT))
 
 
-def numbers(series: pd.Series, argument: str) -> Floats:
-    """float64 values, NaN where missing."""
+def numbers(series: pd.Series, argument: str, unit: Unit | None = None) -> Floats:
+    """float64 values in that unit, NaN where missing. Error bars convert as differences."""
     name = describe(series, argument)
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.astype(object)
@@ -126,7 +164,7 @@ def numbers(series: pd.Series, argument: str) -> Floats:
             f"{name} is infinite in {row_label(series, infinite[0])}. Remove the infinite "
             "values, or replace them with NaN to have those rows dropped."
         )
-    return values
+    return convert(values, unit_of(series), unit, name, is_difference=argument == "noise_sd")
 
 
 def _parse_numbers(series: pd.Series, name: str) -> Floats:
@@ -154,7 +192,7 @@ def lists_columns(table: pd.DataFrame | None, value: Any) -> bool:
     if table is None or not isinstance(value, list | tuple) or not 0 < len(value) <= 100:
         return False
     if all(isinstance(name, str) for name in value):
-        return any(name in table.columns or name in table.index.names for name in value)
+        return any(header_of(table, name) is not None for name in value)
     return len(value) != len(table) and all(
         isinstance(name, int) and name in table.columns for name in value
     )

@@ -10,6 +10,17 @@ from pandas.tseries.api import guess_datetime_format
 from tgp_widgets._types import Floats
 from tgp_widgets.data.columns import describe, row_label, stripped_text
 
+_YEAR = r"(?<!\d)[12]\d{3}"
+# With thousands, an exponent or a unit; or a range of years.
+_NUMBER = (
+    r"[-+]?(?:\d*[.,]?\d*|\d{1,3}(?:[., ]\d{3})+(?:[.,]\d*)?)(?:[eE][-+]?\d+)?(?: ?[a-zA-Z]{1,2})?"
+    r"|\d{4} ?[-–/] ?\d{4}"
+)
+_DAY_AND_MONTH = r"(?<![\d:.-])(\d\d?)[-/. ](\d\d?)[-/. ]\d{4}"
+_ZONE = r"(?::\d\d(?:\.\d+)?|[AP]M|T\d{4,6}) ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
+_ZONE_NAME = r":\d\d(?:\.\d+)?(?: ?[AP]M)? ?[A-Z]{3,5}(?:[+-][\d:]+)?$"
+_REMEDY = "Write it as year-month-day, or convert the column: pd.to_datetime(column, format=...)."
+
 
 def as_dates(series: pd.Series, argument: str) -> pd.DatetimeIndex | None:
     """The column as dates, or None if it holds something else."""
@@ -23,46 +34,67 @@ def as_dates(series: pd.Series, argument: str) -> pd.DatetimeIndex | None:
     return _parse_dates(series, describe(series, argument)) if kind == "string" else None
 
 
+def as_durations(series: pd.Series) -> pd.TimedeltaIndex | None:
+    is_duration = pd.api.types.infer_dtype(series, skipna=True).startswith("timedelta")
+    return pd.TimedeltaIndex(series) if is_duration else None
+
+
 def _parse_dates(series: pd.Series, name: str) -> pd.DatetimeIndex | None:
-    text = stripped_text(series)
+    text = stripped_text(series).reset_index(drop=True)
     present = text.dropna()
-    # "2020" and "2020.05" are numbers.
-    if present.empty or re.fullmatch(r"[-+]?\d*[.,]?\d*", present.iloc[0]):
+    if present.empty or not _is_a_date(present.iloc[0]):
         return None
-    spellings = _spellings(present.iloc[0])
-    if not spellings:
-        return None
-    with_offset = bool(present.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|[+-]\d\d:?\d\d)$").any())
-    readings = [
-        pd.to_datetime(text, format=spelling, errors="coerce", utc=with_offset)
-        for spelling in spellings
+
+    def refuse(faulty: pd.Series, why: str) -> None:
+        if faulty.any():
+            row = int(faulty.index[np.argmax(faulty)])
+            place = f" in {row_label(series, row)}" * (len(series) > 1)
+            raise ValueError(f"{name} holds dates, but {text[row]!r}{place} {why}")
+
+    has_zone = present.str.contains(_ZONE)
+    refuse(has_zone != has_zone.iloc[0], f"differs from the first in having a time zone. {_REMEDY}")
+    refuse(
+        present.str.contains(_ZONE_NAME) & ~has_zone,
+        "names a time zone, and such names are ambiguous. Write its offset, such as +01:00.",
+    )
+    first, second = (part for _, part in present.str.extract(_DAY_AND_MONTH).astype(float).items())
+    is_day_first = bool((first > 12).any())
+    if not (is_day_first or (second > 12).any()):
+        refuse((first - second).abs() > 0, f"could have the day or the month first. {_REMEDY}")
+    # pandas would swap the two in silence.
+    refuse((second if is_day_first else first) > 12, f"is not written like the others. {_REMEDY}")
+
+    parts = [
+        _read(rows, is_day_first and bool(starts_with_one), bool(has_zone.iloc[0]))
+        for starts_with_one, rows in present.groupby(first.notna())
     ]
-    failures = [np.flatnonzero(text.notna() & reading.isna()) for reading in readings]
-    whole = [reading for reading, failed in zip(readings, failures, strict=True) if not len(failed)]
-    remedy = "Convert the column with pd.to_datetime(column, format=...)."
-    if not whole:
-        position = min(failures, key=len)[0]
-        raise ValueError(
-            f"{name} holds dates, but {text.iloc[position]!r} in {row_label(series, position)} "
-            f"is not written like the others. {remedy}"
-        )
-    if not whole[0].equals(whole[-1]):
-        raise ValueError(
-            f"{name} holds dates such as {present.iloc[0]!r}, which could have the day or the "
-            f"month first. {remedy}"
-        )
-    return pd.DatetimeIndex(whole[0])
+    dates = pd.concat(parts).sort_index()
+    refuse(dates.isna(), "is not a date. Correct it, with a four-digit year.")
+    return pd.DatetimeIndex(dates.reindex(text.index))
 
 
-def _spellings(example: str) -> list[str]:
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        guesses = [guess_datetime_format(example, dayfirst=first) for first in (False, True)]
-    if guesses[0] is None or "%Y" not in guesses[0]:
-        return []
-    if guesses[0].startswith("%Y-%m"):
-        return ["ISO8601"]
-    # Nobody writes year, day, month.
-    return [guess for guess in guesses[: 1 if guesses[0].startswith("%Y") else 2] if guess]
+def _is_a_date(text: str) -> bool:
+    """Or looks like one, as the 30th of February does. "2020" and "2020.05" are numbers."""
+    if re.fullmatch(_NUMBER, text) or not re.search(_YEAR, text):
+        return False
+    is_shaped = re.match(rf"{_DAY_AND_MONTH}|\d{{4}}[-/.]\d\d?[-/.]\d", text)
+    return bool(is_shaped or _read(pd.Series([text]), False, True).notna().all())
+
+
+def _read(text: pd.Series, is_day_first: bool, has_zone: bool) -> pd.Series:
+    """NaT where pandas finds no date. One format is a hundred times quicker than "mixed"."""
+    with warnings.catch_warnings(action="ignore"):
+        guess = guess_datetime_format(text.iloc[0], dayfirst=is_day_first) or "%Y-%m"
+        spelling = "ISO8601" if guess.startswith(("%Y-%m", "%Y-%d")) else guess
+        dates = pd.to_datetime(text, format=spelling, errors="coerce", utc=has_zone).dt.as_unit(
+            "us"
+        )
+        # Without a year, pandas would take this one.
+        rest = text[dates.isna()][lambda rows: rows.str.contains(_YEAR)]
+        others = pd.to_datetime(
+            rest, format="mixed", dayfirst=is_day_first, errors="coerce", utc=has_zone
+        )
+    return dates.fillna(others.dt.as_unit("us")) if len(rest) else dates
 
 
 def look_like_packed_dates(values: Floats) -> bool:

@@ -16,8 +16,11 @@ from tgp_widgets.data.columns import (
     lists_columns,
     numbers,
     require_equal_lengths,
+    unit_of,
+    with_units,
 )
 from tgp_widgets.data.dates import as_dates
+from tgp_widgets.data.units import unwrap
 
 MAX_INPUTS = 12
 
@@ -27,23 +30,27 @@ def as_input_table(x: Any) -> pd.DataFrame | None:
     if isinstance(x, list | tuple) and x and all(isinstance(part, pd.Series) for part in x):
         require_equal_lengths({f"x[{index}]": len(part) for index, part in enumerate(x)})
         names = [f"x{index}" if part.name is None else part.name for index, part in enumerate(x)]
-        return pd.DataFrame(dict(enumerate(part.array for part in x))).set_axis(names, axis=1)
+        table = pd.DataFrame(dict(enumerate(part.array for part in x))).set_axis(names, axis=1)
+        return with_units(table, [unit_of(part) for part in x])
     if is_table(x):
         return as_table(x, "x")
     if isinstance(x, list | tuple) and not (x and np.ndim(x[0])):
         return None
-    values = np.asanyarray(x.detach() if hasattr(x, "detach") else x)
+    if isinstance(x, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return None
+    values, unit = unwrap(x, "x")
     if values.ndim != 2 or values.shape[1] < 2:
         return None
     _check_count(values.shape[1], f"x has shape {values.shape}")
-    return pd.DataFrame(values, copy=True).add_prefix("x")
+    table = pd.DataFrame(values, copy=True).infer_objects().add_prefix("x")
+    return with_units(table, [unit] * values.shape[1])
 
 
 def _check_count(inputs: int, found: str) -> None:
     if inputs > MAX_INPUTS:
         raise ValueError(
             f"{found}; the limit is {MAX_INPUTS} inputs. Give a row for each observation and a "
-            "column for each input, or choose fewer."
+            "column for each input: transpose it, or choose fewer."
         )
 
 
@@ -63,7 +70,7 @@ def axis_of(columns: list[pd.Series]) -> Axis:
     if len(columns) == 1:
         return Axis.of(columns[0])
     names = tuple(str(series.name) for series in columns)
-    return Axis(", ".join(names), inputs=names)
+    return Axis(", ".join(names), inputs=names, units=tuple(map(unit_of, columns)))
 
 
 def read_columns(columns: list[pd.Series], axis: Axis) -> Floats:
@@ -91,7 +98,8 @@ def read_columns(columns: list[pd.Series], axis: Axis) -> Floats:
                 f"{describe(series, 'x')} holds dates, and several inputs must all be numbers. "
                 "Convert it: (dates - dates.min()) / pd.Timedelta('1D')."
             )
-    return np.column_stack([numbers(series, "x") for series in columns])
+    each = zip(columns, axis.units, strict=True)
+    return np.column_stack([numbers(series, "x", unit) for series, unit in each])
 
 
 def is_unnamed(names: list[str]) -> bool:

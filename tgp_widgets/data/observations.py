@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from tgp_widgets._text import count, listing
+from tgp_widgets._text import count, labelled, listing
 from tgp_widgets._types import Floats, Indices, Mask
 from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.columns import (
@@ -16,12 +16,16 @@ from tgp_widgets.data.columns import (
     column,
     describe,
     numbers,
+    renamed,
     require_equal_lengths,
     row_label,
+    unit_of,
 )
 from tgp_widgets.data.components import Component
 from tgp_widgets.data.dates import look_like_packed_dates
+from tgp_widgets.data.headers import require_distinct
 from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
+from tgp_widgets.data.units import Unit, label_of
 
 MIN_ROWS = 3
 MAX_ROWS = 5_000_000
@@ -44,6 +48,7 @@ class Observations:
     per_row: Mapping[str, Floats]
     component: Component | None
     notes: tuple[str, ...]
+    units: Mapping[str, Unit | None]  # of y and of the per-row quantities
 
     def __len__(self) -> int:
         return len(self.y)
@@ -62,7 +67,7 @@ class Observations:
         if self.component:
             return self.component._f_name
         per = [name.removesuffix("s") for name in SIZES if name in self.per_row]
-        return " per ".join([self.y_name, *per])
+        return " per ".join([labelled(self.y_name, label_of(self.axis.y_unit)), *per])
 
     @cached_property
     def _medians(self) -> dict[str, float]:
@@ -119,9 +124,19 @@ def read_observations(
     x: Any,
     y: Any,
     per_row: Mapping[str, Any],
-    axis: Axis | None = None,
+    training: Observations | None = None,
 ) -> Observations:
-    """Rows are matched by position, and those with a missing value are dropped."""
+    """Rows are matched by position, and those with a missing value are dropped.
+
+    Later rows take the axis and the units of the `training` ones.
+    """
+    if table is not None:
+        named = [
+            *(x if isinstance(x, list | tuple) and len(x) <= 100 else [x]),
+            y,
+            *per_row.values(),
+        ]
+        require_distinct(table, (name for name in named if isinstance(name, str)))
     component = x if isinstance(x, Component) else None
     if component:
         inputs = [column(table, name, "x") for name in component._inputs + component._covariates]
@@ -130,21 +145,30 @@ def read_observations(
     targets = column(table, y, "y")
     extras = {name: per_row_column(table, v, name, len(targets)) for name, v in per_row.items()}
     series = {"x": inputs[0], "y": targets, **extras}
+    if not component and len(inputs) == len(targets) != len(inputs[0]):
+        raise ValueError(
+            f"x has shape {len(inputs[0]), len(inputs)}, and y has {len(targets)} values. Give a "
+            "row for each observation and a column for each input: transpose it."
+        )
     require_equal_lengths({describe(s, argument): len(s) for argument, s in series.items()})
     if len(targets) > MAX_ROWS:
         raise ValueError(
             f"There are {len(targets):,} rows; the limit is {MAX_ROWS:,}. Take a sample."
         )
 
+    units = {name: unit_of(s) for name, s in series.items() if name != "x"}
+    units = dict(training.units) if training else units | {"noise_sd": units["y"]}
     if component:
-        axis = Axis(component._name)
-        both = np.column_stack([numbers(s, "x") for s in inputs])
         size = len(component._inputs)
+        axis = training.axis if training else Axis(component._name, units=(unit_of(inputs[0]),))
+        both = np.column_stack(
+            [numbers(s, "x", axis.units[0] if i < size else None) for i, s in enumerate(inputs)]
+        )
         at, covariates = component._tidy(both[:, :size], both[:, size:], inputs[0].index)
     else:
-        axis = axis or axis_of(inputs)
+        axis = training.axis if training else replace(axis_of(inputs), y_unit=units["y"])
         at, covariates = read_columns(inputs, axis), np.empty((len(targets), 0))
-    values = {name: numbers(s, name) for name, s in series.items() if name != "x"}
+    values = {name: numbers(s, name, units.get(name)) for name, s in series.items() if name != "x"}
     for name, extra in extras.items():
         require_positive(values[name], extra, name)
     y_name = "y" if targets.name is None else str(targets.name)
@@ -164,7 +188,12 @@ def read_observations(
         labels=targets.index,
         per_row={name: values[name] for name in extras},
         component=component,
-        notes=(*_dropped_note(missing, complete), *_order_note(inputs[0], targets)),
+        notes=(
+            *_dropped_note(missing, complete),
+            *_order_note(inputs[0], targets),
+            *_unit_notes(series, axis, units),
+        ),
+        units=units,
     )
     return rows if complete.all() else rows.take(complete)
 
@@ -173,7 +202,8 @@ def per_row_column(table: pd.DataFrame | None, value: Any, argument: str, size: 
     """One number stands for every row."""
     if isinstance(value, str) or np.ndim(value) > 0:
         return column(table, value, argument)
-    return pd.Series(np.repeat(as_series(value, argument).to_numpy(), size))
+    one = as_series(value, argument)
+    return renamed(pd.Series(np.repeat(one.to_numpy(), size)), None, unit_of(one))
 
 
 def require_positive(values: Floats, series: pd.Series, argument: str) -> None:
@@ -196,6 +226,18 @@ def _dropped_note(missing: list[tuple[str, Mask]], complete: Mask) -> list[str]:
         return []
     names = listing([name for name, mask in missing if mask.any()], "or")
     return [f"Dropped {count(int((~complete).sum()), 'row')} with a missing value in {names}."]
+
+
+def _unit_notes(
+    series: Mapping[str, pd.Series], axis: Axis, units: Mapping[str, Unit | None]
+) -> list[str]:
+    wanted = {"x": next(filter(None, axis.units), None), **units}
+    return [
+        f"{name} is in {unit.label}, but the training {'y' if name == 'noise_sd' else name} has no "
+        "unit to convert it to, so its numbers were used as they are."
+        for name, values in series.items()
+        if (unit := unit_of(values)) and unit.label and not wanted.get(name)
+    ]
 
 
 def _order_note(x: pd.Series, y: pd.Series) -> list[str]:
@@ -229,12 +271,12 @@ def check_trainable(rows: Observations) -> tuple[str, ...]:
     # A sample tells as much, and spares sorting a million rows.
     sample = np.append(rows.x[:: 1 + len(rows) // 20_000], [rows.x.min(), rows.x.max()])
     name, distinct = rows.axis.name, np.unique(sample)
-    if rows.axis.is_time and np.median(np.diff(distinct)) * 86_400 < 1e-4:
+    if rows.axis.kind != "numbers" and np.median(np.diff(distinct)) * 86_400 < 1e-4:
         raise ValueError(
-            f"x ({name}) has times less than 0.1 ms apart, which dates cannot resolve here. "
+            f"x ({name}) has times less than 0.1 ms apart, which cannot be resolved here. "
             "Give x as a number, such as seconds from the start."
         )
-    if not rows.axis.is_time and look_like_packed_dates(distinct):
+    if rows.axis.kind == "numbers" and look_like_packed_dates(distinct):
         return (
             f"{name} looks like dates written YYYYMMDD, but was used as plain numbers. If so, "
             "convert it: pd.to_datetime(column, format='%Y%m%d').",

@@ -110,6 +110,7 @@ class FittedCurve:
     _at_bound: bool
     _steps: Floats  # the change in each parameter that would matter
     _bounds: tuple[Floats, Floats]
+    _axis: Axis  # of the rows that it was fitted to
 
     @property
     def params(self) -> dict[str, float]:
@@ -128,10 +129,16 @@ class FittedCurve:
     def __call__(self, x: Any) -> Floats:
         columns = input_columns(None, x)
         axis = axis_of(columns)
+        if (axis.kind, len(axis.parts)) == (self._axis.kind, len(self._axis.parts)):
+            axis = replace(axis, units=self._axis.units, y_unit=self._axis.y_unit)
         inputs = read_columns(columns, axis) if axis.inputs else axis.read_complete(columns[0], "x")
         function = _with_parameters(self._function, list(self.params.values()))
         values = Model(function, axis).where_defined(inputs).clip(*self._support)
-        return values if axis.inputs else values.reshape(np.shape(x))
+        return (
+            values
+            if axis.inputs
+            else values.reshape(-1 if isinstance(x, list | tuple) else np.shape(x))
+        )
 
     def _evaluate(self, x: Any) -> Any:
         """For the engine, whose x needs no reading."""
@@ -182,7 +189,7 @@ def model_pins(arguments: Arguments, rows: Observations) -> dict[str, float]:
     pins = likelihood_pins(arguments.likelihood)
     is_one_value = "noise_sd" not in arguments.per_row and not arguments.noise_varies
     if arguments.noise_sd is not None and is_one_value:
-        pins["noise_sd"] = read_pin("noise_sd", arguments.noise_sd)
+        pins["noise_sd"] = read_pin("noise_sd", arguments.noise_sd, unit=rows.axis.y_unit)
     if arguments.inverse_temperature is not None:
         if not (rows.component and "inverse_temperature" in rows.component._parameters):
             raise ValueError("inverse_temperature is for choices (x=tgp.Lotteries). Leave it out.")
@@ -242,4 +249,5 @@ def fit_curve(
         bool(found.at_bound.any()),
         found.steps[:size],
         (curve._low, curve._high),
+        rows.axis,
     )

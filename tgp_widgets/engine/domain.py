@@ -77,7 +77,8 @@ def read_domain(domain: Any, rows: Observations) -> Interval | Cloud:
     if isinstance(domain, Mapping) and set(map(str, domain)) == set(names):
         by_name = {str(name): ends for name, ends in domain.items()}
         domain = [by_name[name] for name in names]
-    if isinstance(domain, Mapping) or np.ndim(domain) != 2 or len(domain) != len(names):
+    is_listed = np.iterable(domain) and not isinstance(domain, Mapping)
+    if not is_listed or len(domain) != len(names) or not all(map(np.iterable, domain)):
         raise ValueError(
             f"domain must give (start, end) for each of {listing(names)}: a list in that order, "
             "or a dict by name."

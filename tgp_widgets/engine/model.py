@@ -1,23 +1,25 @@
 """Call the user's model, and check what comes back."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
+from tgp_widgets._text import listing
 from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.inputs import is_unnamed
+from tgp_widgets.data.units import convert, filled, unwrap
 
 
-def call_for_numbers(function: Callable[[Any], Any], x: Floats, axis: Axis, role: str) -> Floats:
-    """One float64 per x from a function of the user's, which may be NaN."""
+def _call(function: Callable[[Any], Any], given: Any, axis: Axis, role: str) -> Any:
+    """Its result in the unit of y, with NaN where that is masked."""
     try:
         with np.errstate(all="ignore"):
-            result = function(axis.to_user(x))
+            result = function(given)
     except Exception as error:
         remedy = (
             f"its columns are {axis.name}, so take them as x[:, 0], x[:, 1] and so on"
@@ -26,20 +28,53 @@ def call_for_numbers(function: Callable[[Any], Any], x: Floats, axis: Axis, role
         )
         raise ValueError(
             f"{role} raised {type(error).__name__}: {error}. It is called with an array of "
-            f"{'dates' if axis.is_time else 'numbers'}, here of shape {x.shape}; {remedy}."
+            f"{axis.kind}, here of shape {given.shape}; {remedy}."
         ) from error
-    if isinstance(result, torch.Tensor):
-        result = result.detach()
-    values = np.asarray(np.ma.filled(result, np.nan) if np.ma.isMaskedArray(result) else result)
+    if result is None:
+        raise TypeError(f"{role} returned None, but must return real numbers.")
+    values, unit = unwrap(result, role)
+    if isinstance(result, list | tuple):
+        values = np.array([np.nan if each is None else each for each in values.tolist()])
+    return convert(filled(values), unit, axis.y_unit, f"What {role} returned")
+
+
+def call_for_numbers(function: Callable[[Any], Any], x: Floats, axis: Axis, role: str) -> Floats:
+    """One float64 per x from a function of the user's, which may be NaN."""
+    try:
+        values = _call(function, axis.to_user(x), axis, role)
+    except ValueError:
+        # A formula with constants such as 2 km/s comes out right only if x has its unit too.
+        if (unit := axis.unit_along(None)) is None or unit.quantity is None:
+            raise
+        values = _call(function, unit.attached(x.copy()), axis, role)
     if values.dtype.kind not in "fiub":
-        found = "None" if result is None else f"values of type {values.dtype}"
-        raise TypeError(f"{role} returned {found}, but must return real numbers.")
+        raise TypeError(
+            f"{role} returned values of type {values.dtype}, but must return real numbers."
+        )
     if values.shape not in ((), (len(x),), (len(x), 1)):
         raise ValueError(
             f"{role} returned shape {values.shape} for x of shape {x.shape}. It must return "
             f"one value for each {'row of x' if axis.inputs else 'x'}, or a single constant."
         )
     return np.broadcast_to(values.reshape(-1), len(x)).astype(np.float64)
+
+
+def _required(function: Callable[..., Any]) -> list[str]:
+    """Not through a decorator, which may supply the others."""
+    parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
+    is_variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    return [p.name for p in parameters if p.default is p.empty and p.kind not in is_variadic]
+
+
+def _is_lmfit_result(source: Any) -> bool:
+    return hasattr(source, "userkws") and hasattr(source, "eval")
+
+
+def _lmfit_values(result: Any, x: Any, axis: Axis) -> Any:
+    """Its independent variables are matched by name, or else in order."""
+    names = [name for name in result.model.independent_vars if np.ndim(result.userkws.get(name))]
+    order = axis.inputs if set(names) == set(axis.inputs) else names
+    return result.eval(**dict(zip(order, x.T if axis.inputs else [x], strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +87,23 @@ class Model:
     shortcut: Callable[[Any], Any] | None = None  # a quicker way to call the source
 
     def __post_init__(self) -> None:
-        if not (callable(self.source) or hasattr(self.source, "predict")):
+        if hasattr(self.source, "predict") or _is_lmfit_result(self.source):
+            return
+        if not callable(self.source):
             raise TypeError(
                 "model must be a function of x, an object with a predict method, or a tgp.Curve, "
                 f"not a {type(self.source).__name__}. For a constant c, use lambda x: c."
             )
+        if inspect.isfunction(self.source) and len(needed := _required(self.source)) > 1:
+            inputs = " All the inputs come in one array: x[:, 0], x[:, 1]." * bool(self.axis.inputs)
+            raise ValueError(
+                f"model takes {listing(needed)}, but is called with x alone.{inputs} To have "
+                "parameters fitted, give tgp.Curve(function, p0=[...])."
+            )
 
     def predict(self, x: Any) -> Any:
+        if _is_lmfit_result(self.source):
+            return _lmfit_values(self.source, x, self.axis)
         if self.shortcut or not hasattr(self.source, "predict"):
             return (self.shortcut or self.source)(x)
         # scikit-learn and statsmodels formulas look their inputs up by name.

@@ -17,8 +17,10 @@ from tgp_widgets.data.columns import (
     numbers,
     require_equal_lengths,
     row_label,
+    with_units,
 )
 from tgp_widgets.data.components import Component
+from tgp_widgets.data.headers import header_of
 from tgp_widgets.data.inputs import input_columns, is_unnamed, read_columns
 from tgp_widgets.data.observations import (
     MAX_JOINT,
@@ -60,8 +62,8 @@ def _with_defaults(
             found.setdefault("x", arguments.x)
         for argument, name in column_names(arguments).items():
             if isinstance(name, list) and argument not in found:
-                found[argument] = pd.concat([column(table, each, "x") for each in name], axis=1)
-            elif argument in ("x", "y") or name in table.columns:
+                found[argument] = [column(table, each, "x") for each in name]
+            elif argument in ("x", "y") or header_of(table, name) is not None:
                 found.setdefault(argument, name)
     for argument, value in arguments.per_row.items():
         if not is_array_or_column(value):
@@ -97,9 +99,14 @@ def read_held_out(
     x = given.get("x")
     if training.component and not isinstance(x, Component):
         raise TypeError("The fit has a component as x, so give a table with its columns.")
-    rows = read_observations(table, x, given.get("y"), per_row, training.axis)
+    rows = read_observations(table, x, given.get("y"), per_row, training)
     likelihood.check(rows)
     return rows
+
+
+def _dimensions(x: Any) -> int:
+    """np.ndim, which refuses a list of quantities."""
+    return 1 + _dimensions(x[0]) if isinstance(x, list | tuple) and x else int(np.ndim(x))
 
 
 def read_inputs(
@@ -113,7 +120,7 @@ def read_inputs(
     )
     if table is None or (table.shape[1] == len(axis.parts) and by_position):
         # One point may come without its brackets.
-        is_point = table is None and np.ndim(x) == int(bool(axis.inputs))
+        is_point = table is None and _dimensions(x) == int(bool(axis.inputs))
         table, columns = None, {**columns, "x": [x] if is_point else x}
     elif problem.rows.component:
         raise TypeError(
@@ -130,7 +137,7 @@ def read_inputs(
     for name, value in _per_row(given, problem.likelihood).items():
         extra = per_row_column(table, value, name, len(inputs))
         require_equal_lengths({"x": len(inputs), name: len(extra)})
-        per_row[name] = numbers(extra, name)
+        per_row[name] = numbers(extra, name, problem.rows.units.get(name))
         require_positive(per_row[name], extra, name)
         if np.isnan(per_row[name]).any() or (name == "trials" and (per_row[name] % 1).any()):
             kind = "a whole number" if name == "trials" else "a number"
@@ -169,7 +176,9 @@ def table_of(arguments: Arguments, rows: Observations) -> pd.DataFrame:
     inputs = _input_columns(rows, names)
     if any(names[name] in inputs for name in ("y", *rows.per_row)):
         raise ValueError("x has the name of another data argument. Rename one of the columns.")
-    return pd.DataFrame(columns_of(rows, names))
+    along_x = [None] * len(inputs) if rows.component else rows.axis.units
+    units = [*along_x, *(rows.units.get(name) for name in ("y", *rows.per_row))]
+    return with_units(pd.DataFrame(columns_of(rows, names)), units)
 
 
 def trained_on(arguments: Arguments, rows: Observations) -> Arguments:

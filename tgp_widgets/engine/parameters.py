@@ -13,6 +13,7 @@ import torch
 from scipy import signal
 
 from tgp_widgets._types import Floats, totals
+from tgp_widgets.data.units import DAYS, Unit, convert, in_unit
 from tgp_widgets.engine.tensors import row_blocks
 
 Role = Literal["lengthscale", "amplitude", "period", "noise", "spread", "tails", "other"]
@@ -51,14 +52,15 @@ class Spacing:
     shortest: float  # the shortest lengthscale that the data could show
 
 
-def read_pin(name: str, value: Any, positive: bool = True, along_time: bool = False) -> float:
-    """A number from the user. A duration becomes days, the unit of a date axis."""
+def read_pin(name: str, value: Any, positive: bool = True, unit: Unit | None = None) -> float:
+    """A number from the user. A quantity or a duration is converted to the unit."""
+    value = in_unit(value, unit, name, is_difference=True)
     if isinstance(value, np.ndarray | torch.Tensor) and value.ndim == 0:
         value = value.item()
     if isinstance(value, np.timedelta64 | datetime.timedelta):
-        if not along_time:
+        if unit is None:
             raise TypeError(f"{name} is a duration, but is not measured in time. Give a number.")
-        value = pd.Timedelta(value) / pd.Timedelta(days=1)
+        value = float(convert(pd.Timedelta(value) / pd.Timedelta(days=1), DAYS, unit, name))
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, or None to estimate it, not {value!r}.")
     if not math.isfinite(value) or (positive and value <= 0):

@@ -8,11 +8,12 @@ import pandas as pd
 
 from tgp_widgets._text import listing, suggestion
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.units import Unit
 from tgp_widgets.engine.arguments import Arguments
 from tgp_widgets.engine.kernels import Kernel
 from tgp_widgets.engine.likelihoods import Likelihood
 from tgp_widgets.engine.pairing import likelihood_pins
-from tgp_widgets.engine.parameters import Parameter, read_pin
+from tgp_widgets.engine.parameters import Parameter, Role, read_pin
 from tgp_widgets.engine.transforms import Warp
 
 TOP_LEVEL = ("lengthscale", "amplitude", "noise_sd")
@@ -20,6 +21,13 @@ TOP_LEVEL = ("lengthscale", "amplitude", "noise_sd")
 
 def is_top_level(name: str) -> bool:
     return name.partition("[")[0] in TOP_LEVEL
+
+
+def unit_for(role: Role, index: int | None, rows: Observations, warp: Warp) -> Unit | None:
+    if role in ("lengthscale", "period"):
+        return rows.axis.unit_along(index)
+    is_like_y = role == "noise" or (role == "amplitude" and not warp.amplitude_unit)
+    return rows.axis.y_unit if is_like_y else None
 
 
 def lengthscale_pins(given: Any, inputs: tuple[str, ...]) -> dict[str, Any]:
@@ -76,8 +84,8 @@ def read_pins(
             )
             raise ValueError(f"{name}: the {owner} has none. Leave it None.")
         for parameter in meant:
-            along_time = rows.axis.is_time and parameter.role in ("lengthscale", "period")
-            pins[parameter.name] = read_pin(name, value, parameter.positive, along_time)
+            unit = unit_for(parameter.role, parameter.input, rows, warp)
+            pins[parameter.name] = read_pin(name, value, parameter.positive, unit)
     if pins.get("amplitude", 0) > 2 * warp.max_amplitude:
         raise ValueError(
             f"amplitude={pins['amplitude']:g} is too large for the {warp.name} transform, "

@@ -86,7 +86,7 @@ def _read_warp(
     """The transform and its correction."""
     transform = arguments.transform
     transform = default_transform(likelihood, rows) if transform is None else transform
-    warp = read_transform(transform, read_limits(arguments.limits))
+    warp = read_transform(transform, read_limits(arguments.limits, rows.axis.y_unit))
     correction = choice("correction", arguments.correction, CORRECTIONS)
     check_pairing(warp, correction, likelihood, rows)
     if arguments.noise_varies and (likelihood.per_row != "noise_sd" or rows.component):

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from tgp_widgets._text import count, number
+from tgp_widgets.data.units import label_of
 from tgp_widgets.engine.averages import Averages
 from tgp_widgets.engine.curve import FittedCurve
 from tgp_widgets.engine.domain import Interval
@@ -17,9 +18,10 @@ def unit_of(parameter: Parameter, problem: Problem) -> str:
     rows = problem.rows
     if parameter.role in ("lengthscale", "period"):
         return (rows.axis if parameter.input is None else rows.axis.parts[parameter.input]).unit
+    own = label_of(rows.axis.y_unit)
     if parameter.role == "amplitude":
-        return problem.warp.amplitude_unit or f"units of {rows.f_name}"
-    return f"units of {rows.y_name}" if parameter.role == "noise" else ""
+        return problem.warp.amplitude_unit or own or f"units of {rows.f_name}"
+    return (own or f"units of {rows.y_name}") if parameter.role == "noise" else ""
 
 
 def where_sentence(regions: Sequence[Region], problem: Problem) -> str:

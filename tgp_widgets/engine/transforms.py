@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from tgp_widgets._text import choice
+from tgp_widgets.data.units import Unit, UnitMismatch, in_unit
 from tgp_widgets.engine.quadrature import lattice_for, normal_lattice
 from tgp_widgets.engine.tensors import recording, tensor
 
@@ -210,11 +211,13 @@ TRANSFORMS: dict[str, type[Identity | Exp | Sigmoid]] = {
 }
 
 
-def read_limits(limits: Any) -> Limits | None:
+def read_limits(limits: Any, unit: Unit | None) -> Limits | None:
     if limits is None:
         return None
     try:
-        low, high = (float(limit) for limit in limits)
+        low, high = (float(in_unit(limit, unit, "limits")) for limit in limits)
+    except UnitMismatch:
+        raise
     except (TypeError, ValueError):
         raise TypeError(f"limits must be two numbers, (low, high), not {limits!r}.") from None
     if not (low < high and np.isfinite([low, high]).all()):

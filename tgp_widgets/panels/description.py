@@ -73,7 +73,7 @@ class Panel:
 
 def input_scale(axis: Axis, domain: tuple[float, float]) -> Scale:
     if axis.zone is None:
-        return Scale(axis.name, "time" if axis.is_time else "linear", domain)
+        return Scale(axis.label, "time" if axis.is_time else "linear", domain)
     start = pd.Timestamp(axis.to_user(np.array(domain))[0])
     offset = pd.Timedelta(start.utcoffset() or 0) / pd.Timedelta(days=1)
     return Scale(f"{axis.name} (UTC{start.strftime('%z')})", "time", domain, utc_offset_days=offset)

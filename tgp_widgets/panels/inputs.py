@@ -48,7 +48,7 @@ def _scale(problem: Problem, index: int) -> Scale:
     x = problem.design.x
     ends = kept(problem, "ends", lambda: np.array([x.min(axis=0), x.max(axis=0)]))
     low, high = ends[:, index].tolist()
-    return Scale(problem.rows.axis.inputs[index], domain=(low, high))
+    return Scale(problem.rows.axis.parts[index].label, domain=(low, high))
 
 
 def _others(fit: Fit, view: InputView, shown: tuple[int, ...]) -> tuple[str, str]:
@@ -116,7 +116,7 @@ def slice_panel(fit: Fit, view: InputView, draws: int = 0) -> Panel:
 
 
 def map_panel(fit: Fit, view: InputView) -> Panel:
-    names, at = fit._problem.rows.axis.inputs, view.at
+    names, at = [part.label for part in fit._problem.rows.axis.parts], view.at
     held = at and tuple(value for index, value in enumerate(at) if index not in view.pair)
     cells = kept(fit, "map", lambda: map_layer(fit, view.pair, at), (view.pair, held or None))
     x, y = (

@@ -6,6 +6,7 @@ from typing import Any
 
 from tgp_widgets._text import choice, suggestion
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.units import Unit
 from tgp_widgets.engine.arguments import Arguments
 from tgp_widgets.engine.kernels import Kernel, read_kernel
 from tgp_widgets.engine.pairing import OWN_PARAMETERS, pinned_likelihood
@@ -24,8 +25,9 @@ def read_lengthscale(value: Any, rows: Observations) -> float | str | dict[str, 
     given = lengthscale_pins(value, rows.axis.inputs)
     if isinstance(value, str) and not given:
         return "shared"
+    positions = {f"lengthscale[{name}]": index for index, name in enumerate(rows.axis.inputs)}
     pins = {
-        name: read_pin(name, each, along_time=rows.axis.is_time)
+        name: read_pin(name, each, unit=rows.axis.unit_along(positions.get(name)))
         for name, each in given.items()
         if each is not None
     }
@@ -35,12 +37,20 @@ def read_lengthscale(value: Any, rows: Observations) -> float | str | dict[str, 
     return by_input or pins.get("lengthscale")
 
 
-def read_noise(value: Any, base: Arguments) -> float | str | None:
+def read_noise(value: Any, base: Arguments, rows: Observations) -> float | str | None:
     if value is None:
         return None
     if "noise_sd" in base.per_row:
         raise ValueError("noise_sd is given for each row, so there is no one value to pin.")
-    return "varying" if replace(base, noise_sd=value).noise_varies else read_pin("noise_sd", value)
+    if replace(base, noise_sd=value).noise_varies:
+        return "varying"
+    return read_pin("noise_sd", value, unit=rows.axis.y_unit)
+
+
+def _unit_of(name: str, rows: Observations) -> Unit | None:
+    own, _, along = name.removesuffix("]").partition("[")
+    index = rows.axis.inputs.index(along) if along in rows.axis.inputs else None
+    return rows.axis.unit_along(index) if own.endswith(("lengthscale", "period")) else None
 
 
 def read_kernel_params(
@@ -59,7 +69,7 @@ def read_kernel_params(
                 f"kernel_params: {kernel.name} has no {name!r}. {suggestion(name, known)}"
             )
     return {
-        name: read_pin(name, each, not kernel.is_users, rows.axis.is_time)
+        name: read_pin(name, each, not kernel.is_users, _unit_of(name, rows))
         for name, each in pins.items()
         if each is not None
     }

@@ -201,11 +201,12 @@ class Settings(HasTraits):
 
     @validate("amplitude")
     def _check_amplitude(self, proposal: Any) -> float | None:
-        return None if proposal.value is None else read_pin("amplitude", proposal.value)
+        unit = self._observations.axis.y_unit if self.transform == "identity" else None
+        return None if proposal.value is None else read_pin("amplitude", proposal.value, unit=unit)
 
     @validate("noise_sd")
     def _check_noise(self, proposal: Any) -> float | str | None:
-        return read_noise(proposal.value, self._base)
+        return read_noise(proposal.value, self._base, self._observations)
 
     @validate("kernel_params")
     def _check_kernel_params(self, proposal: Any) -> dict[str, float]:
@@ -231,7 +232,7 @@ class Settings(HasTraits):
 
     @validate("limits")
     def _check_limits(self, proposal: Any) -> tuple[float, float] | None:
-        return read_limits(proposal.value)
+        return read_limits(proposal.value, self._observations.axis.y_unit)
 
     @validate("correction", "basis", "hyperparameters", "inference")
     def _check_name(self, proposal: Any) -> str:

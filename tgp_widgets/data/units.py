@@ -1,0 +1,120 @@
+"""Units and masks, read through the objects' own protocols: astropy's, pint's and xarray's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+
+class UnitMismatch(ValueError):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    label: str
+    own: Any  # the library's object; or only text, which another unit's library may understand
+    quantity: Callable[[Any, Any], Any] | None = None  # from numbers and such a unit
+
+    def __deepcopy__(self, _: Any) -> "Unit":
+        return self  # pandas copies attrs at every step
+
+    def _as_known_to(self, library: "Unit") -> Any:
+        return self.own if self.quantity is library.quantity else self.label
+
+    def attached(self, values: Any) -> Any:
+        return values if self.quantity is None else self.quantity(values, self.own)
+
+
+DAYS = Unit("day", "day")
+
+
+def label_of(unit: Unit | None) -> str:
+    return "days" if unit is DAYS else unit.label if unit else ""
+
+
+def _astropy_quantity(values: Any, unit: Any) -> Any:
+    from astropy.units import Quantity  # the user has imported it, or there would be no such unit
+
+    return Quantity(values, unit, subok=True)
+
+
+def _without_unit(value: Any) -> tuple[Any, Unit | None]:
+    if hasattr(value, "coords") and hasattr(value, "attrs"):
+        (values, unit), text = _without_unit(value.data), value.attrs.get("units")
+        return values, unit or (Unit(str(text), str(text)) if text else None)
+    if hasattr(value, "magnitude") and hasattr(value, "units"):
+        return value.magnitude, Unit(f"{value.units:~}", value.units, type(value))
+    if hasattr(getattr(value, "unit", None), "physical_type"):
+        return value.value, Unit(str(value.unit), value.unit, _astropy_quantity)
+    return getattr(value, "datetime64", value), None
+
+
+def unwrap(value: Any, argument: str) -> tuple[Any, Unit | None]:
+    """A NumPy array, masked where the value is, and the value's unit."""
+    if isinstance(value, list | tuple):
+        return _unwrap_each(value, argument)
+    value, unit = _without_unit(value.detach() if isinstance(value, torch.Tensor) else value)
+    mask, values = getattr(value, "mask", None), np.asarray(getattr(value, "unmasked", value))
+    if isinstance(mask, np.ndarray | np.bool_) and mask.dtype == bool and mask.any():
+        return np.ma.array(values, mask=mask), unit
+    return values, unit
+
+
+def _is_wrapped(kind: type) -> bool:
+    is_own_array = issubclass(kind, np.ndarray) and kind is not np.ndarray
+    return is_own_array or hasattr(kind, "magnitude") or hasattr(kind, "coords")
+
+
+def _unwrap_each(items: list[Any] | tuple[Any, ...], argument: str) -> tuple[Any, Unit | None]:
+    if not any(_is_wrapped(kind) or kind in (list, tuple) for kind in set(map(type, items))):
+        return np.array(items, dtype=object), None
+    parts = [unwrap(item, argument) for item in items]
+    first = next((unit for _, unit in parts if unit), None)
+    plain = [
+        convert(filled(values), unit, first, argument) if unit else values for values, unit in parts
+    ]
+    return np.array([values.tolist() for values in plain], dtype=object), first
+
+
+def filled(values: Any) -> Any:
+    """NaN in place of what is masked."""
+    return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
+
+
+def convert(
+    values: Any, unit: Unit | None, to: Unit | None, argument: str, is_difference: bool = False
+) -> Any:
+    """Plain numbers count as being in the other unit. A difference ignores the zero of °C."""
+    if unit is None or to is None or unit.label == to.label:
+        return values
+    library = unit if unit.quantity else to
+    refusal = UnitMismatch(
+        f"{argument} is in {unit.label or 'no unit'}, which cannot be converted to "
+        f"{to.label or 'a pure number'}. Give it in that unit, or as plain numbers."
+    )
+    if (make := library.quantity) is None:
+        raise refusal
+    try:
+        source, target = unit._as_known_to(library), to._as_known_to(library)
+        given, step = make(values, source), make(1.0, target)
+        if is_difference:
+            given, step = given - make(0.0, source), step - make(0.0, target)
+        wanted = step.units if hasattr(step, "magnitude") else step.unit
+        if is_difference:  # of magnitudes, which have no zero point
+            wanted = getattr(wanted, "function_unit", wanted)
+        return np.asarray(_without_unit(given.to(wanted))[0], dtype=np.float64)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise refusal from error
+
+
+def in_unit(value: Any, to: Unit | None, argument: str, is_difference: bool = False) -> Any:
+    """One setting as a plain number. Whatever is neither masked nor a quantity stays as it is."""
+    if not _is_wrapped(type(value)):
+        return value
+    values, unit = unwrap(value, argument)
+    if unit and unit.label and to is None:
+        raise TypeError(f"{argument} is in {unit.label}, but takes no unit here. Give a number.")
+    return convert(filled(values), unit, to, argument, is_difference).tolist()

@@ -1,6 +1,6 @@
 """How often `test_discrepancy` rejects at 5%, and how often a stretch is marked as off.
 
-python -m benchmarks.discrepancy_rates [runs]
+python -m benchmarks.discrepancy_rates [runs] [words that a case must have]
 """
 
 import sys
@@ -58,6 +58,26 @@ def _uneven_noise(random: np.random.Generator) -> dict[str, Any]:
     return {"x": x, "y": y, "model": tgp.models.linear, "noise_sd": "varying"}
 
 
+UNEVEN: dict[str, Callable[[np.random.Generator], Floats]] = {
+    "two runs a year apart": lambda random: np.append(np.arange(36.0), 8760 + np.arange(36.0)),
+    "a stray x": lambda random: np.append(random.uniform(0, 40, 40), 9_999_999),
+    "eight decades": lambda random: np.geomspace(1e-6, 100, 60),
+    "12 rows in three clusters": lambda random: np.arange(12) // 4 * 500 + random.uniform(size=12),
+    "repeats at doubling doses": lambda random: np.repeat(2.0 ** np.arange(12), 3),
+}
+
+
+def _uneven(design: str, sine: float = 0) -> Case:
+    """The sine runs along the rank of x, so that the eye would see it where the rows are."""
+
+    def simulate(random: np.random.Generator) -> dict[str, Any]:
+        x = np.sort(UNEVEN[design](random))
+        f = 1 + x / x.max() + sine * np.sin(np.searchsorted(x, x) / len(x) * 6 * np.pi)
+        return {"x": x, "y": random.normal(f), "model": tgp.models.linear}
+
+    return simulate
+
+
 def _choices(random: np.random.Generator) -> dict[str, Any]:
     data = tgp.datasets.choices(20, repeats=15, seed=int(random.integers(2**31)))
     x = tgp.Lotteries(a=["a1", "a2"], pa=["pa1", "pa2"], b=["b1", "b2"], pb=["pb1", "pb2"])
@@ -73,6 +93,8 @@ CASES: dict[str, Case] = {
         f"Right curve, fitted; {n}": _line(True, 0, n)
         for n in ("student_t", "gamma", "binomial", "poisson")
     },
+    **{f"Right line, fitted; {design}": _uneven(design) for design in UNEVEN},
+    **{f"Line, fitted; a sine of 2 noise SDs; {design}": _uneven(design, 2) for design in UNEVEN},
     "Right utility, fitted; choices": _choices,
     "JPPS heights; linear": _heights(tgp.models.linear),
     "JPPS heights; logistic": _heights(tgp.models.logistic),
@@ -96,9 +118,9 @@ def marking_rate(name: str, hyperparameters: str, runs: int) -> float:
     return float(np.mean([len(fit.regions()) > 0 for fit in fits]))
 
 
-def main(runs: int) -> None:
+def main(runs: int, words: str) -> None:
     print("| Case | Rejected | Marked, plug-in | Marked, averaged |", "|---" * 4 + "|", sep="\n")
-    for name in CASES:
+    for name in (name for name in CASES if words in name):
         marks = [
             f"{marking_rate(name, h, runs):.1%}" if "ine," in name else ""
             for h in ("optimize", "average")
@@ -107,4 +129,4 @@ def main(runs: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 500)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 500, " ".join(sys.argv[2:]))

@@ -177,20 +177,25 @@ def check_errors(
 def conclude(found: Statistics, basis: str, notes: tuple[str, ...]) -> Calibration:
     size, posterior = len(found.residuals), found.posterior
     ratio = float(np.sqrt(found.chi2 / size))
-    tests = [verdict.Test("too_narrow", found.upper), verdict.Test("too_wide", found.lower)]
+    tests = [
+        verdict.Test("χ²", "too_narrow", found.upper),
+        verdict.Test("χ²", "too_wide", found.lower),
+    ]
     tests += [test for test in (found.bias, found.pooled) if test]
     if posterior and found.beta_counts:
         finding = verdict.shape_finding(found.residuals)
-        tests.append(verdict.Test("wrong_shape", found.beta_p_value, finding))
+        tests.append(verdict.Test("Beta", "wrong_shape", found.beta_p_value, finding))
     if not np.isnan(found.correlation):
         finding = verdict.correlation_finding(found.correlation)
-        tests.append(verdict.Test("wrong_shape", found.correlation_p_value, finding))
+        tests.append(verdict.Test("neighbours", "wrong_shape", found.correlation_p_value, finding))
     rejected = verdict.first_rejected(tests)
     status = rejected.status if rejected else "ok"
     bias = found.bias.finding if found.bias and found.bias.p_value < 0.01 else ""
     if not bias and found.beta_counts and found.beta_p_value < 0.01:
         bias = verdict.shift_finding(found.residuals)
     sentence = verdict.sentence(rejected, size, ratio, bias)
+    if not rejected:
+        sentence += verdict.why_no_alarm(tests, np.nan if found.beta_counts else found.beta_p_value)
     if posterior is None or (found.uninformative and not rejected):
         status = "too_few"
         sentence = verdict.too_few_sentence(size, beta.MIN_POINTS, ratio, found.upper)

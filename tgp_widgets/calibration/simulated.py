@@ -61,12 +61,14 @@ def check_simulation(found: Simulation, residuals: Floats, notes: tuple[str, ...
     side = "above" if bias[0] > np.median(bias) else "below"
     total = f" (a total of {found.y.sum():,.0f} for {number(found.mean.sum())} expected)"
     biased = verdict.Test(
+        "bias",
         "wrong_shape",
         min(2 * min(tail(bias), tail(-bias)), 1),
         f"held-out values lie {side} them{total if found.is_discrete else ''}",
     )
     ratio = np.sqrt(pooled[0] / pooling.shape[1])
     uneven = verdict.Test(
+        "pooled χ²",
         "wrong_shape",
         tail(pooled),
         f"pooled with their neighbours, errors are {verdict.error_size(ratio)}",

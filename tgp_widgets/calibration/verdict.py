@@ -16,6 +16,7 @@ LEVEL = 0.05
 
 @dataclass(frozen=True)
 class Test:
+    name: str  # as in the readout
     status: Status  # if it rejects
     p_value: float
     finding: str = ""  # for a wrong shape: what is wrong
@@ -55,6 +56,24 @@ def too_few_sentence(size: int, needed: int, ratio: float, p_value: float) -> st
     return f"{sentence}."
 
 
+def _p(value: float) -> str:
+    return f"p {'' if value < 1e-12 else '= '}{probability(value)}"
+
+
+def why_no_alarm(tests: Sequence[Test], beta_p_value: float) -> str:
+    """For a pass beside a small p. `beta_p_value` is NaN unless that fit is shown without a say."""
+    least, said = min(tests, key=lambda test: test.p_value), ""
+    if least.p_value <= LEVEL:
+        tail = ", for errors this small" * (least.status == "too_wide")
+        said = (
+            f" The smallest of {len(tests)} tests ({least.name} {_p(least.p_value)}{tail}) would "
+            f"have to be below {probability(LEVEL / len(tests))} to count."
+        )
+    return said + f" The Beta fit ({_p(beta_p_value)}) has no say here." * bool(
+        beta_p_value <= LEVEL
+    )
+
+
 def sentence(rejected: Test | None, size: int, ratio: float, bias: str = "") -> str:
     """`bias` is a finding to add to one about the size of the errors."""
     if rejected is None:
@@ -62,10 +81,11 @@ def sentence(rejected: Test | None, size: int, ratio: float, bias: str = "") -> 
             f"No evidence against the predictions of new observations: on "
             f"{count(size, 'held-out point')}, errors are {ratio:.2f} times the predicted size."
         )
-    p = f"p {'' if rejected.p_value < 1e-12 else '= '}{probability(rejected.p_value)}"
+    p = _p(rejected.p_value)
     if rejected.status == "wrong_shape":
-        return f"Predictions of new observations are off: {rejected.finding} ({p})."
+        return f"Predictions of new observations are off: {rejected.finding} ({rejected.name} {p})."
     fault = "too confident" if rejected.status == "too_narrow" else "too cautious"
+    p += ", the other tail of χ²'s p" * (rejected.status == "too_wide")
     return (
         f"Predictions of new observations are {fault}: held-out errors are "
         f"{error_size(ratio)} ({p}){f', and {bias}' if bias else ''}."

@@ -128,7 +128,7 @@ class Axis:
         return pd.DatetimeIndex(dates, tz="UTC").tz_convert(self.zone)
 
     def format(self, x: float, span: float) -> str:
-        """One position, to about a hundredth of the span on show."""
+        """One position, to about a hundredth of the span on show, and never zero unless it is."""
         if self.is_time:
             pattern = "%Y-%m-%d" + ("" if span > 30 else " %H:%M" if span > 0.05 else " %H:%M:%S")
             return pd.Timestamp(self.to_user(np.array([x]))[0]).strftime(pattern)
@@ -136,4 +136,6 @@ class Axis:
         if not span:
             return f"{x:g}{unit}"
         rounded = round(float(x), 2 - round(math.log10(span))) + 0.0
+        if 1e-13 * span < abs(x) < span / 100:  # x may run over decades
+            rounded = float(f"{x:.2g}")
         return f"{rounded:.15g}{unit}"

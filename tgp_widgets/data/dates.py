@@ -47,7 +47,7 @@ def _parse_dates(series: pd.Series, name: str) -> pd.DatetimeIndex | None:
 
     def refuse(faulty: pd.Series, why: str) -> None:
         if faulty.any():
-            row = int(faulty.index[np.argmax(faulty)])
+            row = faulty.index[int(np.argmax(faulty))]
             place = f" in {row_label(series, row)}" * (len(series) > 1)
             raise ValueError(f"{name} holds dates, but {text[row]!r}{place} {why}")
 

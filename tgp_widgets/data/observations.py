@@ -25,6 +25,7 @@ from tgp_widgets.data.components import Component
 from tgp_widgets.data.dates import look_like_packed_dates
 from tgp_widgets.data.headers import require_distinct
 from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
+from tgp_widgets.data.spacing import Spacing
 from tgp_widgets.data.units import Unit, label_of
 
 MIN_ROWS = 3
@@ -91,6 +92,14 @@ class Observations:
     def sites(self) -> tuple[Indices, Indices]:
         """Rows with the same inputs share a site: a row for each site, and each row's site."""
         return self._sites
+
+    @cached_property
+    def spacings(self) -> tuple[Spacing, ...]:
+        """Of each input."""
+        x = self.x[self.sites()[0]]
+        if x.ndim == 1:
+            return (Spacing(x),)
+        return tuple(Spacing(np.unique(each)) for each in ([x] if self.component else x.T))
 
     def order(self) -> Indices:
         """An order that does not depend on the user's."""

@@ -7,12 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from tgp_widgets._types import Floats
-from tgp_widgets.engine.domain import Cloud
+from tgp_widgets.engine.domain import Cloud, Interval
 from tgp_widgets.engine.evidence import FEW_SITES
 from tgp_widgets.engine.marginals import Marginals
 from tgp_widgets.engine.posterior import Posterior
+from tgp_widgets.engine.probes import near_rows
 
 _MAX_CELLS = 60_000
+_NEAR_ROWS = 3_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,7 @@ class Averages:
     posterior: Posterior
     marginals: Marginals
     cloud: Cloud | None = None
+    weights: Floats | None = None  # of the points, if they differ
 
     @property
     def x(self) -> Floats:
@@ -36,7 +39,7 @@ class Averages:
         return self.marginals.band[1] - self.marginals.band[0]
 
     def mean(self, values: Floats) -> float:
-        return float(values.mean() if self.cloud is None else (values * self.cloud.weights).sum())
+        return float(values.mean() if self.weights is None else (values * self.weights).sum())
 
     @property
     def delta(self) -> float:
@@ -47,13 +50,30 @@ class Averages:
         return self.mean(self.widths)
 
 
+def _around_voids(posterior: Posterior, domain: Interval) -> Averages:
+    """No even grid could follow r near the rows, and far from them a coarse one will do."""
+    near, grid = near_rows(posterior, (domain.low, domain.high), _NEAR_ROWS), domain.x
+    if len(near) < 2:
+        return Averages(posterior, posterior.marginals(grid))
+    reach = max(posterior.finest_scale / 2, 2 * float(np.median(np.diff(near))))
+    halves = np.diff(near).clip(max=reach) / 2
+    shares = (np.append(halves, 0) + np.append(0, halves)) / (domain.high - domain.low)
+    far = grid[np.searchsorted(near, grid - reach) == np.searchsorted(near, grid + reach)]
+    x = np.append(near, far)
+    weights = np.append(shares, np.full(len(far), (1 - shares.sum()) / max(len(far), 1)))
+    order = np.argsort(x)
+    return Averages(posterior, posterior.marginals(x[order]), None, weights[order] / weights.sum())
+
+
 def average(posterior: Posterior, refine: bool = True) -> Averages:
     """Triples the cells, which keeps the old midpoints, until δ and u_δ stop changing."""
     domain = posterior.problem.domain
     if isinstance(domain, Cloud):
         cloud = domain if refine else domain.sketch
-        return Averages(posterior, posterior.marginals(cloud.x), cloud)
+        return Averages(posterior, posterior.marginals(cloud.x), cloud, cloud.weights)
     wanted = 6 * (domain.high - domain.low) / posterior.finest_scale
+    if wanted > _MAX_CELLS // 9 and posterior.problem.rows.spacings[0].is_uneven:
+        return _around_voids(posterior, domain)
     cells = int(np.clip(wanted, 162, _MAX_CELLS // 9)) * (3 if refine else 1)
     # Each cell costs the square of the number of anchors, for each member.
     cost = sum(

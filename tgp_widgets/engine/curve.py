@@ -223,7 +223,7 @@ def fit_curve(
         # A component's observations are not values of M, so a straight line stands in for them.
         guesses = curve._starts(design.x, design.x if rows.component else fitter.rates)
     starts = [np.clip(start, curve._low, curve._high) for start in guesses]
-    found = fitter.run(starts, curve._low, curve._high)
+    found = fitter.run(starts, curve._low, curve._high, may_be_noisy=type(curve) is Curve)
     if found is None:
         raise ValueError(
             f"model: {curve!r} returns NaN or infinity at its starting values. Check p0, and "

@@ -26,6 +26,13 @@ def estimate_notes(
             f"{sites} distinct {kind}, so it can pass through them all. It is "
             "untestable here: a small δ says nothing in its favour."
         )
+    if found.noise:
+        return [
+            *notes,
+            f"The model's function is noisy: it jumps by about {number(found.noise, 1)} of the "
+            "data's spread as its parameters move, so they are only roughly fitted. If it runs a "
+            "solver, tighten the tolerance, as in solve_ivp(..., rtol=1e-9, atol=1e-9).",
+        ]
     if found.at_bound.any():
         hit = [
             f"{name} ({number(value)})"

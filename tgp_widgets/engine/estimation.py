@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from tgp_widgets._text import number
 from tgp_widgets.data.observations import MAX_JOINT
 from tgp_widgets.engine.ascent import Point
@@ -13,7 +15,7 @@ from tgp_widgets.engine.posterior import Posterior
 from tgp_widgets.engine.problem import Problem
 from tgp_widgets.engine.profiles import STRIDE, walk
 from tgp_widgets.engine.search import FINE, Progress, Search, best_of, ticker
-from tgp_widgets.engine.tensors import seeded_sample
+from tgp_widgets.engine.tensors import array, seeded_sample, thinned
 
 PLAUSIBLE_NATS = 2.0  # about a 95% profile-likelihood interval
 UNIDENTIFIED_RATIO = 8.0
@@ -71,7 +73,11 @@ def estimate(
         )
     for parameter in free:
         if parameter not in idle and parameter.name not in collapsed:
-            notes += _bound_note(parameter, values[parameter.name])
+            at_bound = _bound_note(parameter, values[parameter.name])
+            is_long = (
+                parameter.role == "lengthscale" and values[parameter.name] > parameter.high / 2
+            )
+            notes += [] if at_bound and is_long and _bends(searched, values) else at_bound
             if parameter.name == "lengthscale":
                 seen = found.profile or walk(
                     search, best, STRIDE, PLAUSIBLE_NATS, 2 if search.is_large else 8
@@ -102,6 +108,13 @@ _BOUND_MEANING = {
     ("tails", "lower"): "the noise has very heavy tails, so noise_sd means little",
     ("amplitude", "upper"): "the model is very far off, or the transform does not suit it",
 }
+
+
+def _bends(problem: Problem, values: Mapping[str, float]) -> bool:
+    """With a large amplitude, the longest lengthscale still makes a tilt or an arch."""
+    at = Posterior.at(problem, values, is_preview=True).marginals(thinned(problem.design.x, 100))
+    r = array(at.r_mean)
+    return bool(np.ptp(r) > 0.3 * np.abs(r).max())
 
 
 def _bound_note(parameter: Parameter, value: float) -> list[str]:

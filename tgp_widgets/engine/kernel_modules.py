@@ -16,6 +16,7 @@ from gpytorch import constraints, kernels
 from linear_operator import to_dense
 from torch import Tensor
 
+from tgp_widgets.engine.kernel_probes import columns_seen
 from tgp_widgets.engine.parameters import Role
 from tgp_widgets.engine.tensors import tensor
 
@@ -24,6 +25,7 @@ _SWAPPING = threading.RLock()
 
 # Correlations under 1e-20 change nothing, and subnormal numbers are very slow.
 _REACH = {kernels.RBFKernel: 10.0, kernels.MaternKernel: 50.0}
+_DIAGONAL_BLOCK = 128
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,9 @@ class PureKernel(torch.nn.Module):
     def __init__(self, module: kernels.Kernel, inputs: tuple[str, ...] = ()) -> None:
         super().__init__()
         self.module = module.double().eval()
+        self._seen = dict(columns_seen(self.module, list(range(len(inputs) or 1))))
         self.slots = list(self._take_slots(inputs))
+        self.ignores_diag = False
         self.shapes = {path: raw.shape for path, raw in self.named_parameters()}
         for part in self.module.modules():
             if getattr(type(part), "covar_dist", None) is kernels.Kernel.covar_dist:
@@ -91,28 +95,52 @@ class PureKernel(torch.nn.Module):
             owner_path, _, attribute = path.rpartition(".")
             owner: Any = self.get_submodule(owner_path)
             label, role = _meaning(owner, attribute)
-            values, low, high = raw.detach(), -math.inf, math.inf
+            values, low, high = raw.detach(), tensor(-math.inf), tensor(math.inf)
             constraint = getattr(owner, f"{attribute}_constraint", None)
             if constraint is not None:
                 values = constraint.transform(values)
-                low, high = float(constraint.lower_bound.max()), float(constraint.upper_bound.min())
+                low, high = constraint.lower_bound, constraint.upper_bound
                 setattr(owner, f"{attribute}_constraint", constraints.Positive(transform=None))
             if role == "amplitude":
-                values, low, high = values.sqrt(), math.sqrt(max(low, 0)), math.sqrt(high)
-            is_each = raw.numel() == len(inputs) == getattr(owner, "ard_num_dims", None)
-            for index, value in enumerate(values.flatten().tolist()):
-                element = (
-                    f"{label}[{inputs[index] if is_each else index}]" if raw.numel() > 1 else label
-                )
-                frozen, own = not raw.requires_grad, index if is_each else None
-                yield Slot(owner, path, element, role, value, low, high, frozen, own)
+                values, low, high = values.sqrt(), low.clamp_min(0).sqrt(), high.sqrt()
+            columns = self._seen.get(owner, [])
+            is_each = inputs and 1 < raw.numel() == len(columns) == owner.ard_num_dims
+            each = torch.stack(torch.broadcast_tensors(values, low, high)).reshape(3, -1).T.tolist()
+            for index, (value, least, most) in enumerate(each):
+                own = columns[index] if is_each else None
+                element = f"{label}[{index if own is None else inputs[own]}]"
+                name, frozen = element if raw.numel() > 1 else label, not raw.requires_grad
+                yield Slot(owner, path, name, role, value, least, most, frozen, own)
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
+        if diag and self.ignores_diag:
+            blocks = zip(x1.split(_DIAGONAL_BLOCK), x2.split(_DIAGONAL_BLOCK), strict=True)
+            return torch.cat([self.forward(*block, False).diagonal() for block in blocks])
         # Calling the module would pick its inputs, but lazily, and only some time later.
         if (active := self.module.active_dims) is not None:
             x1, x2 = x1[:, active], x2[:, active]
         dense: Tensor = to_dense(self.module.forward(x1, x2, diag=diag))
         return dense
+
+    def try_out(self, name: str, inputs: int) -> None:
+        """Refuses what is no covariance of one value at each x, and sees whether `diag` works."""
+        x = torch.zeros(3, inputs, dtype=torch.float64)
+        try:
+            shape = tuple(self.evaluate({}, x, x[:2], False).shape)
+        except Exception as error:
+            raise ValueError(
+                f"kernel: {name} raised {type(error).__name__}: {error}. Its forward gets float64 "
+                f"x1 and x2 of shape (n, {inputs}), and diag."
+            ) from error
+        if shape != (3, 2):
+            raise ValueError(
+                f"kernel: {name} gives shape {shape} for 3 points against 2, as a kernel for "
+                "gradients or several tasks does. Use one with a single value for each pair."
+            )
+        try:
+            self.ignores_diag = self.evaluate({}, x, x, True).shape != (3,)
+        except Exception:  # its matrix serves instead
+            self.ignores_diag = True
 
     def evaluate(self, values: Mapping[int, Tensor], x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
         """`values` is keyed by position in `slots`; the others keep their own values."""

@@ -13,7 +13,6 @@ import torch
 from gpytorch import kernels
 from torch import Tensor
 
-from tgp_widgets._text import count
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.kernel_modules import PureKernel, Slot
 from tgp_widgets.engine.kernel_names import KERNELS, parse_kernel
@@ -190,16 +189,8 @@ def _named_kernel(expression: str, x: Floats, inputs: tuple[str, ...]) -> Kernel
 
 
 def _users_kernel(module: kernels.Kernel, inputs: tuple[str, ...]) -> Kernel:
-    parts = [part for part in module.modules() if isinstance(part, kernels.Kernel)]
-    sizes = [(part.ard_num_dims, part.active_dims) for part in parts]
-    if module.batch_shape or any(
-        ard not in (None, 1, len(inputs if active is None else active)) for ard, active in sizes
-    ):
-        raise ValueError(
-            f"kernel must have no batch shape and take {count(len(inputs) or 1, 'input')}. "
-            "Check its ard_num_dims."
-        )
     pure = PureKernel(copy.deepcopy(module), inputs)
+    pure.try_out(kernel_label(module), len(inputs) or 1)
     namer = _Namer()
     prefixes = {
         owner: namer.prefix(type(owner).__name__.removesuffix("Kernel").lower())

@@ -15,6 +15,7 @@ from tgp_widgets.engine.least_squares import Residuals, minimise, natural_steps
 from tgp_widgets.engine.likelihoods import Gamma, Likelihood, StudentT
 from tgp_widgets.engine.likelihoods.continuous import DOF_BOUNDS
 from tgp_widgets.engine.moves import effects, independent_moves
+from tgp_widgets.engine.noisy_functions import minimise_roughly, noise_of
 
 COMPONENT_BOUNDS = (1e-6, 1e3)  # relative to a parameter's starting value
 _COMPONENT_STARTS = (1.0, 10.0, 100.0, 0.1, 0.01)
@@ -29,6 +30,7 @@ class Estimate:
     converged: bool
     steps: Floats  # the change in each that would matter
     separates: bool = False  # it fits counts at their limits perfectly, so has no optimum
+    noise: float = 0.0  # of the function itself, as a share of the spread of the data
 
 
 class ModelFit:
@@ -87,7 +89,9 @@ class ModelFit:
         scale = scale if scale > 1e-12 * size else size or 1.0
         return lambda values: self._deviance_residuals(self._predictor(values)) / scale, scale
 
-    def run(self, starts: Sequence[Floats], low: Floats, high: Floats) -> Estimate | None:
+    def run(
+        self, starts: Sequence[Floats], low: Floats, high: Floats, may_be_noisy: bool
+    ) -> Estimate | None:
         """None if the model is not finite at any start."""
         if not len(low) and not self.free:
             return Estimate(low, low, np.zeros(0, dtype=bool), True, low)
@@ -108,7 +112,12 @@ class ModelFit:
         if not usable:
             return None
         best_first = [values for _, values in sorted(usable, key=lambda pair: pair[0])]
-        values, converged, at_bound = minimise(residuals, best_first[:_DESCENTS], low, high)
+        noise = noise_of(residuals, best_first[0], low, high) if may_be_noisy else 0.0
+        values, converged, at_bound = (
+            minimise_roughly(residuals, best_first[0], low, high, noise)
+            if noise
+            else minimise(residuals, best_first[:_DESCENTS], low, high)
+        )
         if self._rows.component:
             values, at_bound = _run_to_bounds(
                 lambda v: scale * residuals(v), values, at_bound, low, high
@@ -116,7 +125,7 @@ class ModelFit:
             converged |= bool(at_bound.any())
         steps = natural_steps(residuals, values, low, high)
         if isinstance(self._likelihood, StudentT):
-            values, converged, at_bound, information = self._robustly(values, low, high)
+            values, converged, at_bound, information = self._robustly(values, low, high, noise)
         else:
             information = self._information(values)
         errors = self._standard_errors(values, steps, information, low, high)
@@ -126,7 +135,7 @@ class ModelFit:
             and scale * float(np.linalg.norm(residuals(values))) < 0.05
         )
         errors = np.where(at_bound | separates, np.nan, errors)
-        return Estimate(values, errors, at_bound, converged, steps, bool(separates))
+        return Estimate(values, errors, at_bound, converged, steps, bool(separates), noise)
 
     def _row_errors(self, values: Floats) -> Floats:
         predictor = self._predictor(values)[self._design.of_row]
@@ -148,12 +157,12 @@ class ModelFit:
         return information * spare / max(pearson, 1e-300) if spare > 0 else 0 * information
 
     def _robustly(
-        self, values: Floats, low: Floats, high: Floats
+        self, values: Floats, low: Floats, high: Floats, noise: float
     ) -> tuple[Floats, bool, Mask, Floats]:
         """Student-t: alternate between the noise and the parameters, from least squares."""
         noise_sd = 1.0 if "noise_sd" in self._rows.per_row else self._pins.get("noise_sd")
         previous = np.inf
-        for _ in range(50):
+        for _ in range(5 if noise else 50):
             scale, dof, cost = student_noise(
                 self._row_errors(values), noise_sd, self._pins.get("dof")
             )
@@ -162,7 +171,11 @@ class ModelFit:
                 errors = self._row_errors(values) / scale
                 return np.sign(errors) * np.sqrt(np.log1p(errors**2 / dof) / len(errors))
 
-            values, converged, at_bound = minimise(residuals, [values], low, high)
+            values, converged, at_bound = (
+                minimise_roughly(residuals, values, low, high, noise)
+                if noise
+                else minimise(residuals, [values], low, high)
+            )
             settled, previous = previous - cost < 1e-8, cost
             if settled:
                 break

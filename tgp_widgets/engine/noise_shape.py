@@ -65,7 +65,7 @@ def _smooth(problem: Problem, squares: Floats, progress: Progress) -> NoiseShape
     free, start = [], {"shape": 0.5}
     for name, p in variance.parameters.items():
         if p.role == "lengthscale":
-            span = variance.scales.spacings[p.input or 0].span
+            span = variance.scales.spacings[p.input or 0].core_span
             free.append(replace(p, low=_SHORTEST * span))
             start[name] = span / 2
         elif p.role == "amplitude":

@@ -49,7 +49,8 @@ def _screened_starts(search: Search, pins: Mapping[str, float]) -> list[Point]:
 
     The lengthscales of several inputs start together, each in proportion to its range.
     """
-    sizes = {p.group: len(p.starts) for p in search.free}
+    sizes = {p.group: len(p.starts) for p in sorted(search.free, key=lambda p: len(p.starts))}
+    sizes = {p.group: sizes[p.group] for p in search.free}
     if math.prod(sizes.values()) <= _MAX_SCREENED:
         combinations = list(itertools.product(*map(range, sizes.values())))
     else:

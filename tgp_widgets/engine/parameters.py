@@ -13,6 +13,7 @@ import torch
 from scipy import signal
 
 from tgp_widgets._types import Floats, totals
+from tgp_widgets.data.spacing import Spacing
 from tgp_widgets.data.units import DAYS, Unit, convert, in_unit
 from tgp_widgets.engine.tensors import row_blocks
 
@@ -33,6 +34,7 @@ class Parameter:
     scaled_by: tuple[str, ...] = ()  # without any of these amplitudes it has no effect
     frozen: bool = False  # held at its default unless pinned
     input: int | None = None  # which of several it belongs to
+    plateau: float = 1.0  # its prior is flat from the default up to this many times that
 
     @property
     def group(self) -> str:
@@ -41,15 +43,6 @@ class Parameter:
 
     def clip(self, value: float) -> float:
         return min(max(value, self.low), self.high)
-
-
-@dataclass(frozen=True)
-class Spacing:
-    """Of the training x, along one input."""
-
-    span: float
-    gap: float
-    shortest: float  # the shortest lengthscale that the data could show
 
 
 def read_pin(name: str, value: Any, positive: bool = True, unit: Unit | None = None) -> float:
@@ -84,6 +77,9 @@ class Scales:
     residual_size: float
     rows: int
     spacings: tuple[Spacing, ...]
+    shortest: tuple[
+        float, ...
+    ]  # along each input: the shortest lengthscale that the data could show
 
     @property
     def span(self) -> float:
@@ -100,11 +96,16 @@ class Scales:
     def _along_one_of_several(self, name: str, role: Role, index: int) -> Parameter:
         spacing = self.spacings[index]
         if role == "period":
-            starts = tuple(spacing.span / cycles for cycles in _CYCLES)
+            starts = tuple(spacing.core_span / cycles for cycles in _CYCLES)
             return Parameter(name, role, 2 * spacing.gap, 4 * spacing.span, starts, input=index)
         # Only a very long lengthscale switches an input off.
-        starts = tuple(spacing.span * share for share in (0.3, 1.5, 0.1, 0.03))
-        return Parameter(name, role, spacing.shortest, 1e3 * spacing.span, starts, input=index)
+        starts = tuple(spacing.occupied * share for share in (0.3, 1.5, 0.1, 0.03))
+        starts += (spacing.core_span,) * (spacing.occupied < spacing.core_span)
+        bounds, plateau = (
+            (self.shortest[index], 1e3 * spacing.span),
+            spacing.core_span / spacing.occupied,
+        )
+        return Parameter(name, role, *bounds, starts, input=index, plateau=plateau)
 
     def parameter(
         self, name: str, role: Role, default: float = 1.0, index: int | None = None
@@ -112,10 +113,11 @@ class Scales:
         if index is not None and role in ("lengthscale", "period"):
             return self._along_one_of_several(name, role, index)
         if role == "lengthscale":
-            low = min(spacing.shortest for spacing in self.spacings)
-            shortest = max(low, min(self.gap / 2, self.span / 20))
-            ladder = np.geomspace(self.span, shortest, 6)
-            return Parameter(name, role, low, 10 * self.span, (self.span / 5, *ladder.tolist()))
+            low, occupied = min(self.shortest), max(each.occupied for each in self.spacings)
+            core = max(each.core_span for each in self.spacings)
+            ladder = np.geomspace(occupied, max(low, min(self.gap / 2, occupied / 20)), 6)
+            starts = (occupied / 5, *ladder.tolist(), *[core / 5] * (core > occupied))
+            return Parameter(name, role, low, 10 * self.span, starts, plateau=core / occupied)
         if role == "amplitude":
             size = min(self.amplitude / default, self.max_amplitude / 3)
             high = min(300 * size, self.max_amplitude)
@@ -137,17 +139,23 @@ class Scales:
         """The evidence has a narrow peak at each candidate period, so start on the peaks."""
         if self.x.ndim > 1:
             return tuple(self.span / cycles for cycles in _CYCLES)
-        position, residuals = (self.x - self.x[0]) / self.span, self.residuals
+        spacing = self.spacings[0]
+        kept, span = ~np.isin(self.x, spacing.strays), spacing.core_span
+        position, residuals = (self.x[kept] - self.x[kept][0]) / span, self.residuals[kept]
         if len(position) > _PERIODOGRAM_POINTS:
             _, cell = np.unique(np.floor(position * _PERIODOGRAM_POINTS), return_inverse=True)
             position, residuals = (
                 totals(cell, v) / np.bincount(cell) for v in (position, residuals)
             )
-        most = min(self.span / self.gap / 2, len(position), _PERIODOGRAM_POINTS / 2)
+        # Campaigns resolve far more cycles than they have points.
+        most = (
+            min(span / self.gap, 2 * len(position) * span / spacing.occupied, _PERIODOGRAM_POINTS)
+            / 2
+        )
         cycles = np.arange(0.5, most, 0.125)
         wiggle = signal.detrend(residuals) if len(position) > 8 else residuals
         if len(cycles) < 3:
-            return (2 * self.span,)
+            return (2 * span,)
         power = np.concatenate(
             [
                 np.atleast_1d(signal.lombscargle(position, wiggle, 2 * np.pi * cycles[block]))
@@ -157,4 +165,4 @@ class Scales:
         peaks, _ = signal.find_peaks(np.pad(power, 1, constant_values=-1))
         best = cycles[peaks[np.argsort(-power[peaks - 1], kind="stable")][:3] - 1]
         # The strongest peak may be a harmonic.
-        return tuple((self.span / np.append(best, best[0] / 2)).tolist())
+        return tuple((span / np.append(best, best[0] / 2)).tolist())

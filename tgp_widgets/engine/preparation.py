@@ -14,6 +14,7 @@ from tgp_widgets.data.observations import Observations, check_trainable
 from tgp_widgets.engine.arguments import Arguments, is_array_or_column
 from tgp_widgets.engine.corrections import CORRECTIONS
 from tgp_widgets.engine.curve import Curve, FixedModel, fit_curve, model_pins
+from tgp_widgets.engine.data_notes import density_notes, spacing_notes
 from tgp_widgets.engine.domain import Cloud, read_domain
 from tgp_widgets.engine.guard import EPSILON, guard_limits
 from tgp_widgets.engine.kernels import read_kernel
@@ -191,6 +192,7 @@ def prepare(arguments: Arguments, progress: Progress = lambda _: None) -> Proble
     if isinstance(arguments.model, Curve):
         reference = np.concatenate([thinned(seen, 500), thinned(domain.x, 500)])
         kernel = replace(kernel, tangent=Tangent(source, model, warp, reference))
+    notes += (*spacing_notes(rows, domain), *density_notes(rows, likelihood))
     problem = Problem(
         rows, model, warp, correction, kernel, likelihood, held, at_bound, domain, seed, notes
     )

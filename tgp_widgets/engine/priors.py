@@ -21,9 +21,10 @@ def _density(parameter: Parameter, value: Tensor) -> Tensor:
         mass = math.atan(high / centre) - math.atan(low / centre)
         return -(value / centre + centre / value).log() - math.log(mass)
     width = 1.5 if parameter.input is None else 2.0  # log-normal
-    ends = [math.erf(math.log(end / centre) / width / math.sqrt(2)) for end in (low, high)]
-    mass = width * math.sqrt(math.pi / 2) * (ends[1] - ends[0])
-    return -((value / centre).log() / width).square() / 2 - math.log(mass)
+    top = centre * parameter.plateau
+    ends = [math.erf(math.log(end) / width / math.sqrt(2)) for end in (low / centre, high / top)]
+    mass = width * math.sqrt(math.pi / 2) * (ends[1] - ends[0]) + math.log(parameter.plateau)
+    return -((value / value.clamp(centre, top)).log() / width).square() / 2 - math.log(mass)
 
 
 def log_prior(free: Sequence[Parameter], values: Values) -> Tensor:

@@ -10,10 +10,12 @@ from tgp_widgets._types import Floats, Indices
 from tgp_widgets.engine.averages import Averages
 from tgp_widgets.engine.domain import Interval
 from tgp_widgets.engine.marginals import Marginals
-from tgp_widgets.engine.tensors import array, tensor
+from tgp_widgets.engine.probes import near_rows
+from tgp_widgets.engine.tensors import array, tensor, thinned
 
 LEVEL = 0.05
 _PAIRS = 24
+_PROBES = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,20 @@ class Region:
     sign: int  # of f - M
     size: float  # the largest |E[f] - M|
     peak: Floats  # where that is
+
+
+def searched(averages: Averages) -> Averages:
+    """The points of δ's grid; or, where that would miss the rows, points close to them."""
+    posterior, at = averages.posterior, averages.marginals
+    domain = posterior.problem.domain
+    if not isinstance(domain, Interval) or not posterior.problem.rows.spacings[0].is_uneven:
+        return averages
+    # Where the rows have taught nothing, M cannot be found wrong, so no allowance is needed.
+    learnt = at.x[torch.lt(at.r_variance, 0.9 * at.prior.variance).numpy()]
+    most = _PROBES // min(len(posterior.members), 4)
+    near = near_rows(posterior, (domain.low, domain.high), most)
+    x = np.union1d(near, thinned(learnt, most) if len(learnt) else learnt)
+    return Averages(posterior, posterior.marginals(x)) if len(x) > 1 else averages
 
 
 def simultaneous_score(averages: Averages) -> float:
@@ -75,17 +91,22 @@ def _patches(side: Floats, neighbours: Indices) -> list[Indices]:
 def find_regions(averages: Averages, score: float) -> list[Region]:
     side, size = side_of(averages.marginals, score), averages.gaps
     x = averages.x.reshape(len(side), -1)
-    if averages.cloud is None:
+    if isinstance(domain := averages.posterior.problem.domain, Interval):
         runs = np.split(np.arange(len(x)), np.flatnonzero(np.diff(side)) + 1)
-        patches, margin = [run for run in runs if side[run[0]]], (x[1] - x[0]) / 2
+        patches, edges = [run for run in runs if side[run[0]]], _edges(averages, domain)
+        ends = [(edges[patch[:1]], edges[patch[-1:] + 1]) for patch in patches]
     else:
-        patches, margin = _patches(side, averages.cloud.neighbours), np.zeros(1)
-    regions = []
-    for patch in patches:
-        peak = patch[np.argmax(size[patch])]
-        start, end = x[patch].min(axis=0) - margin, x[patch].max(axis=0) + margin
-        if isinstance(domain := averages.posterior.problem.domain, Interval):
-            start = np.where(patch[:1] == 0, domain.low, start)
-            end = np.where(patch[-1:] == len(x) - 1, domain.high, end)
-        regions.append(Region(start, end, int(side[peak]), float(size[peak]), x[peak]))
-    return regions
+        patches = _patches(side, (averages.cloud or domain).neighbours)
+        ends = [(x[patch].min(axis=0), x[patch].max(axis=0)) for patch in patches]
+    peaks = [patch[np.argmax(size[patch])] for patch in patches]
+    return [
+        Region(start, end, int(side[peak]), float(size[peak]), x[peak])
+        for (start, end), peak in zip(ends, peaks, strict=True)
+    ]
+
+
+def _edges(averages: Averages, domain: Interval) -> Floats:
+    """Between the points. The outer ones are the domain's, unless a void lies before them."""
+    x, reach = averages.x, max(averages.posterior.finest_scale, np.diff(averages.x).min())
+    first, last = max(domain.low, x[0] - reach), min(domain.high, x[-1] + reach)
+    return np.concatenate([[first], (x[1:] + x[:-1]) / 2, [last]])

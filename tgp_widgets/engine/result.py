@@ -25,7 +25,7 @@ from tgp_widgets.engine.pins import is_top_level
 from tgp_widgets.engine.posterior import Posterior
 from tgp_widgets.engine.preparation import prepare, read_methods, read_seed, same_problem
 from tgp_widgets.engine.problem import Problem
-from tgp_widgets.engine.regions import Region, find_regions, simultaneous_score
+from tgp_widgets.engine.regions import Region, find_regions, searched, simultaneous_score
 from tgp_widgets.engine.search import Progress
 from tgp_widgets.engine.significance import DiscrepancyTest, discrepancy_test
 from tgp_widgets.engine.slices import importance
@@ -33,6 +33,8 @@ from tgp_widgets.engine.summary import report
 from tgp_widgets.engine.tables import prediction_table, region_table
 from tgp_widgets.engine.tensors import recording
 from tgp_widgets.engine.validation import validate_rows
+
+MAX_DRAWN = 50_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,13 +56,17 @@ class Fit:
         return average(self._posterior, refine=not self._is_preview)
 
     @cached_property
+    def _searched(self) -> Averages:
+        return searched(self._averages)
+
+    @cached_property
     def _score(self) -> float:
         """The normal score of the simultaneous band."""
-        return simultaneous_score(self._averages)
+        return simultaneous_score(self._searched)
 
     @cached_property
     def _regions(self) -> list[Region]:
-        return find_regions(self._averages, self._score)
+        return find_regions(self._searched, self._score)
 
     @property
     def delta(self) -> float:
@@ -87,11 +93,12 @@ class Fit:
     def lengthscale(self) -> float | Floats | None:
         """In the units of x, or in days for dates; one for each of several inputs, unless shared.
 
-        None if the kernel has none.
+        None if the kernel has none, and infinite for an input that it ignores.
         """
         values = self._posterior.values
-        each = [values[n] for n, p in self._problem.parameters.items() if p.group == "lengthscale"]
-        return np.array(each) if len(each) > 1 else values.get("lengthscale")
+        names = [f"lengthscale[{name}]" for name in self._problem.rows.axis.inputs]
+        each = np.array([values.get(name, np.inf) for name in names])
+        return each if np.isfinite(each).any() else values.get("lengthscale")
 
     @property
     def amplitude(self) -> float:
@@ -159,6 +166,11 @@ class Fit:
         if not isinstance(size, int | np.integer) or size < 1:
             raise ValueError(f"size must be a whole number, one or more, not {size!r}.")
         inputs = read_joint_inputs(self._arguments, self._problem, x)
+        if int(size) * len(inputs) > MAX_DRAWN:
+            raise ValueError(
+                f"size={size:,} draws at {len(inputs):,} x are more than the limit of "
+                f"{MAX_DRAWN:,} values. Draw in batches, each with its own seed."
+            )
         random = np.random.default_rng(self._problem.seed if seed is None else read_seed(seed))
         return self._posterior.joint(inputs).sample(size, random)
 

@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from tgp_widgets._types import Floats
+from tgp_widgets._types import Floats, Indices
 from tgp_widgets.data.neighbours import nearest
 from tgp_widgets.data.observations import MAX_JOINT, Observations
+from tgp_widgets.data.spacing import Spacing
 from tgp_widgets.engine.corrections import transformed
 from tgp_widgets.engine.design import Design
-from tgp_widgets.engine.likelihoods import Bernoulli, Gaussian, Likelihood
-from tgp_widgets.engine.parameters import Scales, Spacing
+from tgp_widgets.engine.likelihoods import Bernoulli, Gaussian, Likelihood, StudentT
+from tgp_widgets.engine.parameters import Scales
 from tgp_widgets.engine.tensors import array, thinned
 from tgp_widgets.engine.transforms import Identity, Warp
 
 _MANY = 1_000  # distinct x
+_OUTLYING = 50  # times the usual error
 
 
 def _root_mean_square(values: Floats) -> float:
@@ -24,6 +26,15 @@ def _neighbour_differences(x: Floats, values: Floats) -> Floats:
         return np.diff(values)
     x, values = thinned(x, MAX_JOINT), thinned(values, MAX_JOINT)
     return values - values[nearest(x, 2)[:, -1]]
+
+
+def _without_lone_outliers(errors: Floats, order: Indices) -> Floats:
+    """Heavy tails make light of them, so they must not set the scale of everything else."""
+    sizes = np.abs(errors[order])
+    around = np.pad(sizes, 1, mode="reflect")
+    usual = np.maximum(np.minimum(around[:-2], around[2:]), np.median(sizes) or sizes.max())
+    limit = (_OUTLYING * usual)[np.argsort(order)]
+    return errors.clip(-limit, limit)
 
 
 def measure_scales(
@@ -45,9 +56,11 @@ def measure_scales(
         )
     site = design.of_row
     errors = rows.rate - expected[site]
+    if isinstance(likelihood, StudentT):
+        errors = _without_lone_outliers(errors, rows.order())
     means = np.bincount(site, errors) / np.bincount(site)
     repeats = len(rows) - len(means)
-    floor = 1e-11 * float(np.abs(rows.rate).max() or 1)
+    floor = 1e-11 * float(np.abs(expected[site] + errors).max() or 1)
     size = max(_root_mean_square(errors), 100 * floor)
     within = float(np.sqrt(np.sum((errors - means[site]) ** 2) / max(repeats, 1)))
     between = _root_mean_square(_neighbour_differences(design.x, means)) / np.sqrt(2)
@@ -55,12 +68,8 @@ def measure_scales(
 
     is_closed_form = isinstance(warp, Identity) and isinstance(likelihood, Gaussian)
 
-    def spacing(values: Floats) -> Spacing:
-        values = np.unique(values)
-        span = float(np.ptp(values)) or 1.0  # a subset may hold one value of an input
-        gaps = np.diff(values) if len(values) > 1 else np.ones(1)
-        gap = float(np.median(gaps))
-        occupied = float(gaps.clip(max=1_000 * gap).sum())  # without the way to an outlier
+    def shortest_along(spacing: Spacing) -> float:
+        values, span, gap = spacing.x, spacing.occupied, spacing.gap
         if rows.component:
             shortest = span / 50
         elif design.x.ndim > 1 or (isinstance(likelihood, Bernoulli) and not repeated):
@@ -71,11 +80,11 @@ def measure_scales(
             # Below the spacing of x, nothing would tell r from noise of unknown size.
             shortest = gap / 2
         # Through so many points, no approximation could follow a shorter one.
-        shortest = max(shortest, occupied / 1_500 * (len(values) > MAX_JOINT))
+        shortest = max(shortest, span / 1_500 * (len(values) > MAX_JOINT))
         if len(values) > _MANY and not is_closed_form:
             # Here a search that chased noise in disguise would take minutes.
-            shortest = max(shortest, min(occupied / 250, 7 * gap))
-        return Spacing(span, gap, shortest)
+            shortest = max(shortest, min(span / 250, 7 * gap))
+        return shortest
 
     discrepancy = size
     if rows.component:
@@ -92,5 +101,6 @@ def measure_scales(
         resolution=max(floor, 3e-6 * size * len(rows) ** 0.5 * (len(means) > _MANY)),
         residual_size=size,
         rows=len(rows),
-        spacings=tuple(map(spacing, design.x.reshape(len(design.x), -1).T)),
+        spacings=rows.spacings,
+        shortest=tuple(map(shortest_along, rows.spacings)),
     )

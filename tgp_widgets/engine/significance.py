@@ -5,8 +5,8 @@ ladder of lengthscales and amplitudes, so no slider can tune it. Whatever a fitt
 have absorbed is projected out first, in the data and in every simulation.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from tgp_widgets._text import html_report, probability, text_report
 from tgp_widgets._types import Floats, Indices, totals
 from tgp_widgets.calibration.check import simulated_tail
 from tgp_widgets.calibration.verdict import LEVEL
+from tgp_widgets.data.spacing import Spacing
 from tgp_widgets.engine.kernels import read_kernel
 from tgp_widgets.engine.likelihoods import Gaussian
 from tgp_widgets.engine.linearisation import Linearisation
@@ -48,6 +49,15 @@ class DiscrepancyTest:
         return html_report(*self._report())
 
 
+def _evened(x: Floats, spacings: Sequence[Spacing]) -> Floats:
+    """Each input from 0 to 1; by rank, if its values are unevenly spread."""
+    columns = [
+        spacing.rank_of(each) if spacing.is_uneven else (each - each.min()) / (np.ptp(each) or 1)
+        for each, spacing in zip(x.T, spacings, strict=True)
+    ]
+    return np.column_stack(columns)
+
+
 def _groups(problem: Problem) -> tuple[Indices, Floats, Indices]:
     """Neighbouring sites share one r: each row's group, some x, and which each group reads."""
     design = problem.design
@@ -57,22 +67,29 @@ def _groups(problem: Problem) -> tuple[Indices, Floats, Indices]:
     if design.x.ndim == 1:
         group = np.arange(len(x)) * _MAX_GROUPS // len(x)
     else:
-        span = np.ptp(x, axis=0)
-        centres = array(problem.sites.spread_out(_MAX_GROUPS, span))
-        group = np.asarray(spatial.KDTree(centres / span).query(x / span)[1])
+        position = _evened(x, problem.rows.spacings)
+        sites = replace(problem.sites, x=tensor(position), _orders={})
+        centres = array(sites.spread_out(_MAX_GROUPS, np.ones(x.shape[1])))
+        group = np.asarray(spatial.KDTree(centres).query(position)[1])
     centres = np.column_stack([totals(group, column) / np.bincount(group) for column in x.T])
     return group[design.of_row], centres, np.arange(len(centres))[:, None]
 
 
-def _alternatives(x: Floats) -> Iterator[Tensor]:
-    """Kernel matrices: for all the inputs together, and for each of several alone."""
+def _alternatives(x: Floats, spacings: Sequence[Spacing]) -> Iterator[Tensor]:
+    """Kernel matrices: for all the inputs together, and for each of several alone.
+
+    On uneven x, lengthscales in ranks follow the local spacing, however crowded or sparse.
+    """
     x = x.reshape(len(x), -1)
     unit = (x - x.min(axis=0)) / np.ptp(x, axis=0).clip(1e-300)
     kernel = read_kernel("matern52", np.zeros(1))
     shortest = np.clip(len(x) ** (-1 / x.shape[1]), 1 / 200, 1 / 12)
-    choices = [(unit, length) for length in np.geomspace(0.5, shortest, 6)]
+    even, lengths = _evened(x, spacings), np.geomspace(0.5, shortest, 6)
+    choices = [(even, length) for length in lengths]
+    if any(spacing.is_uneven for spacing in spacings):
+        choices += [(unit, length) for length in lengths[::2]]
     choices += [
-        (each, length) for each in unit.T[: x.shape[1] * (x.shape[1] > 1)] for length in (0.3, 0.06)
+        (each, length) for each in even.T[: x.shape[1] * (x.shape[1] > 1)] for length in (0.3, 0.06)
     ]
     for inputs, length in choices:
         yield kernel.matrix(
@@ -140,9 +157,9 @@ def _p_value(linear: Linearisation, random: np.random.Generator) -> float | None
         normal = tensor(random.standard_normal((SIMULATIONS, len(reads)))) @ vectors
         rest = tensor(2 * random.standard_gamma(max(dof - len(left), 0) / 2, SIMULATIONS))
         u, squares = torch.cat([u, normal]), torch.cat([squares, normal.square().sum(1) + rest])
-    if float(squares[0]) < 1e-24 * float(np.sum((rows.rate / linear.sd) ** 2)):
+    if float(squares[0]) <= 1e-24 * float(np.sum((linear.mean / linear.sd) ** 2)):
         return 1.0  # the data lie on the model, to rounding
-    signals = (along_x @ gram @ along_x.T for gram in _alternatives(x))
+    signals = (along_x @ gram @ along_x.T for gram in _alternatives(x, problem.rows.spacings))
     factors = _bayes_factors(u, None if linear.is_scale_known else squares, dof, signals)
     return simulated_tail(factors[1:], factors[0])
 

@@ -32,6 +32,8 @@ def where_sentence(regions: Sequence[Region], problem: Problem) -> str:
     worst = max(regions, key=lambda region: region.size)
     if isinstance(domain := problem.domain, Interval):
         span = domain.high - domain.low
+        if problem.rows.spacings[0].is_uneven:
+            span = min(span, 3 * float(worst.end[0] - worst.start[0]))
         start, end = axis.format(worst.start[0], span), axis.format(worst.end[0], span)
         where = (
             f"near {axis.name} {start}"

@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from tgp_widgets._text import count
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.calibration.check import Calibration, check_errors, require_held_out
 from tgp_widgets.calibration.correlation import Neighbours
 from tgp_widgets.calibration.simulated import Simulation, check_simulation
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.extremes import extreme_rows
 from tgp_widgets.engine.filtering import conditional_residuals
 from tgp_widgets.engine.likelihoods import Binomial, Gaussian, Likelihood, Settings
 from tgp_widgets.engine.posterior import Posterior
@@ -22,13 +24,17 @@ _FEW_ROWS = 100
 _TINY = 1e-12  # keeps a mean off its limit, where an observation could be impossible
 
 
-def checked_sample(rows: Observations, size: int, seed: int) -> Observations:
+def checked_sample(posterior: Posterior, rows: Observations, size: int) -> Observations:
     """The check costs the cube of the number of points, so of very many it takes a sample."""
     if len(rows) <= size:
         return rows
-    kept = np.sort(rows.order()[seeded_sample(len(rows), size, seed)])
+    kept = rows.order()[seeded_sample(len(rows), size, posterior.problem.seed)]
     note = f"The check uses a random sample of {size:,} of the {len(rows):,} held-out points."
-    return replace(rows.take(kept), notes=(*rows.notes, note))
+    if len(far := np.setdiff1d(extreme_rows(posterior, rows), kept)):
+        kept = np.append(kept, far)
+        note += f" It also takes {count(len(far), 'point')} too far out for chance"
+        note += "." if rows.component else f", such as at {rows.axis.locate(rows.x, far[0])}."
+    return replace(rows.take(np.sort(kept)), notes=(*rows.notes, note))
 
 
 def _simulate(
@@ -54,7 +60,7 @@ def validate_rows(
     problem, likelihood = posterior.problem, posterior.problem.likelihood
     likelihood.check(rows)
     is_mixture = len(posterior.members) > 1
-    rows = checked_sample(rows, MAX_CHECKED // 2 if is_mixture else MAX_CHECKED, problem.seed)
+    rows = checked_sample(posterior, rows, MAX_CHECKED // 2 if is_mixture else MAX_CHECKED)
     notes = rows.notes + _caveats(rows, problem, estimated and not is_mixture)
     # A fixed order makes every result independent of the user's. Whitening must not see y.
     order = rows.order()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tgp_widgets._text import number, probability
 from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.engine.result import Fit
+from tgp_widgets.panels.memory import kept
 
 _RANDOMISED = " For counts it involves chance, so the verdict does not use it."
 
@@ -16,6 +17,15 @@ class Reading:
     label: str
     text: str
     help: str
+
+
+def _kind_of_evidence(fit: Fit) -> str:
+    """Named where the Likelihood menu has both kinds, whose numbers cannot be compared."""
+    problem, rows = fit._problem, fit._problem.rows
+    has_both = not (rows.per_row or rows.component) and kept(
+        problem, "counts", lambda: bool(((rows.y % 1 == 0) & (rows.y >= 0)).all())
+    )
+    return (" (probability)" if problem.likelihood.is_discrete else " (density)") * has_both
 
 
 def readings(fit: Fit, check: Calibration | None) -> list[Reading]:
@@ -37,10 +47,11 @@ def readings(fit: Fit, check: Calibration | None) -> list[Reading]:
         ),
         Reading(
             "log_evidence",
-            "log evidence",
+            "log evidence" + _kind_of_evidence(fit),
             f"{fit.log_evidence:.1f}".replace("-", "−"),
             "How well these settings explain the training data. Higher is better, and a "
-            f"difference of 3 or more matters. Compare only on the same rows.{bound}",
+            f"difference of 3 or more matters. Compare only on the same rows, and never a "
+            f"density (of continuous noise) with a probability (of counts).{bound}",
         ),
     ]
     if check is not None:

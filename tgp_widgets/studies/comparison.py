@@ -29,6 +29,7 @@ from tgp_widgets.engine.scoring import score_rows
 from tgp_widgets.engine.search import part_of
 from tgp_widgets.engine.transforms import TRANSFORMS, Transform
 from tgp_widgets.engine.validation import validate_rows
+from tgp_widgets.studies.leakage import seen_notes
 
 MAX_CANDIDATES = 500
 _SCORED = MAX_SCORED // 4  # the same rows for every candidate
@@ -73,7 +74,10 @@ class Contest:
     ) -> tuple[dict[str, Any], Floats, Indices | None]:
         fit = fit_arguments(arguments, progress=tick)
         row = {name: getattr(fit, name) for name in ("delta", "u_delta", "log_evidence")}
-        row |= {"is_elbo": not fit._problem.is_gaussian, "notes": " ".join(fit.notes)}
+        row |= {
+            "is_elbo": not fit._problem.is_gaussian,
+            "notes": " ".join([*seen_notes(fit._problem), *fit.notes]),
+        }
         row["discrepancy_p_value"] = fit.test_discrepancy().p_value
         if self.held_out is None:
             found = cross_validate(

@@ -21,6 +21,8 @@ from tgp_widgets.engine.likelihoods.base import (
 )
 from tgp_widgets.engine.tensors import tensor
 
+_NORMAL_SD = 3_000.0
+
 
 def _divergence(rate: Floats, f: Floats) -> Floats:
     """rate·log(rate / f) - rate + f, keeping its digits where the two are close."""
@@ -62,8 +64,10 @@ class _Counts(Likelihood):
         def reached(where: Indices, at: Floats) -> np.ndarray:
             return self.cdf(at, rates[where], {str(self.per_row): sizes[where]}) >= levels[where]
 
-        # Past 1e12, a step of one is lost in the rounding of the CDF.
-        small = np.flatnonzero(flat < 1e12)
+        # Where the guess is within a ten-thousandth of an SD, the CDF is slow and less exact.
+        small = np.flatnonzero(
+            np.broadcast_to(sd < _NORMAL_SD, counts.shape).ravel() & (flat < 1e12)
+        )
         enough = reached(small, flat[small])
         short, spare = small[~enough], small[enough]
         while len(short):
@@ -197,7 +201,13 @@ class Poisson(_Counts):
         return np.asarray(special.xlogy(y, size_of(settings)) - special.gammaln(y + 1))
 
     def cdf(self, y: Floats, f: Floats, settings: Settings) -> Floats:
-        return np.where(y < 0, 0.0, special.gammaincc(np.maximum(y, 0) + 1, size_of(settings) * f))
+        shape, mean = np.broadcast_arrays(np.maximum(y, 0) + 1, size_of(settings) * f)
+        is_large = shape > _NORMAL_SD**2
+        found = special.gammaincc(np.where(is_large, 1, shape), mean)
+        if is_large.any():  # Wilson and Hilferty's cube root
+            z = (1 - 1 / (9 * shape) - np.cbrt(mean / shape)) * 3 * np.sqrt(shape)
+            found = np.where(is_large, special.ndtr(z), found)
+        return np.where(y < 0, 0.0, found)
 
     def mean_variance(self, f_mean: Floats, f_variance: Floats, settings: Settings) -> Floats:
         return size_of(settings) * f_mean

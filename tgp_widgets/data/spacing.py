@@ -1,0 +1,87 @@
+"""How the distinct values of one input are spread: evenly, in clusters, or with a stray one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tgp_widgets._types import Floats
+
+VOID = 30  # usual gaps; independent uniform x leave one this wide once in a billion
+_MAX_STRAYS = 3  # at each end
+_FAR = 2  # times the range of the others
+_CROWD = 6  # gaps
+
+
+@dataclass(frozen=True, eq=False)
+class Spacing:
+    x: Floats  # distinct and sorted
+
+    @cached_property
+    def span(self) -> float:
+        return float(np.ptp(self.x)) or 1.0  # a subset may hold one value of an input
+
+    @cached_property
+    def gaps(self) -> Floats:
+        return np.diff(self.x) if len(self.x) > 1 else np.ones(1)
+
+    @cached_property
+    def gap(self) -> float:
+        return float(np.median(self.gaps))
+
+    @cached_property
+    def _core(self) -> slice:
+        """From the middle outwards, for as long as the next x is not far from those so far."""
+        x, size = self.x, len(self.x)
+        first = min(size // 10, _MAX_STRAYS)
+        last = size - 1 - first
+        for _ in range(2 * first):
+            reach = _FAR * (x[last] - x[first])
+            if first and x[first] - x[first - 1] <= reach:
+                first -= 1
+            elif last < size - 1 and x[last + 1] - x[last] <= reach:
+                last += 1
+        return slice(first, last + 1)
+
+    @property
+    def strays(self) -> Floats:
+        return np.append(self.x[: self._core.start], self.x[self._core.stop :])
+
+    @cached_property
+    def core_span(self) -> float:
+        """Without the strays."""
+        return float(np.ptp(self.x[self._core])) or 1.0
+
+    def void_share(self, low: float, high: float) -> float:
+        """Of the way from low to high: how much lies in gaps far wider than usual."""
+        inside = np.diff(self.x.clip(low, high)) if len(self.x) > 1 else np.zeros(1)
+        return float(inside[self.gaps > VOID * self.gap].sum() / (high - low))
+
+    @cached_property
+    def occupied(self) -> float:
+        """The length that the data cover: the core's span, unless most of that is void."""
+        core = self.x[self._core]
+        share = self.void_share(core[0], core[-1]) if len(core) > 1 else 0
+        return (
+            float(self.gaps[self.gaps <= VOID * self.gap].sum()) if share > 0.5 else self.core_span
+        )
+
+    @cached_property
+    def ranks(self) -> Floats:
+        return np.linspace(0, 1, len(self.x))
+
+    @cached_property
+    def is_uneven(self) -> bool:
+        """Whether an even grid, with as many points as there are x, would miss much of them."""
+        x, size = self.x, len(self.x)
+        lean = np.abs((x - x[0]) / self.span - self.ranks).max()
+        crowd = (x[_CROWD:] - x[:-_CROWD]).min(initial=np.inf) / self.span
+        # Among very many x some crowd by chance, so there it takes more of them.
+        if size > 400:
+            run = _CROWD * size // 400
+            crowd = (x[run:] - x[:-run]).min() / self.span
+        is_crowded = crowd < 0.3 / min(size, 400)
+        return bool(lean > max(0.2, 1.5 / size**0.5) or is_crowded or self.occupied < self.span)
+
+    def rank_of(self, values: Floats) -> Floats:
+        return np.interp(values, self.x, self.ranks)

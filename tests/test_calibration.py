@@ -113,7 +113,7 @@ def test_verdicts(residuals, status, words):
 )
 def test_holm_steps_down(chi2, beta, status):
     p_values = {"too_narrow": chi2, "too_wide": 1 - chi2, "wrong_shape": beta}
-    rejected = verdict.first_rejected([verdict.Test(*item) for item in p_values.items()])
+    rejected = verdict.first_rejected([verdict.Test("", *item) for item in p_values.items()])
     assert (rejected and rejected.status) == status
 
 

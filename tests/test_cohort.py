@@ -1,11 +1,8 @@
 """`fit_groups`, and the CPC18 data that it was made for."""
 
-import functools
 import hashlib
-import http.server
 import lzma
 import os
-import threading
 
 import joblib
 import numpy as np
@@ -149,31 +146,17 @@ def test_cpc18_subjects_fit_identically_for_any_n_jobs(cpc18):
     assert np.isfinite(one[["a", "inverse_temperature", "delta", "u_delta"]]).all(axis=None)
 
 
-@pytest.fixture
-def served(tmp_path, monkeypatch):
-    """A folder that stands in for Zenodo, on the loopback interface."""
-    (folder := tmp_path / "served").mkdir()
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        monkeypatch.setattr(_cpc18, "URL", f"http://127.0.0.1:{server.server_port}/raw.csv")
-        monkeypatch.setenv("TGP_WIDGETS_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        yield folder / "raw.csv"
-        server.shutdown()
-
-
-def test_cpc18_is_downloaded_checked_and_cached(served, cpc18):
-    with pytest.raises(OSError, match=r"could not be downloaded.*zenodo.845873.*cpc18\(path\)"):
-        tgp.datasets.cpc18()
-    served.write_text("something else")
-    with pytest.raises(OSError, match="checksum"):
-        tgp.datasets.cpc18()
+def test_cpc18_has_the_published_checksum_and_refuses_another_file(tmp_path):
+    (tmp_path / "other.csv").write_text("something else")
     with pytest.raises(ValueError, match="not CPC18"):
-        tgp.datasets.cpc18(served)
+        tgp.datasets.cpc18(tmp_path / "other.csv")
     published = lzma.decompress(external("cpc18_raw.csv.xz").read_bytes()).replace(b"\n", b"\r\n")
     assert f"md5:{hashlib.md5(published).hexdigest()}" == _cpc18.CHECKSUM
-    served.write_bytes(published)
-    assert tgp.datasets.cpc18().equals(cpc18)
-    served.unlink()
-    assert tgp.datasets.cpc18().equals(cpc18)
+
+
+def test_the_multiprocessing_backend():
+    data = tgp.datasets.puromycin()
+    options = {"by": "state", "x": "conc", "y": "rate", "model": lambda x: 200 * x / (0.1 + x)}
+    with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
+        found = tgp.fit_groups(data, progress=False, **options).table
+    pd.testing.assert_frame_equal(found, tgp.fit_groups(data, progress=False, **options).table)

@@ -79,8 +79,8 @@ def test_a_callback_gets_each_result_and_its_error_is_shown(explorer):
     explorer.wait(60)
     assert (seen[0], seen[-1]) == (-2, 1)
     explorer.lengthscale = 2
-    with pytest.raises(ZeroDivisionError):
-        explorer.wait(60)
+    explorer.wait(60)
+    assert "record raised ZeroDivisionError" in explorer.error
 
 
 def test_no_nan_reaches_bqplot_and_many_points_are_thinned():

@@ -27,8 +27,10 @@ def explore():
 
 def assert_same(explorer, fit):
     explorer.wait(60)
-    for name in ("delta", "u_delta", "log_evidence", "lengthscale", "amplitude", "notes"):
+    for name in ("delta", "u_delta", "log_evidence", "lengthscale", "amplitude"):
         assert getattr(explorer.fit, name) == getattr(fit, name), name
+    # Only the explorer goes on to find the best fit, and to say how far the pins fall short.
+    assert tuple(n for n in explorer.fit.notes if "below the best evidence" not in n) == fit.notes
 
 
 class Gate:

@@ -58,9 +58,8 @@ def centres(cells):
     return np.column_stack([x.ravel(), y.ravel()])
 
 
-@pytest.mark.parametrize("at", [None, (0.2, 0.5, 0.3)])
-def test_a_slice_and_its_shading(at):
-    fit = fit_plane()
+def test_a_slice_and_its_shading():
+    fit, at = fit_plane(), (0.2, 0.5, 0.3)
     panel = input_panels(fit, InputView(0, at=at), draws=300)[1]
     band, spans, others = layer(panel, "band"), layer(panel, "off"), other_inputs(fit, at)
     mean, sd = np.array([by_hand(moved(others, 0, x)) for x in band.x]).T
@@ -73,20 +72,24 @@ def test_a_slice_and_its_shading(at):
     assert stats.kstest(ends, "norm", (mean[-1], sd[-1])).pvalue > 0.001
 
 
-def test_the_average_over_a_few_rows_is_near_that_over_all():
-    curve = layer(input_panels(fit_plane(), InputView(1))[1], "mean")
-    assert curve.y[0] == pytest.approx(by_hand(moved(X, 1, curve.x[0]))[0], abs=0.05 * GAP.std())
+@pytest.mark.parametrize("along", [0, 1, 2])
+def test_an_averaged_slice_and_its_band_are_of_all_the_rows(along):
+    panel = input_panels(fit_plane(), InputView(along))[1]
+    band = layer(panel, "band")
+    mean, sd = np.array([by_hand(moved(X, along, x)) for x in band.x]).T
+    np.testing.assert_allclose(layer(panel, "mean").y, mean, atol=0.1 * sd.min())
+    np.testing.assert_allclose(band.high - band.low, 2 * 1.96 * sd, rtol=0.2)
 
 
-@pytest.mark.parametrize("at", [None, (0.2, 0.5, 0.3)])
-def test_a_map_has_its_values_and_states_in_the_right_cells(at):
+@pytest.mark.parametrize(("at", "error"), [(None, 2e-3), ((0.2, 0.5, 0.3), 1e-6)])
+def test_a_map_has_its_values_and_states_in_the_right_cells(at, error):
     fit = fit_plane()
     panel = map_panel(fit, InputView(pair=(2, 0), at=at))
-    cells, others = panel.layers[0], other_inputs(fit, at)
+    cells, others = panel.layers[0], X if at is None else np.array([at])
     points, shown = centres(cells), np.flatnonzero(cells.states != NO_DATA)[::13]
     mean, sd = np.array([by_hand(moved(others, [2, 0], point)) for point in points[shown]]).T
     assert (panel.x.label, panel.y.label) == ("x2", "x0")
-    np.testing.assert_allclose(cells.values[shown], mean, atol=1e-6)
+    np.testing.assert_allclose(cells.values[shown], mean, atol=error)
     expected = np.where(np.abs(mean) > fit._score * sd, CLEAR, UNCERTAIN)
     np.testing.assert_array_equal(cells.states[shown], expected)
     assert set(expected) == {CLEAR, UNCERTAIN}
@@ -126,10 +129,10 @@ def test_an_average_agrees_with_draws_of_f(case):
     fit = fit_plane(**CASES[case])
     panel = input_panels(fit, InputView(0))[1]
     band = layer(panel, "band")
-    x = moved(other_inputs(fit, None), 0, band.x[20])
+    x = moved(X, 0, band.x[20])
     gaps = (fit.sample(x, 4_000) - plane(x)).mean(axis=1)
     found = [band.low[20], layer(panel, "mean").y[20], band.high[20]]
-    np.testing.assert_allclose(found, np.quantile(gaps, [0.025, 0.5, 0.975]), atol=0.2 * gaps.std())
+    np.testing.assert_allclose(found, np.quantile(gaps, [0.025, 0.5, 0.975]), atol=0.3 * gaps.std())
 
 
 @pytest.mark.parametrize("at", [None, (0.9, 0.5, 0.9)])

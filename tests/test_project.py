@@ -59,3 +59,7 @@ def test_every_method_of_the_explorer_is_documented():
     pages = "".join(path.read_text(encoding="utf-8") for path in PAGES)
     names = [name for name in vars(tgp.Explorer) if not name.startswith("_")]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", pages)] == []
+
+
+def test_the_version_is_that_of_the_project():
+    assert f'\nversion = "{tgp.__version__}"' in (ROOT / "pyproject.toml").read_text("utf-8")

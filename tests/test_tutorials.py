@@ -17,7 +17,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interacti
 
 
 @pytest.fixture
-def run():
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
     names = {}
 
@@ -62,6 +63,12 @@ def test_quickstart(run):
     assert free.log_evidence - explorer.fit.log_evidence > 200
 
 
+def test_the_quickstart_goes_on_after_its_exercises(run):
+    exercises = 'explorer.model, explorer.amplitude = "linear", 0.01\nexplorer.model ='
+    names = run("01_quickstart", lambda code: code.replace("explorer.model =", exercises))
+    assert len(names["explorer"].fit.regions()) > 1
+
+
 def test_growth(run):
     names = run("02_growth")
     paper = names["table"].xs("paper", level=1)
@@ -93,6 +100,9 @@ def test_transforms(run):
     for correction, ratio in (("none", 3), ("exact", 1)):
         at = after(names["explorer"], correction=correction, amplitude=1.5).fit.predict([6])
         assert at["mean"][0] / at.model[0] == pytest.approx(ratio, rel=0.1)
+    check = names["explorer"].calibration
+    assert (check.status, round(check.p_value, 2)) == ("ok", 0.02)
+    assert "smallest of 4 tests" in check.verdict
 
 
 def test_trust(run):
@@ -115,6 +125,12 @@ def test_risk(run):
     assert all((fit.delta < 0.02) == (model == "power") for (model, _), fit in fits.items())
     widths = [fits["linear", name].u_delta for name in ("sigmoid", "exp", "identity")]
     assert 3 * widths[0] < widths[1] < widths[2]
+    outside = {
+        key: max((at.lower - at.x**0.5).max(), (at.x**0.5 - at.upper).max())
+        for key, at in ((key, fit.predict(names["grid"])) for key, fit in fits.items())
+    }
+    told = [("linear", "sigmoid"), ("linear", "exp"), ("power", "exp")]
+    assert [round(outside[key], 2) for key in told] == [0.11, 0.16, 0.02]
     assert table.delta[:4].max() < 0.005
     assert (table.a[4], table.delta[4]) == pytest.approx((1, 0.1), abs=0.02)
     assert names["cohort"][4].regions().sign.tolist() == [-1, 1]
@@ -127,6 +143,17 @@ def test_your_data(run):
     assert after(explorer, model="scikit-learn").calibration.status == "ok"
     assert explorer.fit.delta > curved + 10
     assert names["check"].chi2 == pytest.approx(113.27, rel=0.01)  # as in data/reference.json
+
+
+def test_your_data_keeps_what_was_saved_and_your_file(run):
+    tgp.datasets.puromycin().to_csv("enzyme.csv")
+    explorer = after(run("06_your_data")["explorer"], kernel="matern12")
+    explorer.save("enzyme_explorer.json")
+    saved = Path("enzyme_explorer.json").read_text()
+    explorer.close()
+    names = run("06_your_data")
+    assert (names["explorer"].kernel, len(names["data"])) == ("matern12", 23)
+    assert Path("enzyme_explorer.json").read_text() == saved
 
 
 def test_dashboard(run):
@@ -149,7 +176,9 @@ def test_small_data(run):
     assert names["averaged"].u_delta / 2 == pytest.approx(0.5, abs=0.1)
     louder = names["explorer"].fit
     assert louder.test_discrepancy().p_value < 0.02 < 0.3 < best.test_discrepancy().p_value
-    assert louder.replace(hyperparameters="average").u_delta == pytest.approx(louder.u_delta, 0.2)
+    averaged = louder.replace(hyperparameters="average")
+    assert averaged.u_delta / louder.u_delta == pytest.approx(1.1, abs=0.03)
+    assert len(averaged.regions()) == len(louder.regions()) == 3
 
 
 def test_several_inputs(run):

@@ -1,5 +1,7 @@
 """Where is my model wrong, and can I trust that answer?"""
 
+from importlib.metadata import version as _version
+
 from tgp_widgets import datasets, likelihoods, models
 from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.calibration.external import validate
@@ -15,6 +17,8 @@ from tgp_widgets.studies.monitor import Monitor
 from tgp_widgets.widgets.cohort import CohortExplorer
 from tgp_widgets.widgets.explorer import Explorer
 from tgp_widgets.widgets.exploring import explore
+
+__version__ = _version("tgp-widgets")
 
 __all__ = [
     "Calibration",

@@ -25,6 +25,11 @@ def count(n: int, noun: str, plural: str = "") -> str:
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
 
 
+def printable(text: str) -> str:
+    """XML and fonts have no place for a control character."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
 def labelled(name: str, unit: str) -> str:
     return f"{name} ({unit})" if unit else name
 

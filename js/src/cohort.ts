@@ -1,7 +1,7 @@
 // The anywidget entry point of a cohort's overview. The other side is widgets/cohort.py.
 
 import type { RenderProps } from "@anywidget/types";
-import { h, setText, showText } from "./dom";
+import { h, showText } from "./dom";
 import { onGesture } from "./plot/gesture";
 import { attachHover } from "./plot/hover";
 import { idOf, nearest, pixelOf } from "./plot/picking";
@@ -19,6 +19,7 @@ interface State {
     notes: string[];
   };
   picked: number | null;
+  caption: string;
   failure: string;
 }
 
@@ -52,7 +53,7 @@ function render({ model, el }: RenderProps<State>): () => void {
     return { element: plot.element, paint };
   });
   const table = new Table("Groups", columns, remarks, pick);
-  const status = h("p", { role: "status", class: "tgp-label" });
+  const status = h("p", { role: "status", class: "tgp-caption" });
   const failure = h("p", { class: "tgp-error", role: "alert", hidden: "" });
   const root = rootElement("Cohort");
   root.classList.add("tgp-cohort");
@@ -73,8 +74,12 @@ function render({ model, el }: RenderProps<State>): () => void {
     for (const plot of plots) plot.paint(picked);
     table.show(picked);
     const hint = "Click a point or a row to open that group’s explorer.";
-    setText(status, picked === null ? hint : `Open below: ${columns[0]?.label} ${nameOf(picked)}`);
-    showText(failure, model.get("failure"));
+    const [group, fault] = [`${columns[0]?.label} ${nameOf(picked ?? -1)}`, model.get("failure")];
+    const isOpen = picked !== null && !fault;
+    status.replaceChildren(
+      ...(isOpen ? [h("b", {}, `Open below: ${group}`), ". ", model.get("caption")] : [hint]),
+    );
+    showText(failure, fault && `${group} cannot be opened. ${fault}`);
   };
   model.on("change", repaint);
   return mount(el, root, repaint, () => model.off("change", repaint));

@@ -19,6 +19,10 @@ export function button(label: string, help: string, onClick: () => void): HTMLBu
   return element;
 }
 
+export function onEnter(input: HTMLElement, act: () => void): void {
+  input.addEventListener("keydown", ({ key }) => key === "Enter" && act());
+}
+
 /** Leaves the node alone when nothing changed, which keeps selections and screen readers calm. */
 export function setText(element: Element, text: string): void {
   if (element.textContent !== text) element.textContent = text;
@@ -51,9 +55,7 @@ export class TextBox {
     };
     input.addEventListener("change", finish);
     // Some hosts swallow the change event that Enter would lead to.
-    input.addEventListener("keydown", (event) => {
-      if (event.key === "Enter") finish();
-    });
+    onEnter(input, finish);
     input.addEventListener("blur", () => {
       this.typing = false;
     });

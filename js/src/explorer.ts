@@ -22,6 +22,7 @@ function render({ model, el }: RenderProps<State>): () => void {
     notes(link),
   );
   root.append(exports(link));
+  link.startAfresh();
   root.addEventListener("keydown", (event) => {
     const typing = (event.target as Element).matches("[type=text], textarea");
     if (typing || !(event.ctrlKey || event.metaKey) || event.key.toLowerCase() !== "z") return;

@@ -1,6 +1,6 @@
 // One view's connection to the model. Everything it subscribes to ends with the view.
 
-import type { Action, Brushed, Model, Preferences, State } from "./protocol";
+import type { Action, Brushed, Model, Preferences, Slice, State } from "./protocol";
 
 const ANSWERS = ["_frame", "_status", "_added"] as const;
 
@@ -47,6 +47,16 @@ export class Link {
     this.askedAt ??= performance.now();
     this.model.send({ ...this.preferences, ...action });
     this.refresh();
+  }
+
+  /** A page that was reloaded left its drag, its zoom and its last refusal with the kernel. */
+  startAfresh(): void {
+    this.set({ _dragging: false, _moving: null, _zoom: null });
+    if (this.get("_added")?.refusal) this.send({ type: "dismiss" });
+  }
+
+  get slice(): Slice {
+    return this.get("_slice") ?? this.get("_frame")?.slice ?? { along: 0, pair: [0, 1], at: null };
   }
 
   /** Asks Python for the result in some form. Every view hears the answer, hence the ticket. */

@@ -13,6 +13,8 @@ import { Zoom } from "./plot/zoom";
 import { at, type Layer, panelsOf } from "./protocol";
 import { tabs } from "./tabs";
 
+const ZOOM_PAUSE_MS = 120; // before Python is asked for curves that suit the view
+
 /** The user's rows go between the bands and the curves, and added points on top. */
 function withPoints(layers: Layer[], { rows, added }: Pickable): Layer[] {
   const bands = layers.filter(({ kind }) => kind === "band");
@@ -47,7 +49,13 @@ export function panels(link: Link, editable = true): HTMLElement[] {
   };
 
   const options = link.get("_options");
-  const zoom = new Zoom(() => link.refresh());
+  let timer = 0;
+  const zoom = new Zoom((part) => {
+    link.refresh();
+    clearTimeout(timer);
+    if (editable) timer = window.setTimeout(() => link.set({ _zoom: part }), ZOOM_PAUSE_MS);
+  });
+  link.signal.addEventListener("abort", () => clearTimeout(timer));
   const fit = plotFor("fit", curves);
   const linked = [fit, plotFor("discrepancy", curves)];
   // A component's rows have no one x, so they are picked where their predictions are shown.

@@ -28,6 +28,8 @@ export interface Scale {
   domain: Range | null;
   include: number[];
   utc_offset_days: number;
+  /** How far curves may stretch the axis. Points always do. */
+  reach: Range | null;
 }
 
 export interface Panel<L = Layer> {
@@ -71,6 +73,8 @@ export interface Frame {
   status: string;
   warning: string;
   notes: string[];
+  /** The one that is shown, with several inputs. */
+  slice: Slice | null;
   sliders: SliderSpec[];
   noise_reason: string;
   ruled_out: Record<string, string>;
@@ -128,7 +132,11 @@ export type State = Record<MenuName, string> &
     _dragging: boolean;
     _moving: [id: number, x: number, y: number] | null;
     _tab: string;
-    _slice: Slice;
+    /** Null until the user chooses: Python then opens on what matters. */
+    _slice: Slice | null;
+    /** The range of x for which finer curves are wanted. */
+    _zoom: Range | null;
+    _by_group: boolean;
     _options: {
       menus: Record<MenuName, string[]>;
       help: Record<string, string>;
@@ -137,7 +145,6 @@ export type State = Record<MenuName, string> &
       is_component: boolean;
       /** What a single row is called, and what a group of them. */
       units: [string, string] | null;
-      by_group: boolean;
       size: { name: string; value: number } | null;
       max_draws: number;
       /** Empty unless there are several. */
@@ -157,10 +164,13 @@ export type State = Record<MenuName, string> &
       can_undo: boolean;
       can_redo: boolean;
       refusal: string;
+      remark: string;
     } | null;
     /** With several inputs, these stand in for the layers of `_rows` and `_added`, by panel. */
     _points: Record<string, [rows: PackedLayer[], added: PackedLayer[]]> | null;
     _frame: Frame | null;
+    /** Of a callback of the user's. */
+    _fault: string | null;
     _job: { name: string; progress: number | null; error: string } | null;
     _comparison: Comparison | null;
     _status: { task: string; progress: number | null; error: string; needs_limits: boolean } | null;
@@ -168,14 +178,15 @@ export type State = Record<MenuName, string> &
 
 /** The toolbar's choices, which go along with every action. */
 export interface Preferences {
-  size?: number;
-  by_group?: boolean;
+  /** As typed. */
+  size?: string;
 }
 
 export type Action =
-  | { type: "add" | "type"; x: number; y: number }
+  | { type: "add"; x: number; y: number }
+  | { type: "type"; x: string; y: string }
   | { type: "move"; id: number; x: number; y: number }
-  | { type: "toggle"; rows: number[] }
+  | { type: "toggle"; rows: number[]; by_y?: boolean }
   | { type: "remove"; rows: number[]; added: number[] }
   | { type: "fraction"; fraction: number }
   | { type: "simulate"; x: number }
@@ -185,11 +196,11 @@ export type Action =
   | { type: "compare"; varied: Choice[] }
   | { type: "apply"; choices: Record<string, string> }
   | { type: "overlay"; wanted: boolean }
-  | { type: "clear" | "undo" | "redo" | "absorb" | "repair" | "cancel" };
+  | { type: "clear" | "undo" | "redo" | "absorb" | "repair" | "cancel" | "dismiss" };
 
-/** In place of an action's lists of points: all those inside, drawn or not. */
+/** In place of an action's lists of points: all those inside, drawn or not. Null is an open end. */
 export interface Brushed {
-  box?: { panel: string; x: Range; y: Range };
+  box?: { panel: string; x: Range; y: [number | null, number | null] };
 }
 
 export type Model = AnyModel<State>;

@@ -67,6 +67,7 @@ export function readout(link: Link): HTMLElement {
 export function messages(link: Link, ...offers: HTMLElement[]): HTMLElement {
   const error = h("p", { class: "tgp-error", role: "alert", hidden: "" });
   const refusal = h("p", { class: "tgp-error", role: "alert", hidden: "" });
+  const fault = h("p", { class: "tgp-error", role: "alert", hidden: "" });
   const where = h("span", { class: "tgp-where" });
   const verdict = h("span", { class: "tgp-verdict" });
   const warning = h("p", { class: "tgp-warning", hidden: "" });
@@ -83,13 +84,14 @@ export function messages(link: Link, ...offers: HTMLElement[]): HTMLElement {
     showText(error, failure ? `${failure}${stale}` : "");
     const refused = link.get("_added")?.refusal;
     showText(refusal, refused ? `${refused} Nothing was changed.` : "");
+    showText(fault, link.get("_fault") ?? "");
     setText(where, frame?.where ?? "");
     setText(verdict, frame?.verdict ?? "");
     verdict.dataset.status = frame?.status ?? "unchecked";
     verdict.dataset.mark = MARKS[verdict.dataset.status] ?? "✕";
     showText(warning, frame?.warning ?? "");
   });
-  return h("div", { class: "tgp-messages" }, error, refusal, summary);
+  return h("div", { class: "tgp-messages" }, error, refusal, fault, summary);
 }
 
 export function notes(link: Link): HTMLElement {

@@ -10,6 +10,7 @@ export class Table {
   readonly element: HTMLElement;
   private readonly body = h("tbody");
   private readonly headings: HTMLElement[];
+  private readonly marks: Record<string, string>[];
   private picked: number | null = null;
 
   constructor(
@@ -18,10 +19,14 @@ export class Table {
     private readonly remarks: string[],
     private readonly onPick: (row: number) => void,
   ) {
+    this.marks = columns.map(({ label, text }) => ({
+      "data-column": label,
+      "data-constant": String(text.length > 1 && new Set(text).size === 1),
+    }));
     this.headings = columns.map((column, index) =>
       h(
         "th",
-        { scope: "col" },
+        { scope: "col", ...this.marks[index] },
         button(column.label, "", () => this.sort(index)),
       ),
     );
@@ -54,7 +59,7 @@ export class Table {
       "tr",
       { "data-row": String(row), "data-help": this.remarks[row] ?? "" },
       h("th", { scope: "row" }, h("button", { type: "button" }, name)),
-      ...cells.map((text) => h("td", {}, text)),
+      ...cells.map((text, index) => h("td", { ...this.marks[index + 1] }, text)),
     );
     element.addEventListener("click", () => this.onPick(row));
     return element;

@@ -97,7 +97,6 @@ def test_truth_draws_fresh_observations(lab):
 def test_points_by_keyboard(lab):
     view = lab.explore(OPEN % "").press("More")
     view.type("New point x", "6.5").type("New point y", "7")
-    view.root.get_by_role("button", name="Add point").press("Enter")
     assert points(lab, view, 1).iloc[0].tolist() == [6.5, 7, "hand"]
     view.panel("fit").get_by_role("img").focus()
     for key in ("PageDown", "ArrowUp", "ArrowUp"):

@@ -73,6 +73,10 @@ def test_slices_and_the_map(lab):
     view.shows(fit).screenshot("inputs")
     assert view.ticks("ranking", "y") == fit.importance().index.tolist()
     assert view.value("Lengthscale b") == pytest.approx(fit.lengthscale[1], rel=0.01)
+    view.control("Map up").select_option("b")
+    view.control("Map across").select_option("a")
+    view.control("Slice along").select_option("a")
+    view.settle()
     assert colour(view, 0.2, 0.25) > 50 > -50 > colour(view, 0.2, 0.75)
     assert hover(view, 0.9, 0.9, "map") == "no data"
 

@@ -11,6 +11,7 @@ from tgp_widgets.data.headers import header_of, why_missing
 from tgp_widgets.data.units import Unit, convert, unwrap
 
 _MISSING_TEXT = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none")
+LARGEST = 1e100  # sums of squares must stay finite
 _UNITS = "tgp_widgets.units"
 _ASYMMETRIC = (
     " Error bars must be symmetric: give one standard deviation for each row, such as the mean of "
@@ -163,6 +164,11 @@ def numbers(series: pd.Series, argument: str, unit: Unit | None = None) -> Float
         raise ValueError(
             f"{name} is infinite in {row_label(series, infinite[0])}. Remove the infinite "
             "values, or replace them with NaN to have those rows dropped."
+        )
+    if len(huge := np.flatnonzero(np.abs(values) > LARGEST)):
+        raise ValueError(
+            f"{name} is {values[huge[0]]:g} in {row_label(series, huge[0])}; the limit is "
+            f"{LARGEST:g}. If that stands for a missing value, replace it with NaN."
         )
     return convert(values, unit_of(series), unit, name, is_difference=argument == "noise_sd")
 

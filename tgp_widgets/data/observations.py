@@ -79,7 +79,9 @@ class Observations:
         return {n: float(round(v)) if n == "trials" else v for n, v in self._medians.items()}
 
     def locate(self, row: int) -> str:
-        return "" if self.labels is None else f" in row {self.labels[self.positions[row]]}"
+        if self.labels is not None:
+            return f" in row {self.labels[self.positions[row]]}"
+        return "" if self.component else f" for the point at {self.axis.locate(self.x, row)}"
 
     @cached_property
     def _sites(self) -> tuple[Indices, Indices]:

@@ -1,12 +1,13 @@
 """The risky choices of CPC18, which may not be shipped and are downloaded instead."""
 
 import os
+from importlib.metadata import version
 
 import pandas as pd
 import pooch
 
 FILE = "All estimation raw data.csv"
-URL = "https://zenodo.org/record/845873/files/All%20estimation%20raw%20data.csv"
+URL = "https://zenodo.org/records/845873/files/All%20estimation%20raw%20data.csv"
 CHECKSUM = "md5:38a26407a36c690be969f9d9d3fe3e5a"
 TRIALS = 325
 
@@ -17,8 +18,10 @@ _COLUMNS = ["SubjID", "GameID", *_OUTCOMES, "pHa", "pHb", "LotNumA", "LotNumB", 
 def _download() -> str:
     cache = os.environ.get("TGP_WIDGETS_CACHE") or pooch.os_cache("tgp_widgets")
     remedy = f"Get {FILE!r} from https://doi.org/10.5281/zenodo.845873, and call cpc18(path)."
+    # Zenodo refuses the user agents of HTTP libraries.
+    fetch = pooch.HTTPDownloader(headers={"User-Agent": f"tgp-widgets/{version('tgp-widgets')}"})
     try:
-        return pooch.retrieve(URL, CHECKSUM, fname="cpc18_raw.csv", path=cache)
+        return pooch.retrieve(URL, CHECKSUM, fname="cpc18_raw.csv", path=cache, downloader=fetch)
     except OSError as error:
         raise OSError(
             f"CPC18 could not be downloaded ({type(error).__name__}). {remedy}"

@@ -73,11 +73,7 @@ def estimate(
         )
     for parameter in free:
         if parameter not in idle and parameter.name not in collapsed:
-            at_bound = _bound_note(parameter, values[parameter.name])
-            is_long = (
-                parameter.role == "lengthscale" and values[parameter.name] > parameter.high / 2
-            )
-            notes += [] if at_bound and is_long and _bends(searched, values) else at_bound
+            notes += _bound_note(parameter, searched, values)
             if parameter.name == "lengthscale":
                 seen = found.profile or walk(
                     search, best, STRIDE, PLAUSIBLE_NATS, 2 if search.is_large else 8
@@ -117,11 +113,15 @@ def _bends(problem: Problem, values: Mapping[str, float]) -> bool:
     return bool(np.ptp(r) > 0.3 * np.abs(r).max())
 
 
-def _bound_note(parameter: Parameter, value: float) -> list[str]:
+def _bound_note(parameter: Parameter, problem: Problem, values: Mapping[str, float]) -> list[str]:
     is_switched_off = parameter.input is not None and parameter.role == "lengthscale"
     for side, bound in (("lower", parameter.low), ("upper", parameter.high))[: 2 - is_switched_off]:
-        if math.isclose(value, bound, rel_tol=0.02):
+        if math.isclose(values[parameter.name], bound, rel_tol=0.02):
             meaning = _BOUND_MEANING.get((parameter.role, side), "the data do not fix its value")
+            if (parameter.role, side) == ("lengthscale", "upper") and _bends(problem, values):
+                if bound > problem.scales.span:
+                    return []
+                meaning = "the data would have it longer than your kernel allows"
             return [f"{parameter.name} reached its {side} bound, {number(bound)}: {meaning}."]
     return []
 

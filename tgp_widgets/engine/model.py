@@ -1,7 +1,9 @@
 """Call the user's model, and check what comes back."""
 
 import inspect
+import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +16,14 @@ from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.inputs import is_unnamed
 from tgp_widgets.data.units import convert, filled, unwrap
 
+# Set by whoever wants to see a model that hangs: when each call under way began.
+CALLS: ContextVar[list[float]] = ContextVar("calls")
+
 
 def _call(function: Callable[[Any], Any], given: Any, axis: Axis, role: str) -> Any:
     """Its result in the unit of y, with NaN where that is masked."""
+    calls = CALLS.get([])
+    calls.append(time.monotonic())
     try:
         with np.errstate(all="ignore"):
             result = function(given)
@@ -30,6 +37,8 @@ def _call(function: Callable[[Any], Any], given: Any, axis: Axis, role: str) -> 
             f"{role} raised {type(error).__name__}: {error}. It is called with an array of "
             f"{axis.kind}, here of shape {given.shape}; {remedy}."
         ) from error
+    finally:
+        calls.pop()
     if result is None:
         raise TypeError(f"{role} returned None, but must return real numbers.")
     values, unit = unwrap(result, role)

@@ -1,5 +1,6 @@
 """`Fit`: the immutable result of `tgp.fit`."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -29,7 +30,7 @@ from tgp_widgets.engine.regions import Region, find_regions, searched, simultane
 from tgp_widgets.engine.search import Progress
 from tgp_widgets.engine.significance import DiscrepancyTest, discrepancy_test
 from tgp_widgets.engine.slices import importance
-from tgp_widgets.engine.summary import report
+from tgp_widgets.engine.summary import report, where_sentence
 from tgp_widgets.engine.tables import prediction_table, region_table
 from tgp_widgets.engine.tensors import recording
 from tgp_widgets.engine.validation import validate_rows
@@ -67,6 +68,17 @@ class Fit:
     @cached_property
     def _regions(self) -> list[Region]:
         return find_regions(self._searched, self._score)
+
+    @cached_property
+    def _importance(self) -> Floats:
+        return importance(self._posterior)
+
+    @cached_property
+    def _where(self) -> str:
+        has_several = self._regions and self._problem.rows.axis.inputs
+        return where_sentence(
+            self._regions, self._problem, self._importance if has_several else None
+        )
 
     @property
     def delta(self) -> float:
@@ -185,7 +197,7 @@ class Fit:
         """For each of several inputs, how much of the discrepancy depends on it; largest first."""
         if not (inputs := self._problem.rows.axis.inputs):
             raise ValueError("importance compares several inputs, and this fit has one.")
-        found = pd.Series(importance(self._posterior), list(inputs), name="importance")
+        found = pd.Series(self._importance, list(inputs), name="importance", copy=True)
         return found.sort_values(ascending=False)
 
     def test_discrepancy(self) -> DiscrepancyTest:
@@ -238,8 +250,14 @@ class Fit:
         is_same = same_problem(self._arguments, arguments, changes)
         return fit_arguments(arguments, self._problem if is_same else None)
 
+    def _with_notes(self, more: Sequence[str]) -> "Fit":
+        """A copy keeps what has been worked out."""
+        noted = copy.copy(self) if more else self
+        vars(noted)["notes"] = (*self.notes, *more)
+        return noted
+
     def _report(self) -> tuple[str, list[tuple[str, str]], list[str]]:
-        return report(self._averages, self._regions, self._estimated, self.notes)
+        return report(self._averages, self._where, self._estimated, self.notes)
 
     def __repr__(self) -> str:
         return text_report(*self._report())

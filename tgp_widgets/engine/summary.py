@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from tgp_widgets._text import count, number
+from tgp_widgets._types import Floats
 from tgp_widgets.data.units import label_of
 from tgp_widgets.engine.averages import Averages
 from tgp_widgets.engine.curve import FittedCurve
@@ -12,6 +13,8 @@ from tgp_widgets.engine.domain import Interval
 from tgp_widgets.engine.parameters import Parameter
 from tgp_widgets.engine.problem import Problem
 from tgp_widgets.engine.regions import Region
+
+_MATTERS = 0.15  # of the importance of the first input
 
 
 def unit_of(parameter: Parameter, problem: Problem) -> str:
@@ -24,7 +27,8 @@ def unit_of(parameter: Parameter, problem: Problem) -> str:
     return (own or f"units of {rows.y_name}") if parameter.role == "noise" else ""
 
 
-def where_sentence(regions: Sequence[Region], problem: Problem) -> str:
+def where_sentence(regions: Sequence[Region], problem: Problem, importance: Floats | None) -> str:
+    """Of several inputs, it names those on which the discrepancy depends."""
     axis = problem.rows.axis
     one, many = ("place", "places") if axis.inputs else ("stretch", "stretches")
     if not regions:
@@ -41,8 +45,15 @@ def where_sentence(regions: Sequence[Region], problem: Problem) -> str:
             else f"for {axis.name} from {start} to {end}"
         )
     else:
-        corners = np.vstack([worst.peak, domain.x.min(axis=0), domain.x.max(axis=0)])
-        where = f"near {axis.locate(corners, 0)}"
+        sizes = np.ones(len(axis.inputs)) if importance is None else importance
+        places = [
+            f"{part.name} = {part.format(x, spacing.core_span)}"
+            for part, x, spacing, size in zip(
+                axis.parts, worst.peak, problem.rows.spacings, sizes, strict=True
+            )
+            if size >= _MATTERS * sizes.max()
+        ]
+        where = f"near {', '.join(places)}"
     fault = f"too {'low' if worst.sign > 0 else 'high'} by up to {number(worst.size)} {where}"
     if len(regions) == 1:
         return f"The model is {fault}."
@@ -50,7 +61,7 @@ def where_sentence(regions: Sequence[Region], problem: Problem) -> str:
 
 
 def report(
-    averages: Averages, regions: Sequence[Region], estimated: Collection[str], notes: Sequence[str]
+    averages: Averages, where: str, estimated: Collection[str], notes: Sequence[str]
 ) -> tuple[str, list[tuple[str, str]], list[str]]:
     """A title, a table and sentences."""
     posterior, problem = averages.posterior, averages.posterior.problem
@@ -76,4 +87,4 @@ def report(
         f"Fit of {problem.rows.f_name} against {problem.rows.axis.name}, "
         f"{count(len(problem.rows), 'row')}"
     )
-    return title, rows, [where_sentence(regions, problem), *(f"Note: {note}" for note in notes)]
+    return title, rows, [where, *(f"Note: {note}" for note in notes)]

@@ -1,12 +1,13 @@
 """Python that gives the explorer's present result with `tgp.fit`."""
 
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tgp_widgets._text import number
+from tgp_widgets._text import number, printable
 from tgp_widgets._types import Mask
 from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.data.columns import is_column_name, lists_columns
@@ -15,25 +16,24 @@ from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments import ARGUMENTS, Arguments, is_array_or_column
 from tgp_widgets.engine.new_rows import column_names, columns_of
 from tgp_widgets.engine.result import Fit
-from tgp_widgets.export.source import Source, bracketed
+from tgp_widgets.export.source import WIDTH, Source, bracketed
 
 _ASSIGNED = ("fit", "check", "training_rows", "held_out_rows", "is_held_out")
-_IMPORTS = {"np.": "import numpy as np", "pd.": "import pandas as pd"}
 
 
 def _written_out(source: Source, rows: Observations, names: Mapping[str, Any]) -> str:
-    entries = []
+    entries, pandas = [], source.module("pandas")
     for name, values in columns_of(rows, names).items():
         if values.dtype.kind != "M":
             column = source.of(values)
         elif rows.axis.zone is None:
-            column = f"pd.to_datetime({source.of(values.astype(str))})"
+            column = f"{pandas}.to_datetime({source.of(values.astype(str))})"
         else:
             instants = source.of(values.tz_convert(None).to_numpy().astype(str))
             zone = str(rows.axis.zone).removeprefix("tzfile('").removesuffix("')")
-            column = f"pd.to_datetime({instants}, utc=True).tz_convert({zone!r})"
+            column = f"{pandas}.to_datetime({instants}, utc=True).tz_convert({zone!r})"
         entries.append(f"{source.of(name)}: {column}")
-    return bracketed("pd.DataFrame({", entries, "})")
+    return bracketed(f"{pandas}.DataFrame({{", entries, "})")
 
 
 def _table_name(source: Source, given: Arguments) -> str | None:
@@ -80,34 +80,35 @@ def code(
     training: Mask,
     held_out: Observations,
     basis: str,
+    caveats: Sequence[str],
 ) -> str:
     """`given` has all the user's rows, and `training` picks the fit's among them."""
-    source = Source((*_ASSIGNED, "np", "pd", "tgp"))
-    names = _distinct_names(given)
+    model = fit._arguments.model
+    source, names = Source(getattr(model, "_function", model)), _distinct_names(given)
+    fitted, checked, trained, held_rows, is_held = map(source.fresh, _ASSIGNED)
     table, held = _table_name(source, given), np.flatnonzero(~training)
     data = {"x": fit._problem.rows.component} if fit._problem.rows.component else {}
     if table is None:
         data = names | data
-        lines = [f"training_rows = {_written_out(source, fit._problem.rows, names)}"]
+        lines = [f"{trained} = {_written_out(source, fit._problem.rows, names)}"]
     elif len(held):
+        numpy = source.module("numpy")
         lines = [
-            f"is_held_out = np.isin(np.arange(len({table})), {source.of(held)})",
-            f"training_rows = {table}[~is_held_out]",
+            f"{is_held} = {numpy}.isin({numpy}.arange(len({table})), {source.of(held)})",
+            f"{trained} = {table}[~{is_held}]",
         ]
     else:
-        lines = [f"training_rows = {table}"]
+        lines = [f"{trained} = {table}"]
     if check is not None:
         is_in_table = table is not None and len(held_out) == len(held)
-        rows = f"{table}[is_held_out]" if is_in_table else _written_out(source, held_out, names)
-        lines.append(f"held_out_rows = {rows}")
-
-    lines += ["", "fit = tgp.fit(", "    training_rows,"]
+        rows = f"{table}[{is_held}]" if is_in_table else _written_out(source, held_out, names)
+        lines.append(f"{held_rows} = {rows}")
+    lines += ["", f"{fitted} = {source.module('tgp_widgets')}.fit(", f"    {trained},"]
     lines += [f"    {line}" for line in _settings(source, fit._arguments, data)]
     lines.append(f")  # δ {number(fit.delta)}, u_δ {number(fit.u_delta)}")
     if check is not None:
         result = f"χ² {number(check.chi2)} on {check.dof}, {check.status}"
-        lines.append(f"check = fit.validate(held_out_rows, basis={basis!r})  # {result}")
-        lines += [f"# {note}" for note in held_out.notes if "by hand" in note]
-    body = "\n".join(lines)
-    imports = source.imports | {line for prefix, line in _IMPORTS.items() if prefix in body}
-    return "\n".join([*sorted(imports), "import tgp_widgets as tgp", "", body, ""])
+        lines.append(f"{checked} = {fitted}.validate({held_rows}, basis={basis!r})  # {result}")
+    for caveat in caveats:  # wrapping also removes any line break in a user's text
+        lines += [f"# {line}" for line in textwrap.wrap(printable(caveat), WIDTH - 2)]
+    return "\n".join([*sorted(source.imports), "", *lines, ""])

@@ -4,12 +4,14 @@ import io
 import math
 import textwrap
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tgp_widgets._text import suggestion
+from tgp_widgets._text import printable, suggestion
 from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.export.painter import PLAIN, paint
@@ -35,7 +37,9 @@ class NotebookFigure(Figure):
 
 def as_bytes(figure: Figure, file_format: str, dpi: int) -> bytes:
     file = io.BytesIO()
-    figure.savefig(file, format=file_format, dpi=dpi)
+    # Text stays text only through this setting, so it is borrowed for the call.
+    with rc_context({"svg.fonttype": "none"}) if file_format == "svg" else nullcontext():
+        figure.savefig(file, format=file_format, dpi=dpi)
     return file.getvalue()
 
 
@@ -55,7 +59,7 @@ def figure_of(panels: Sequence[Panel], caption: Sequence[str] = ()) -> Figure:
     width = max(_INCHES[row[0].section][0] * len(row) for row in rows)
     heights = [_INCHES[row[0].section][1] for row in rows]
     length = int(width * _CAPTION_CHARACTERS_PER_INCH)
-    lines = [line for sentence in caption for line in textwrap.wrap(sentence, length)]
+    lines = [line for sentence in caption for line in textwrap.wrap(printable(sentence), length)]
     figure = NotebookFigure((width, sum(heights) + 0.17 * len(lines)), layout="constrained")
     if lines:
         figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=9, **PLAIN)

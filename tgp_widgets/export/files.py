@@ -1,6 +1,7 @@
 """Writing a file without ever leaving half of one."""
 
 import os
+import shutil
 import uuid
 from pathlib import Path
 
@@ -16,6 +17,8 @@ def write_atomically(path: PathLike, content: bytes) -> None:
     draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("wb") as file:
+            if target.exists():  # before any of it can be read
+                shutil.copymode(target, draft)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

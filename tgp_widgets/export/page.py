@@ -28,6 +28,11 @@ _PAGE = """<!doctype html>
 """
 
 
+def bundled(name: str) -> str:
+    """As text. Given a path, anywidget subscribes each widget to the file, and none is freed."""
+    return (STATIC / name).read_text(encoding="utf-8")
+
+
 def _binary(value: bytes) -> dict[str, str]:
     return {"base64": base64.b64encode(value).decode()}
 
@@ -36,8 +41,8 @@ def page(title: str, summary: str, state: Mapping[str, Any]) -> bytes:
     return _PAGE.format(
         title=html.escape(title),
         summary=html.escape(summary),
-        style=(STATIC / "explorer.css").read_text(encoding="utf-8"),
-        script=(STATIC / "page.js").read_text(encoding="utf-8"),
+        style=bundled("explorer.css"),
+        script=bundled("page.js"),
         # Without "<", no label can end the script element.
         state=json.dumps(state, default=_binary, allow_nan=False).replace("<", r"\u003c"),
     ).encode()

@@ -11,7 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.patches import Patch
 from matplotlib.transforms import ScaledTranslation
 
-from tgp_widgets._text import number
+from tgp_widgets._text import number, printable
 from tgp_widgets.export.ticks import set_ticks
 from tgp_widgets.panels.description import NO_DATA, UNCERTAIN, Kind, Layer, Panel
 from tgp_widgets.panels.layout import grid_of, hatching, is_empty, positions, x_range, y_range
@@ -111,7 +111,7 @@ def _map(ax: Axes, layer: Layer, panel: Panel, style: Style) -> None:
     ax.add_collection(LineCollection(strokes, **_stroke(style)))
     # An inset takes no room from the user's other axes.
     key = ax.figure.colorbar(cells, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
-    key.set_label(layer.label, **PLAIN)
+    key.set_label(printable(layer.label), **PLAIN)
 
 
 def _map_legend(layer: Layer, style: Style) -> dict[str, Patch]:
@@ -121,7 +121,7 @@ def _map_legend(layer: Layer, style: Style) -> dict[str, Patch]:
 
 
 def _ranks(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
-    ax.set_yticks(layer.y, layer.names, **PLAIN)
+    ax.set_yticks(layer.y, list(map(printable, layer.names)), **PLAIN)
     ax.locator_params(axis="x", nbins=5)
     return ax.barh(layer.y, layer.x, 0.7, **_fill(style))
 
@@ -147,7 +147,11 @@ def _under(ax: Axes) -> dict[str, Any]:
 
 def paint(panel: Panel, ax: Axes, has_room_below: bool = False) -> None:
     ax.set_title(
-        textwrap.fill(panel.title, 48), loc="left", fontsize="medium", fontweight="bold", **PLAIN
+        textwrap.fill(printable(panel.title), 48),
+        loc="left",
+        fontsize="medium",
+        fontweight="bold",
+        **PLAIN,
     )
     if panel.message:
         message = textwrap.fill(panel.message, 28)
@@ -166,7 +170,7 @@ def paint(panel: Panel, ax: Axes, has_room_below: bool = False) -> None:
             ax.set(**{f"{name}scale": "log"})
         ax.set(**{f"{name}lim": positions(ends, scale)})
         axis = getattr(ax, f"{name}axis")
-        axis.set_label_text(scale.label, **PLAIN)
+        axis.set_label_text(printable(scale.label), **PLAIN)
         set_ticks(axis, scale, ends)
     ax.spines[["top", "right"]].set_visible(False)
     if len(entries) > 1:
@@ -177,6 +181,6 @@ def paint(panel: Panel, ax: Axes, has_room_below: bool = False) -> None:
             "columnspacing": 1,
             "handlelength": 1.5,
         }
-        legend = ax.legend(entries.values(), entries.keys(), **place, **look)
+        legend = ax.legend(entries.values(), map(printable, entries), **place, **look)
         for text in legend.get_texts():
             text.set(**PLAIN)

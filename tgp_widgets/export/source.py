@@ -3,9 +3,10 @@
 import ast
 import datetime
 import inspect
+import itertools
 import keyword
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tgp_widgets.data.components import Lotteries
 from tgp_widgets.engine.curve import Curve
 
 WIDTH = 88
+_ALIASES = {"numpy": "np", "pandas": "pd", "tgp_widgets": "tgp"}
 
 
 def bracketed(opening: str, items: list[str], closing: str, fill: bool = False) -> str:
@@ -50,16 +52,38 @@ def _lambda_source(function: Any) -> str | None:
 class Source:
     """Refers to the user's objects by the names that they have in the notebook or script."""
 
-    def __init__(self, reserved: Collection[str]) -> None:
+    def __init__(self, *used: Any) -> None:
+        """`used` are the user's functions, whose global names must stay as they are."""
         self._main = vars(sys.modules["__main__"])
-        self._reserved = reserved
+        self._taken = dict(self._main)
+        for function in filter(inspect.isfunction, used):
+            scope = function.__globals__
+            self._taken |= {n: scope[n] for n in function.__code__.co_names if n in scope}
         self.imports: set[str] = set()
 
+    def fresh(self, name: str, unless: Any = None) -> str:
+        """The name, numbered if the user has it for anything but `unless`."""
+        names = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
+        return next(
+            n for n in names if n not in self._taken or (unless and self._taken[n] is unless)
+        )
+
+    def module(self, name: str) -> str:
+        alias = self.fresh(_ALIASES[name], unless=sys.modules[name])
+        self.imports.add(f"import {name} as {alias}")
+        return alias
+
     def name_where(self, matches: Callable[[Any], bool]) -> str | None:
-        for name, value in list(self._main.items()):
-            is_usable = name.isidentifier() and name[0] != "_" and name not in self._reserved
-            if is_usable and matches(value):
+        """A variable, or else an entry of a dict or a list that is one."""
+        known = [(n, v) for n, v in list(self._main.items()) if n.isidentifier() and n[0] != "_"]
+        for name, value in known:
+            if matches(value):
                 return name
+        for name, value in known:
+            if isinstance(value, dict | list | tuple) and len(value) <= 100 and name != "Out":
+                for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                    if type(key) in (str, int) and matches(item):
+                        return f"{name}[{key!r}]"
         return None
 
     def of(self, value: Any) -> str | None:
@@ -67,9 +91,9 @@ class Source:
         match value:
             case np.datetime64() | datetime.date():
                 stamp = pd.Timestamp(value)
-                return f"pd.Timestamp({stamp.isoformat()!r})"
+                return f"{self.module('pandas')}.Timestamp({stamp.isoformat()!r})"
             case np.timedelta64() | datetime.timedelta():
-                return f"pd.Timedelta({str(pd.Timedelta(value))!r})"
+                return f"{self.module('pandas')}.Timedelta({str(pd.Timedelta(value))!r})"
             case np.generic():
                 return self.of(value.item())
             case float() if not np.isfinite(value):
@@ -85,7 +109,7 @@ class Source:
                     return None
                 return bracketed("{", [f"{k}: {v}" for k, v in zip(keys, items, strict=True)], "}")
             case likelihoods.StudentT() | likelihoods.Gamma():
-                return self._call(f"tgp.likelihoods.{type(value).__name__}", **vars(value))
+                return self._call(f"likelihoods.{type(value).__name__}", **vars(value))
         return self._named(value) or self._rebuilt(value)
 
     def _all(self, values: list[Any]) -> list[str] | None:
@@ -97,31 +121,37 @@ class Source:
         if values is None:
             return None
         pairs = [f"{name}={value}" for name, value in zip(arguments, values, strict=True)]
-        return bracketed(f"{callee}(", pairs, ")")
+        return bracketed(f"{self.module('tgp_widgets')}.{callee}(", pairs, ")")
 
     def _named(self, value: Any) -> str | None:
         for name in models.__all__:
             if getattr(models, name) is value:
-                return f"tgp.models.{name}"
+                return f"{self.module('tgp_widgets')}.models.{name}"
         if found := self.name_where(lambda other: other is value):
             return found
         name, module = getattr(value, "__name__", ""), getattr(value, "__module__", None)
-        if not name.isidentifier() or keyword.iskeyword(name) or name in self._reserved:
+        if not name.isidentifier() or keyword.iskeyword(name):
             return None
         if module != "__main__" and getattr(sys.modules.get(module or ""), name, None) is value:
-            self.imports.add(f"import {module}")
-            return f"{module}.{name}"
+            top = str(module).partition(".")[0]
+            if self.fresh(top, unless=sys.modules[top]) == top:
+                self.imports.add(f"import {module}")
+                return f"{module}.{name}"
+            self.imports.add(f"from {module} import {name} as {(alias := self.fresh(name))}")
+            return alias
         return name if getattr(value, "__globals__", {}).get(name) is value else None
 
     def _rebuilt(self, value: Any) -> str | None:
         if type(value) is Curve:
             is_bounded = np.isfinite([value._low, value._high]).any()
             bounds = {"bounds": (value._low, value._high)} if is_bounded else {}
-            return self._call("tgp.Curve", function=value._function, p0=value._p0, **bounds)
+            return self._call("Curve", function=value._function, p0=value._p0, **bounds)
+        if type(value) is np.poly1d:
+            return f"{self.module('numpy')}.poly1d({self.of(value.coeffs)})"
         if isinstance(value, Lotteries):
             outcomes, chances, split = value._inputs, value._covariates, value._split
             a, b = outcomes[:split], outcomes[split:]
-            return self._call("tgp.Lotteries", a=a, pa=chances[:split], b=b, pb=chances[split:])
+            return self._call("Lotteries", a=a, pa=chances[:split], b=b, pb=chances[split:])
         if inspect.isfunction(value) and value.__name__ == "<lambda>":
             # Its text means the same only where its other names do.
             is_closed = not (value.__closure__ or value.__defaults__ or value.__kwdefaults__)

@@ -1,5 +1,8 @@
 """The two panels along x: the corrected model, and its discrepancy."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from tgp_widgets._types import Floats
@@ -7,8 +10,10 @@ from tgp_widgets.engine.corrections import outside_range
 from tgp_widgets.engine.likelihoods import Binomial
 from tgp_widgets.engine.parameters import Scales
 from tgp_widgets.engine.posterior import Posterior
+from tgp_widgets.engine.probes import near_rows
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.panels.description import Layer, Panel, Scale, input_scale
+from tgp_widgets.panels.layout import Range
 from tgp_widgets.panels.memory import kept
 from tgp_widgets.panels.observations import FEW_TRIALS, pooled_layer
 
@@ -31,11 +36,28 @@ DISCREPANCY_HELP = (
 )
 
 
-def _grid(posterior: Posterior, extent: tuple[float, float]) -> Floats:
-    size = int(np.clip(5 * (extent[1] - extent[0]) / posterior.finest_scale, 300, _MAX_POINTS))
+def _grid(posterior: Posterior, ends: Range) -> Floats:
+    wanted = 5 * (ends[1] - ends[0]) / posterior.finest_scale
     sites = posterior.problem.scales.x
+    sites = sites[np.searchsorted(sites, ends[0]) : np.searchsorted(sites, ends[1], side="right")]
     # At a short lengthscale f has a spike at each observed x, which a grid would miss.
-    return np.union1d(np.linspace(*extent, size), sites if len(sites) <= 300 else [])
+    more = sites if len(sites) <= 300 else np.empty(0)
+    if wanted > _MAX_POINTS and posterior.problem.rows.spacings[0].is_uneven:
+        wanted, more = 0, near_rows(posterior, ends, _MAX_POINTS // 2)
+    return np.union1d(np.linspace(*ends, int(np.clip(wanted, 300, _MAX_POINTS))), more)
+
+
+def _reach(layers: Sequence[Layer], seen: Floats, include: Sequence[float] = ()) -> Range:
+    """Beyond the data a model may have a pole, which must not flatten the rest."""
+    values = [
+        column[(layer.x >= seen[0]) & (layer.x <= seen[-1])]
+        for layer in layers
+        for column in (layer.y, layer.low, layer.high)
+        if len(column) == len(layer.x)
+    ]
+    found = np.concatenate([include, *values])
+    low, high = float(found[np.isfinite(found)].min()), float(found[np.isfinite(found)].max())
+    return 2 * low - high, 2 * high - low
 
 
 def _model_for_drawing(posterior: Posterior, x: Floats) -> Floats:
@@ -59,10 +81,14 @@ def typical_gap(scales: Scales) -> float:
     return float(pooling * min(scales.residual_size, seen))
 
 
-def curve_panels(fit: Fit, extent: tuple[float, float], draws: int = 0) -> tuple[Panel, Panel]:
+def curve_panels(
+    fit: Fit, extent: Range, draws: int = 0, zoom: Range | None = None
+) -> tuple[Panel, Panel]:
     """The observations are not among the layers: they change less often, and are sent apart."""
     posterior, problem = fit._posterior, fit._problem
     x = _grid(posterior, extent)
+    if zoom and (start := max(zoom[0], extent[0])) < (end := min(zoom[1], extent[1])):
+        x = np.union1d(x[(x < start) | (x > end)], _grid(posterior, (start, end)))
     model = _model_for_drawing(posterior, x)
     defined = np.isfinite(model)
     at = posterior.marginals(x[defined])
@@ -118,11 +144,15 @@ def curve_panels(fit: Fit, extent: tuple[float, float], draws: int = 0) -> tuple
         Layer("line", "mean", "f − M", x, mean - model),
         *(layer for layer in in_front if layer.kind == "rug"),
     )
+    y_scale, seen = Scale(y_name), problem.scales.x
+    if not zoom and (extent[0] < seen[0] or extent[1] > seen[-1]):
+        y_scale = replace(y_scale, reach=_reach(corrected, seen))
+        gap_scale = replace(gap_scale, reach=_reach(discrepancy, seen, gap_scale.include))
     title, help_text = (
         ("Model and correction", COMPONENT_HELP) if rows.component else ("Data and model", FIT_HELP)
     )
     return (
-        Panel("fit", title, help_text, scale, Scale(y_name), corrected, section="curves"),
+        Panel("fit", title, help_text, scale, y_scale, corrected, section="curves"),
         Panel(
             "discrepancy",
             "Discrepancy",

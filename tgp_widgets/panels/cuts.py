@@ -47,7 +47,15 @@ def _members(posterior: Posterior) -> list[Posterior]:
     return [replace(posterior, members=(each,), weights=np.ones(1)) for each in posterior.members]
 
 
-def cut_along(fit: Fit, index: int, grid: Floats, others: Floats) -> Cut:
+def cut_along(
+    fit: Fit,
+    index: int,
+    grid: Floats,
+    others: Floats,
+    offset: Floats | float = 0.0,
+    sd: float = 0.0,
+) -> Cut:
+    """An average over `others` is moved by the offset, whose own error widens the band."""
     posterior = fit._posterior
     if len(others) == 1:
         found, x = slice_along(posterior, index, grid, others), _along(others, index, grid)
@@ -60,6 +68,7 @@ def cut_along(fit: Fit, index: int, grid: Floats, others: Floats) -> Cut:
     scores = np.array([*special.ndtri(LEVELS), -fit._score, fit._score])
     means = np.array([part.mean for part in parts])
     sds = np.array([part.upper - part.mean for part in parts]) / scores[1]
+    means, sds = means + offset, np.hypot(sds, sd)
     mixture = (np.nan_to_num(means), np.nan_to_num(sds), posterior.weights, scores)
     mean = posterior.weights @ means
     lower, upper, least, most = array(mixture_quantiles(*map(tensor, mixture))) + 0 * mean

@@ -24,7 +24,8 @@ def _nothing() -> Floats:
 class Layer:
     """One kind of mark. NaN in a line or a band is a gap.
 
-    points: (x, y), with error bars from `low` to `high` if given. line: (x, y). band: `low` to
+    points: (x, y), with error bars from `low` to `high` if given, and perhaps `names`.
+    line: (x, y). band: `low` to
     `high` along x. bars: heights y between the edges x. rule: verticals at x. spans: stretches
     of the x axis from `low` to `high`. rug: ticks along the bottom, at x.
 
@@ -57,6 +58,7 @@ class Scale:
     include: tuple[float, ...] = ()  # values to keep in view when it does
     utc_offset_days: float = 0.0
     is_whole: bool = False  # ticks only at whole numbers
+    reach: tuple[float, float] | None = None  # how far curves may stretch it; points always do
 
 
 @dataclass(frozen=True, eq=False)

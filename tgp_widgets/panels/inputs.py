@@ -3,20 +3,22 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import spatial
 
 from tgp_widgets._text import listing
 from tgp_widgets._types import Floats
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.problem import Problem
 from tgp_widgets.engine.result import Fit
-from tgp_widgets.engine.slices import importance
-from tgp_widgets.engine.tensors import tensors
+from tgp_widgets.engine.tensors import tensors, thinned
 from tgp_widgets.panels.curves import DISCREPANCY_HELP, typical_gap
 from tgp_widgets.panels.cuts import affordable, cut_along, draws_along, other_inputs
 from tgp_widgets.panels.description import Layer, Panel, Scale
+from tgp_widgets.panels.layout import Range
 from tgp_widgets.panels.maps import map_layer
 from tgp_widgets.panels.memory import kept
 from tgp_widgets.panels.observations import point_layer
+from tgp_widgets.panels.remainder import NOTHING, remainder
 
 _MAX_DRAW_POINTS = 1_000
 
@@ -51,6 +53,21 @@ def _scale(problem: Problem, index: int) -> Scale:
     return Scale(problem.rows.axis.parts[index].label, domain=(low, high))
 
 
+def _is_far(problem: Problem, held: list[int], at: Floats) -> bool:
+    """From every row, in the inputs that are held: by more than rows are from each other."""
+    spans = np.array([problem.rows.spacings[index].core_span for index in held])
+    x = problem.design.x[:, held] / spans
+    some = np.unique(thinned(x, 500), axis=0)
+    usual = np.median(spatial.KDTree(some).query(some, [min(2, len(some))])[0])
+    return bool(np.linalg.norm(x - at[held] / spans, axis=1).min() > max(min(2 * usual, 0.6), 0.15))
+
+
+def telling_view(fit: Fit) -> InputView:
+    """Along the inputs that carry the most discrepancy."""
+    first, second = np.argsort(-fit._importance, kind="stable")[:2].tolist()
+    return InputView(first, (min(first, second), max(first, second)))
+
+
 def _others(fit: Fit, view: InputView, shown: tuple[int, ...]) -> tuple[str, str]:
     """What became of the inputs that a panel does not show: for its title, and for its help."""
     axis, spacings = fit._problem.rows.axis, fit._problem.scales.spacings
@@ -59,16 +76,21 @@ def _others(fit: Fit, view: InputView, shown: tuple[int, ...]) -> tuple[str, str
     if not rest:
         return "", ""
     if view.at is None:
-        rows = len(other_inputs(fit, None))
         brief = names if len(rest) == 1 else "the other inputs"
         return f", averaged over {brief}", (
-            f" It is averaged over the values of {names} in {rows} typical rows, so effects of "
+            f" It is averaged over the values of {names} in the data, so effects of "
             "opposite sign can cancel."
         )
     held = listing(
-        [f"{axis.inputs[i]} = {axis.format(view.at[i], spacings[i].span)}" for i in rest]
+        [f"{axis.inputs[i]} = {axis.parts[i].format(view.at[i], spacings[i].span)}" for i in rest]
     )
-    return f" at {held if len(rest) <= 2 else 'the chosen values'}", f" It is taken at {held}."
+    title = f" at {held if len(rest) <= 2 else 'the chosen values'}"
+    if _is_far(fit._problem, rest, np.array(view.at)):
+        return (
+            f"{title}: far from all data",
+            f" It is taken at {held}, where it rests on the kernel.",
+        )
+    return title, f" It is taken at {held}."
 
 
 def residual_panel(fit: Fit, view: InputView) -> Panel:
@@ -78,7 +100,7 @@ def residual_panel(fit: Fit, view: InputView) -> Panel:
     return Panel("fit", "Data minus model", _FIT_HELP, x, y, (zero,), section="curves")
 
 
-def slice_panel(fit: Fit, view: InputView, draws: int = 0) -> Panel:
+def slice_panel(fit: Fit, view: InputView, draws: int = 0, zoom: Range | None = None) -> Panel:
     problem, others = fit._problem, other_inputs(fit, view.at)
     scale, lengths = (
         _scale(problem, view.along),
@@ -88,9 +110,12 @@ def slice_panel(fit: Fit, view: InputView, draws: int = 0) -> Panel:
     wanted = 0 if lengths is None else 4 * (high - low) / lengths[view.along]
     most = np.clip(affordable(fit, len(others)) / 2, 40, 300)
     x = np.linspace(low, high, int(min(max(wanted, 80), most)))
-    cut = cut_along(fit, view.along, x, others)
+    if zoom:
+        x = np.union1d(x, np.linspace(*zoom, 60).clip(low, high))
+    missed = remainder(fit, [view.along], others) if len(others) > 1 else NOTHING
+    cut = cut_along(fit, view.along, x, others, missed.offset(x[:, None]), missed.sd)
     coarse = np.linspace(low, high, min(len(x), _MAX_DRAW_POINTS // len(others)))
-    samples = draws_along(fit, view.along, coarse, others, draws) if draws else ()
+    samples = draws_along(fit, view.along, coarse, others, draws) if draws else np.empty((0, 1))
     edges = np.concatenate([[low], (x[1:] + x[:-1]) / 2, [high]])
     changes = np.flatnonzero(np.diff(cut.side, prepend=0, append=0))
     is_off = cut.side[changes[:-1]] != 0
@@ -98,7 +123,10 @@ def slice_panel(fit: Fit, view: InputView, draws: int = 0) -> Panel:
     layers = (
         Layer("spans", "off", "model is off", low=starts, high=stops),
         Layer("band", "band", "95% band", x, low=cut.lower, high=cut.upper),
-        *(Layer("line", "draw", "draws of f", coarse, gap) for gap in samples),
+        *(
+            Layer("line", "draw", "draws of f", coarse, gap)
+            for gap in samples + missed.offset(coarse[:, None])
+        ),
         Layer("line", "model", "", ends, np.zeros(2)),
         Layer("line", "mean", "f − M", x, cut.mean),
     )
@@ -135,7 +163,7 @@ def map_panel(fit: Fit, view: InputView) -> Panel:
 
 
 def _ranks(fit: Fit) -> Layer:
-    sizes, inputs = importance(fit._posterior), fit._problem.rows.axis.inputs
+    sizes, inputs = fit._importance, fit._problem.rows.axis.inputs
     order = np.argsort(-sizes, kind="stable")
     heights, names = (
         len(order) - 0.5 - np.arange(len(order), dtype=float),
@@ -152,9 +180,11 @@ def ranking_panel(fit: Fit) -> Panel:
     return Panel("ranking", "Which inputs matter", _RANKING_HELP, x, y, (bars,), section="inputs")
 
 
-def input_panels(fit: Fit, view: InputView, draws: int = 0) -> tuple[Panel, ...]:
+def input_panels(
+    fit: Fit, view: InputView, draws: int = 0, zoom: Range | None = None
+) -> tuple[Panel, ...]:
     """The observations are not among the layers: see `input_point_layers`."""
-    curves = residual_panel(fit, view), slice_panel(fit, view, draws)
+    curves = residual_panel(fit, view), slice_panel(fit, view, draws, zoom)
     return (*curves, map_panel(fit, view), ranking_panel(fit))
 
 

@@ -56,7 +56,11 @@ def y_range(panel: Panel) -> Range:
         return panel.y.domain
     drawn = [layer for layer in panel.layers if layer.kind != "spans" and layer.role != "draw"]
     kinds = {layer.kind for layer in drawn}
-    columns = [column for layer in drawn for column in (layer.y, layer.low, layer.high)]
+    columns = [
+        column if layer.kind == "points" or not panel.y.reach else column.clip(*panel.y.reach)
+        for layer in drawn
+        for column in (layer.y, layer.low, layer.high)
+    ]
     values = np.concatenate([panel.y.include, [0.0] * ("bars" in kinds), *columns])
     values = values[np.isfinite(values)]
     if not len(values):
@@ -64,6 +68,18 @@ def y_range(panel: Panel) -> Range:
     low, high = _padded(float(values.min()), float(values.max()), 0.05)
     stands_on_zero = values.min() == 0 < values.max() and "points" not in kinds
     return (0.0 if stands_on_zero else low), high
+
+
+def zoomed(panel: Panel, ends: Range) -> Panel:
+    """Both axes fit what lies between the ends."""
+
+    def cut(layer: Layer) -> Layer:
+        inside = (layer.x >= ends[0]) & (layer.x <= ends[1])
+        columns = {name: getattr(layer, name) for name in ("y", "low", "high")}
+        return replace(layer, **{n: v[inside] for n, v in columns.items() if len(v) == len(inside)})
+
+    y = y_range(replace(panel, layers=tuple(map(cut, panel.layers))))
+    return replace(panel, x=replace(panel.x, domain=ends), y=replace(panel.y, domain=y))
 
 
 def on_one_scale(panels: Sequence[Panel]) -> list[Panel]:

@@ -13,6 +13,7 @@ from tgp_widgets.panels.cells import Cells
 from tgp_widgets.panels.curves import typical_gap
 from tgp_widgets.panels.cuts import affordable, cut_along, other_inputs
 from tgp_widgets.panels.description import CLEAR, NO_DATA, UNCERTAIN, Layer
+from tgp_widgets.panels.remainder import remainder
 
 _PREVIEW_VARIANCES = 300
 
@@ -47,10 +48,13 @@ def _averaged(fit: Fit, pair: list[int], others: Floats) -> tuple[Cells, Floats,
     most = min(affordable(fit, len(others)), size**2)
     cells = Cells.over(fit._problem.design.x[:, pair], size, most)
     gap, side = np.full(len(cells.centres), np.nan), np.zeros(len(cells.centres))
+    missed = remainder(fit, pair, others)
     for height in np.unique(cells.centres[cells.has_data, 1]):
         row = cells.has_data & (cells.centres[:, 1] == height)
         moved = np.where(np.arange(others.shape[1]) == pair[1], height, others)
-        cut = cut_along(fit, pair[0], cells.centres[row, 0], moved)
+        cut = cut_along(
+            fit, pair[0], cells.centres[row, 0], moved, missed.offset(cells.centres[row]), missed.sd
+        )
         gap[row], side[row] = cut.mean, cut.side
     return cells, gap, side
 

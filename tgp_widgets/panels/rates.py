@@ -1,5 +1,8 @@
 """For a component: what it predicts for each distinct problem, against what was observed."""
 
+import itertools
+from collections.abc import Sequence
+
 import numpy as np
 
 from tgp_widgets._types import Floats, Mask, totals
@@ -18,7 +21,11 @@ _HELP = (
 
 
 def rates_panel(
-    fit: Fit, rows: Observations, held_out: Mask, added: Observations | None = None
+    fit: Fit,
+    rows: Observations,
+    held_out: Mask,
+    added: Observations | None = None,
+    names: Sequence[str] = (),
 ) -> Panel:
     """A point's id is its site among `rows`; the `added` rows have none."""
     design, is_binary = Design.of(rows), isinstance(fit._problem.likelihood, Binomial)
@@ -35,8 +42,11 @@ def rates_panel(
         won, tried, sites = by_site(part)
         bars = wilson(won, tried) if is_binary and not needs_pooling else (np.empty(0),) * 2
         ids = np.flatnonzero(sites).astype(np.float64)
+        named = tuple(itertools.compress(names, sites))
         layers.append(
-            Layer("points", role, LABELS[role], corrected[sites], won / tried, *bars, ids)
+            Layer(
+                "points", role, LABELS[role], corrected[sites], won / tried, *bars, ids, names=named
+            )
         )
     if added is not None and len(added):
         own = Design.of(added)
@@ -48,7 +58,16 @@ def rates_panel(
         layers.append(pooled_layer(corrected[seen], y, size))
         layers.append(Layer("points", "alone", "model M", alone.x, alone.y))
     else:
-        layers.append(Layer("points", "alone", "model M", plain[seen], y / size))
+        layers.append(
+            Layer(
+                "points",
+                "alone",
+                "model M",
+                plain[seen],
+                y / size,
+                names=tuple(itertools.compress(names, seen)),
+            )
+        )
 
     # From M and the data alone, so that the axes hold still under a slider.
     values = np.array([0.0, 1.0]) if is_binary else np.append(plain, rows.rate)

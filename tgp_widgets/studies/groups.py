@@ -16,6 +16,7 @@ from tgp_widgets._types import Indices
 from tgp_widgets.data.splits import read_labels
 from tgp_widgets.engine.arguments import ARGUMENTS, Arguments
 from tgp_widgets.engine.curve import FittedCurve
+from tgp_widgets.engine.estimation import COLLAPSED
 from tgp_widgets.engine.preparation import check_settings
 from tgp_widgets.engine.result import fit_arguments
 from tgp_widgets.studies.cohort import MEASURES, Cohort, Summary
@@ -42,6 +43,15 @@ def _summarise(key: Hashable, arguments: Arguments) -> tuple[Hashable, Summary]:
         return key, Summary(rows=arguments.given_rows, error=error_text(error))
 
 
+def _parallel(n_jobs: int | None) -> Any:
+    """The "multiprocessing" backend cannot stream results or send a lambda, and loky can."""
+    backend, configured = joblib.parallel.get_active_backend()
+    options = {"return_as": "generator_unordered", "batch_size": 1}
+    if backend.supports_return_generator:
+        return joblib.Parallel(n_jobs, **options)
+    return joblib.Parallel(n_jobs or configured, backend="loky", **options)
+
+
 def _run(
     keys: Sequence[Hashable],
     arguments_of: Callable[[Hashable], Arguments],
@@ -53,7 +63,7 @@ def _run(
     while batches:
         batch = batches.pop()
         waiting = dict.fromkeys(batch)
-        parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+        parallel = _parallel(n_jobs)
         try:
             tasks = (joblib.delayed(_summarise)(key, arguments_of(key)) for key in batch)
             with contextlib.closing(parallel(tasks)) as results:
@@ -132,5 +142,12 @@ def fit_groups(
     if failed := [key for key in index if key in finished and finished[key].error]:
         first = f"{failed[0]!r}: {finished[failed[0]].error}"
         notes.append(f"{count(len(failed), 'group')} failed; see the table's error column. {first}")
+    flat = sum(COLLAPSED in summary.notes for summary in finished.values())
+    if flat:
+        notes.append(
+            f"In {flat:,} of {count(len(index), 'group')} the amplitude collapsed to zero. Their δ "
+            "and u_δ near zero are overconfident, and do not show that the model is right: fit "
+            "with hyperparameters='average'."
+        )
     summaries = {key: finished.get(key, Summary(error=_INTERRUPTED)) for key in index}
     return Cohort(tuple(notes), given, index, positions, summaries)

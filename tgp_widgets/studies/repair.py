@@ -1,20 +1,28 @@
-"""Make the covariance more flexible, when predictions fail."""
+"""Change the kernel the way that a failed check points."""
 
+import contextlib
 import copy
 import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from gpytorch import kernels
 
+from tgp_widgets._text import listing
+from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.calibration.whitening import BASES
+from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments import Arguments
 from tgp_widgets.engine.estimation import affordable
 from tgp_widgets.engine.kernel_names import parse_kernel
 from tgp_widgets.engine.kernels import kernel_label, read_kernel
 from tgp_widgets.engine.optima import survey
 from tgp_widgets.engine.problem import Problem
+from tgp_widgets.engine.result import Fit, fit_arguments
 from tgp_widgets.engine.search import Progress, Search, best_of, part_of, ticker
 from tgp_widgets.engine.tensors import recording
+from tgp_widgets.engine.validation import validate_rows
 
 _ROUGHER = {
     "rbf": ("matern52", "matern32", "matern12"),
@@ -22,8 +30,15 @@ _ROUGHER = {
     "matern52": ("matern32", "matern12"),
     "matern32": ("matern12",),
 }
+_SMOOTHER = {
+    "matern12": ("matern32", "matern52", "rbf"),
+    "matern32": ("matern52", "rbf"),
+    "matern52": ("rbf",),
+    "rq": ("rbf",),
+}
 _RIVALS = {"rbf": "matern32", "matern52": "matern32", "matern32": "matern12"}
 _MAX_TERMS = 3
+_GAIN = 0.7  # of the log error ratio, that may remain
 _NATS_PER_PARAMETER = 2.0  # what an added component has to earn
 
 
@@ -45,7 +60,7 @@ def rival_of(kernel: Any) -> str | None:
     return None
 
 
-def _candidates(kernel: Any, has_one_input: bool) -> list[tuple[Any, str]]:
+def _rougher(kernel: Any, problem: Problem) -> list[tuple[Any, str]]:
     if not isinstance(kernel, str):
         own = copy.deepcopy(kernel)
         if not any(isinstance(part, kernels.ScaleKernel) for part in own.modules()):
@@ -59,7 +74,7 @@ def _candidates(kernel: Any, has_one_input: bool) -> list[tuple[Any, str]]:
         (re.sub(rf"\b{smooth}\b", rough, spelling, count=1), "which is rougher")
         for rough in _ROUGHER.get(smooth, ())
     ]
-    added = ["matern32"] + ["periodic"] * (has_one_input and "periodic" not in names)
+    added = ["matern32"] + ["periodic"] * (problem.rows.x.ndim == 1 and "periodic" not in names)
     return found + [
         (f"{spelling} + {name}", "with a new component")
         for name in added
@@ -67,10 +82,65 @@ def _candidates(kernel: Any, has_one_input: bool) -> list[tuple[Any, str]]:
     ]
 
 
+def _smoother(kernel: Any) -> list[tuple[Any, str]]:
+    if not isinstance(kernel, str):
+        return [(name, "in place of your own") for name in _SMOOTHER["matern12"]]
+    spelling, names, _ = parse_kernel(kernel)
+    found = [
+        (re.sub(rf"\b{name}\b", smooth, spelling, count=1), "which is smoother")
+        for name in dict.fromkeys(names)
+        for smooth in _SMOOTHER.get(name, ())
+    ]
+    return found + [(name, "which is simpler") for name in dict.fromkeys(names) if len(names) > 1]
+
+
+def _helps(before: Calibration, after: Calibration) -> bool:
+    """It passes; or it fails in the same way, but by clearly less."""
+    if after.status == "ok" or after.status != before.status or after.status == "wrong_shape":
+        return after.status == "ok"
+    misses = np.abs(np.log(np.clip([before.error_ratio, after.error_ratio], 1e-300, None)))
+    return bool(misses[1] < _GAIN * misses[0])
+
+
+def checked_repair(
+    fit: Fit, held_out: Observations, check: Calibration, progress: Progress
+) -> Repair:
+    """The first kernel with which the check passes, or else the one that helps it most."""
+    arguments, problem = fit._arguments, fit._problem
+    basis = check.basis if check.basis in BASES else "symmetric"
+    is_cautious = check.status == "too_wide"
+    candidates = _smoother(arguments.kernel) if is_cautious else _rougher(arguments.kernel, problem)
+    ranked, helping = _ranked(candidates, arguments, problem, part_of(progress, 0, 2)), []
+    for index, repair in enumerate(ranked):
+        changed = replace(arguments, kernel=repair.kernel, kernel_params=repair.kernel_params)
+        tick = part_of(part_of(progress, 1, 2), index, len(ranked))
+        with contextlib.suppress(ValueError):  # a kernel that cannot be fitted is no repair
+            trial = fit_arguments(changed, progress=tick)
+            after = validate_rows(trial._posterior, held_out, basis, bool(trial._estimated))
+            if after.status == "ok":
+                return repair
+            helping += [(abs(np.log(after.error_ratio)), repair)] * _helps(check, after)
+    if helping:
+        best = min(helping, key=lambda pair: pair[0])[1]
+        return replace(best, sentence=f"{best.sentence} That helps, but not enough.")
+    tried = f"Tried {listing([kernel_label(r.kernel) for r in ranked])}: none" if ranked else "No"
+    raise ValueError(
+        f"{tried} {'of these kernels' if ranked else 'smoother kernel'} mends the check. The cause "
+        "may be the noise, the likelihood, a pinned value, or points beyond the training data."
+    )
+
+
 def find_repair(arguments: Arguments, problem: Problem, progress: Progress) -> Repair | None:
     """Of the more flexible kernels, the one that the training rows support best."""
+    candidates = _rougher(arguments.kernel, problem)
+    return next(iter(_ranked(candidates, arguments, problem, progress)), None)
+
+
+def _ranked(
+    candidates: list[tuple[Any, str]], arguments: Arguments, problem: Problem, progress: Progress
+) -> list[Repair]:
+    """By the evidence of the training rows."""
     rows, scored = problem.rows, []
-    candidates = _candidates(arguments.kernel, rows.x.ndim == 1)
     x = problem.design.x if rows.component else rows.x
     for index, (candidate, how) in enumerate(candidates):
         kernel = read_kernel(candidate, x, rows.axis.inputs, arguments.shares_lengthscale)
@@ -92,4 +162,4 @@ def find_repair(arguments: Arguments, problem: Problem, progress: Progress) -> R
         scored.append(
             (best.log_evidence - _NATS_PER_PARAMETER * len(free), Repair(candidate, kept, sentence))
         )
-    return max(scored, key=lambda pair: pair[0])[1] if scored else None
+    return [repair for _, repair in sorted(scored, key=lambda pair: -pair[0])]

@@ -18,10 +18,15 @@ def _inside(rows: Observations, box: Mapping[str, Any], shown: Outcome) -> Indic
         layer = point_layer(rows, "training")
     else:
         layer = input_point_layers(shown.fit._problem, rows, view, "training")[box["panel"]]
-    (left, right), (bottom, top) = sorted(box["x"]), sorted(box["y"])
+    (left, right), (bottom, top) = (_ends(*box[axis]) for axis in "xy")
     return np.flatnonzero(
         (left <= layer.x) & (layer.x <= right) & (bottom <= layer.y) & (layer.y <= top)
     )
+
+
+def _ends(low: float | None, high: float | None) -> tuple[float, float]:
+    """A box is open where it reaches the plot's edge: rows that are not drawn may lie beyond."""
+    return -np.inf if low is None else low, np.inf if high is None else high
 
 
 def brushed(box: Mapping[str, Any], held_out: HeldOut, shown: Outcome) -> dict[str, Indices]:

@@ -10,11 +10,13 @@ import pandas as pd
 from tgp_widgets._text import count, number, probability
 from tgp_widgets._types import Indices
 from tgp_widgets.studies.comparison import Contest
+from tgp_widgets.studies.leakage import SEEN
 from tgp_widgets.widgets.request import Outcome, Request
 from tgp_widgets.widgets.settings import Settings
 
 CHOICES = ("model", "transform", "kernel")
 _KERNELS = ("rbf", "matern52", "matern32", "matern12")
+_MOST_LEFT_OUT, _FOLDS = 20, 10  # each group that is left out in turn takes a fit
 _VERDICTS = {"ok": "✓ ok", "too_few": "too few"}
 
 
@@ -42,21 +44,30 @@ def unpinned(request: Request) -> dict[str, Any]:
     """The traits with every slider on auto, since a pin suits one candidate only."""
     a = request.arguments
     return {
-        "lengthscale": "shared" if request.view and a.shares_lengthscale else None,
+        "lengthscale": "shared"
+        if request.held_out.rows.axis.inputs and a.shares_lengthscale
+        else None,
         "amplitude": None,
         "kernel_params": {},
         "inverse_temperature": None,
     } | ({} if "noise_sd" in a.per_row or a.noise_varies else {"noise_sd": None})
 
 
-def conditions(request: Request) -> Hashable:
+def conditions(request: Request, by_group: bool) -> Hashable:
     """A table holds for as long as these stay equal."""
     a, held = request.arguments, request.held_out
-    return request.common, a.hyperparameters, a.inference, request.limits, held.measured_key
+    return (
+        request.common,
+        a.hyperparameters,
+        a.inference,
+        request.limits,
+        held.measured_key,
+        by_group,
+    )
 
 
 def contest(request: Request, groups: Indices | None) -> Contest:
-    """`groups` are those of split_by, for each complete row. Any other point is one of its own."""
+    """`groups` are held out whole, for each complete row. Any other point is one of its own."""
     held, split = request.held_out.measured(), request.held_out.split
     given = replace(
         request.arguments, likelihood=request.likelihood, limits=request.limits, **unpinned(request)
@@ -72,11 +83,12 @@ def contest(request: Request, groups: Indices | None) -> Contest:
         return Contest(training, replace(held.observations, notes=()), own)
     if groups is None:
         return Contest(training, None)
+    folds = _FOLDS if groups.max() + len(split.absorbed) >= _MOST_LEFT_OUT else None
     if len(split.absorbed):
-        return Contest(training, None, split_by=with_own(groups, len(split.absorbed)))
+        return Contest(training, None, folds=folds, split_by=with_own(groups, len(split.absorbed)))
     labels = np.zeros(given.given_rows, dtype=np.intp)
     labels[held.rows.positions] = groups
-    return Contest(training, None, split_by=labels)
+    return Contest(training, None, folds=folds, split_by=labels)
 
 
 def _with_error(value: float, error: float, decimals: int) -> str:
@@ -131,5 +143,7 @@ def described(table: pd.DataFrame, scored: Contest) -> dict[str, Any]:
         "columns": columns,
         "remarks": (table["error"] + table["notes"]).tolist(),
         "caption": f"Ranked {how}, with every slider on auto. The score is of the corrected "
-        "curve, so a wrong model can rank high: δ and “model p” judge the model itself.",
+        "curve, so a wrong model can rank high: δ and “model p” judge the model itself."
+        + f" {SEEN}"
+        * bool(table["notes"].str.contains(SEEN, regex=False).any()),
     }

@@ -7,42 +7,57 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tgp_widgets._text import count
 from tgp_widgets._types import Floats, Indices, Mask
 from tgp_widgets.data.columns import is_table
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.splits import random_split, read_groups, read_split
+from tgp_widgets.data.splits import random_split, read_split
 from tgp_widgets.engine.arguments import Arguments
 from tgp_widgets.engine.likelihoods import Likelihood
 from tgp_widgets.engine.new_rows import column_names, read_held_out, table_of
 from tgp_widgets.engine.pairing import read_likelihood
 from tgp_widgets.engine.preparation import read_seed
+from tgp_widgets.widgets.grouping import Grouping
 from tgp_widgets.widgets.held_out import HeldOut
 from tgp_widgets.widgets.history import History
 from tgp_widgets.widgets.inputs import describe_inputs
+from tgp_widgets.widgets.memo import Last
 from tgp_widgets.widgets.new_points import NewPoints
+from tgp_widgets.widgets.typed import typed_number, typed_x
 
 _BEYOND = 0.35  # how far past the data `truth` is offered, as a share of their range
 _BATCH = 20
+_BY_Y = (
+    "Rows were held out by their y, with a box that cuts through the data. That biases both "
+    "sides, so the discrepancy and the verdict may come from the cut. Drag a box of full height."
+)
+_USED_UP = (
+    "The held-out points chose this kernel, so a pass on them is weaker evidence than one on "
+    "fresh points."
+)
 
 
 class Editor:
     def __init__(
-        self, arguments: Arguments, held_out: Any, split_by: Any, truth: Callable[..., Any] | None
+        self,
+        arguments: Arguments,
+        held_out: Any,
+        split_by: Any,
+        truth: Callable[..., Any] | None,
+        by_group: bool | None = None,
     ) -> None:
         self._arguments, self._given_rows = arguments, arguments.given_rows
         self._random = np.random.default_rng(read_seed(arguments.seed))
         self.rows = rows = arguments.read_rows()
         self.likelihood: Likelihood = read_likelihood(arguments.likelihood, rows)
         self._new = NewPoints(rows, truth)
-        self._range, self._inputs = (rows.x.min(), rows.x.max()), describe_inputs(rows)
-        # What each point on the screen stands for: a row, or for a component a whole problem.
-        self._point = rows.sites()[1] if rows.component else np.arange(len(rows))
-        self._groups: Indices | None = self._point if rows.component else None
-        self._group_name, self._has_split_by = "problems", split_by is not None
-        if split_by is not None:
-            self._groups = read_groups(arguments.data, split_by, rows, self._given_rows)
-            self._group_name = f"{split_by} groups" if isinstance(split_by, str) else "groups"
+        self._range = (rows.x.min(initial=np.inf), rows.x.max(initial=-np.inf))
+        self.grouping = Grouping(arguments, rows, split_by)
+        self.by_group = self.grouping.is_given if by_group is None else by_group
+        self._leaks = Last[tuple[str, ...]]()
+        self._absorbed: tuple[HeldOut | None, int] = None, 0  # the last result of it, and how many
         self.history = History(self._read(HeldOut.empty(rows), held_out).check())
+        self._inputs = describe_inputs(rows)
 
     @property
     def present(self) -> HeldOut:
@@ -56,29 +71,56 @@ class Editor:
             "has_truth": self._new.truth is not None,
             "is_component": is_component,
             "inputs": self._inputs,
-            "units": None if self._groups is None else [single, self._group_name],
-            "by_group": self._has_split_by,
+            "units": None if self.grouping.groups is None else [single, f"{self.grouping.name}s"],
             "size": size_name and {"name": size_name, "value": self.rows.typical()[size_name]},
         }
 
+    def fit_caveats(self) -> tuple[str, ...]:
+        return (_BY_Y,) * self.present.split.is_chosen_by_y
+
+    def check_caveats(self, kernel: str) -> tuple[str, ...]:
+        split = self.present.split
+        leaks = self._leaks.get(split.key, lambda: self.grouping.leak_notes(split.mask))
+        return leaks + (_USED_UP,) * (self.present.repair_of(kernel) is not None)
+
+    def remark(self) -> str:
+        """On what was trained on, for the toolbar."""
+        (result, size), added = self._absorbed, len(self.present.split.absorbed)
+        said = f"Now also training on {count(size, 'point')} that had been held out. "
+        stays = (
+            f"Select and Hold out take rows of your table, so the {count(added, 'added point')} "
+            "among the training data can be held out again only with Undo."
+        )
+        return (said * (result is self.present) + stays * bool(added)).strip()
+
     def table(self) -> pd.DataFrame:
-        return self.present.table(column_names(self._arguments))
+        table, problems = self.present.table(column_names(self._arguments)), self.grouping.problems
+        if problems is not None and problems.name not in table:
+            own = problems.iloc[self.grouping.point[self.present.mask]].convert_dtypes()
+            table[problems.name] = own.reset_index(drop=True).reindex(table.index)
+        return table
+
+    def _training_range(self) -> tuple[float, float]:
+        x = np.append(self._range, self.present.split.absorbed.x)
+        return float(x.min()), float(x.max())
 
     def extent(self) -> tuple[float, float]:
-        (low, high), (first, last) = self._range, self.present.reach
+        (low, high), (first, last) = self._training_range(), self.present.reach
         margin = _BEYOND * (high - low) if self._new.truth else 0
-        return min(float(low - margin), first), max(float(high + margin), last)
-
-    def _split(self, fraction: float, by_group: bool) -> Mask:
-        return random_split(self.rows, fraction, self._random, self._groups if by_group else None)
+        # A concentration or an age has no meaning below zero.
+        floor = 0 if low >= 0 and not self.rows.axis.is_time else -np.inf
+        return min(max(low - margin, floor), first), max(high + margin, last)
 
     def _read(self, empty: HeldOut, held_out: Any) -> HeldOut:
         if held_out is None:
             return empty
         if is_table(held_out):
             return empty.add(self._read_points(held_out), "added")
-        mask = read_split(held_out, self.rows, self._given_rows, self.split_groups(), self._random)
-        return empty.with_mask(mask)
+        # A mask may cut through problems, unless split_by says that it must not.
+        groups = self.split_groups() if self.grouping.is_given or np.ndim(held_out) == 0 else None
+        return empty.with_mask(
+            read_split(held_out, self.rows, self._given_rows, groups, self._random)
+        )
 
     def _read_points(self, data: Any, **columns: Any) -> Observations:
         points = read_held_out(self._arguments, self.rows, self.likelihood, data, columns)
@@ -103,16 +145,18 @@ class Editor:
         edited = self.present.absorb()
         if len(edited.split.absorbed):
             table_of(self._arguments, edited.split.absorbed)  # it may refuse the columns' names
+        size = len(self.present) - len(edited)
         self.history.commit(edited)
+        self._absorbed = edited, size
 
     def split_groups(self) -> Indices | None:
-        """Each complete row's, if there is a split_by."""
-        return self._groups if self._has_split_by else None
+        """Each complete row's, if whole groups are held out."""
+        return self.grouping.groups if self.by_group else None
 
     def _fresh_x(self, beyond: bool) -> Floats:
         if self._inputs:  # their bounding box is mostly empty space
             return self.rows.x[self._random.integers(len(self.rows), size=_BATCH)]
-        low, high = self._range
+        low, high = self._training_range()
         ends = (high, high + _BEYOND * (high - low)) if beyond else (low, high)
         return np.sort(self._random.uniform(*ends, _BATCH))
 
@@ -122,7 +166,7 @@ class Editor:
         self.likelihood.check(points)
         self.history.commit(self.present.add(points, origin))
 
-    def _place(self, x: float, y: float, size: float | None, is_height: bool) -> None:
+    def _place(self, x: float, y: float, size: float | str | None, is_height: bool) -> None:
         """A click gives a height on the plot, and a typed y the observation itself."""
         if self._inputs:
             raise ValueError("A point with several inputs cannot be placed. Use add_held_out.")
@@ -136,44 +180,39 @@ class Editor:
         y = self.likelihood.nearest_possible(np.full(len(point), height), point.per_row)
         return self.present.move(point_id, x, float(y[0])) if len(y) else self.present
 
-    def _whole_groups(self, chosen: Mask) -> Mask:
-        return chosen if self._groups is None else np.isin(self._groups, self._groups[chosen])
-
-    def _chosen(self, points: list[int], by_group: bool) -> Mask:
-        chosen = np.isin(self._point, points)
-        return self._whole_groups(chosen) if by_group else chosen
+    def _chosen(self, points: list[int]) -> Mask:
+        chosen = np.isin(self.grouping.point, points)
+        return self.grouping.whole(chosen) if self.by_group else chosen
 
     def apply(self, action: Mapping[str, Any]) -> None:
         """A message from the browser; js/src/protocol.ts lists them."""
-        present, commit = self.present, self.history.commit
-        size, by_group = action.get("size"), action.get("by_group", self._has_split_by)
+        present, commit, size = self.present, self.history.commit, action.get("size")
         match action:
-            case {"type": "add" | "type" as how, "x": x, "y": y}:
-                self._place(x, y, size, is_height=how == "add")
+            case {"type": "add", "x": x, "y": y}:
+                self._place(x, y, size, is_height=True)
+            case {"type": "type", "x": x, "y": y}:
+                self._place(typed_x(x, self.rows.axis), typed_number(y, "y"), size, is_height=False)
             case {"type": "move", "id": point, "x": x, "y": y}:
                 moved = self.moved(point, x, y)
                 self.likelihood.check(moved.added)
                 commit(moved)
             case {"type": "toggle", "rows": rows}:
                 if len(rows):
-                    commit(present.toggle(self._chosen(rows, by_group)))
+                    commit(present.toggle(self._chosen(rows), action.get("by_y", False)))
             case {"type": "remove", "rows": rows, "added": added}:
-                left = present.mask & ~self._chosen(rows, by_group)
-                if len(edited := present.with_mask(left).remove(added)) < len(present):
-                    commit(edited)
+                left = present.mask & ~self._chosen(rows)
+                commit(present.with_mask(left, present.split.is_chosen_by_y).remove(added))
             case {"type": "fraction", "fraction": fraction}:
-                commit(present.with_mask(self._split(fraction, by_group)))
+                mask = random_split(self.rows, fraction, self._random, self.split_groups())
+                commit(present.with_mask(mask))
             case {"type": "simulate", "x": x}:
                 self._add_new(self._new.simulate(np.array([x], float), size), "simulated")
             case {"type": "simulate", "beyond": beyond}:
                 self._add_new(self._new.simulate(self._fresh_x(beyond), size), "simulated")
             case {"type": "absorb"}:
-                self.absorb()
+                if self._absorbed[0] is not present:  # or it is the second click of two
+                    self.absorb()
             case {"type": "clear"}:
                 commit(present.cleared())
-            case {"type": "undo"}:
-                self.history.undo()
-            case {"type": "redo"}:
-                self.history.redo()
             case _:
                 raise ValueError(f"The action {action.get('type')!r} is not known.")

@@ -1,6 +1,5 @@
 """The explorer's public members. widgets/live.py has its inside."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +10,12 @@ from tgp_widgets._text import count, error_text, suggestion
 from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.export.files import PathLike, write_atomically
-from tgp_widgets.export.page import STATIC
+from tgp_widgets.export.page import bundled
 from tgp_widgets.widgets import saving, takeaway
+from tgp_widgets.widgets.callbacks import Callback, Callbacks
 from tgp_widgets.widgets.live import Live
 from tgp_widgets.widgets.request import Outcome
+from tgp_widgets.widgets.wire import encode
 
 _PATIENCE_SECONDS = 4.0  # for a result that a picture or a download is waiting for
 
@@ -22,8 +23,12 @@ _PATIENCE_SECONDS = 4.0  # for a result that a picture or a download is waiting 
 class Explorer(Live):
     """The live dashboard that `tgp.explore` returns. docs/api.md lists its traits."""
 
-    _esm = STATIC / "explorer.js"
-    _css = STATIC / "explorer.css"
+    _esm = bundled("explorer.js")
+    _css = bundled("explorer.css")
+
+    @cached_property
+    def _callbacks(self) -> Callbacks:
+        return Callbacks()
 
     @cached_property
     def _parts(self) -> dict[str, Any]:
@@ -33,7 +38,7 @@ class Explorer(Live):
     @property
     def fit(self) -> Fit:
         """The last finished result, as `tgp.fit` gives it. After a change, `wait()` first."""
-        return self._outcome().fit
+        return self._outcome().noted_fit
 
     @property
     def calibration(self) -> Calibration | None:
@@ -42,8 +47,9 @@ class Explorer(Live):
 
     @property
     def error(self) -> str | None:
-        """Why the last update failed, if it did. `fit` is then out of date."""
-        return None if self._runner.error is None else error_text(self._runner.error)
+        """Why the last update failed, which leaves `fit` out of date; or why a callback did."""
+        failure = self._runner.error
+        return (self._callbacks.fault or None) if failure is None else error_text(failure)
 
     @property
     def held_out(self) -> pd.DataFrame:
@@ -74,14 +80,16 @@ class Explorer(Live):
         self._edit(self._editor.absorb)
 
     def undo(self) -> None:
-        """Take back the last change to the held-out points."""
-        self._edit(self._editor.history.undo)
+        """Take back the last change to the held-out points, or the last repair."""
+        self._step(self._editor.history.undo)
 
     def redo(self) -> None:
-        self._edit(self._editor.history.redo)
+        self._step(self._editor.history.redo)
 
     def wait(self, timeout: float | None = None) -> None:
         """Return once the results match the controls, or raise the error that prevented it."""
+        if self.comm is None:
+            raise ValueError("The explorer is closed, so no result will come. Open another.")
         # A page that was closed in the middle of a drag never sent the release.
         self._dragging, self._moving = False, None
         if not self._runner.wait(timeout):
@@ -106,31 +114,34 @@ class Explorer(Live):
             self._parts["controls"] = Controls(self)
         return self._parts["controls"]
 
-    def on_result(self, callback: Callable[[Fit, Calibration | None], object]) -> None:
-        """Call `callback(fit, calibration)` now, and in the background after every update."""
+    def on_result(self, callback: Callback, *, remove: bool = False) -> None:
+        """Call `callback(fit, calibration)` now, and in the background after every update.
 
-        def watch(changed: str) -> None:
-            if changed == "_frame" and not (outcome := self._outcome()).is_preview:
-                callback(outcome.fit, outcome.calibration)
-
-        self.wait()
-        watch("_frame")
-        self._watchers.append(watch)
+        One that raises is named on the screen and in `error`, and gives way to the next of the
+        same name. With `remove`, it is called no more.
+        """
+        if remove:
+            self._callbacks.remove(callback)
+        else:
+            self.wait()
+            callback(self.fit, self.calibration)
+            self._callbacks.add(callback)
+        self._publish_fault()
 
     def to_code(self) -> str:
         """Python that gives the present result with `tgp.fit`."""
-        self.wait()
-        return takeaway.as_code(self._outcome())
+        return takeaway.as_code(self._settled())
 
     def to_html(self, path: PathLike) -> None:
         """Write the present result as one page, which needs no kernel and no network."""
-        self.wait()
-        write_atomically(path, takeaway.as_page(self._outcome()))
+        write_atomically(path, takeaway.as_page(self._settled()))
 
     def save(self, path: PathLike) -> None:
         """Write the settings and the held-out points as JSON, for `load`."""
         with self._lock:
-            saving.write(path, self, self._editor.present)
+            shown = self._runner.outcome
+            view = self._slice or (shown and encode(shown.request.view))
+            saving.write(path, self, self._editor.present, view, self._by_group)
 
     def load(self, path: PathLike) -> None:
         """Take the settings and held-out points that `save` wrote for the same data."""
@@ -138,15 +149,24 @@ class Explorer(Live):
             saved = saving.read(path, self, self._editor.present)
             self._restore(saved.settings, saved.amplitudes)
             self._editor.history.commit(saved.held_out)
+            self._unlike_saved = self._arguments().model if saved.note else None, saved.note
+            by_group = self._editor.grouping.is_given if saved.by_group is None else saved.by_group
+            self._assign({"_slice": saved.view, "_by_group": by_group})
             self._held_out_changed()
 
     def close(self) -> None:
         """Stop the background thread and remove every view."""
-        if hasattr(self, "_runner"):
+        if self.comm is not None:
             self._runner.close()
-            self._steps.jobs.close()
             for part in self._parts.values():
                 part.close()
+            # Without its cycles it is freed at once, and not at some rare full collection.
+            self.unobserve(self._control_changed, self.trait_names(control=True))
+            self._msg_callbacks.callbacks.clear()
+            for held in (self._parts, self._watchers, self._outputs):
+                held.clear()
+            self._steps.close()
+            self.layout.close()
         super().close()
 
     def __repr__(self) -> str:
@@ -175,6 +195,21 @@ class Explorer(Live):
             raise ValueError("The explorer was closed before its first result.")
         return self._runner.outcome
 
+    def _settled(self) -> Outcome:
+        if self.comm is not None or not self._runner.is_current:
+            self.wait()
+        return self._outcome()
+
+    def _publish(self, name: str, message: Any) -> None:
+        super()._publish(name, message)
+        if name == "_frame" and not (outcome := self._outcome()).is_preview:
+            self._callbacks.call(outcome.noted_fit, outcome.calibration)
+            self._publish_fault()
+
+    def _publish_fault(self) -> None:
+        if self._callbacks.fault != self._outputs.get("_fault", ""):
+            self._publish("_fault", self._callbacks.fault)
+
     def _at_rest(self) -> Outcome | None:
         """The result for the present controls, unless it failed or takes long."""
         is_current = self._runner.wait(_PATIENCE_SECONDS) and self._runner.error is None
@@ -186,7 +221,8 @@ class Explorer(Live):
         try:
             if (outcome := self._at_rest()) is None:
                 raise ValueError("There is no result for these settings yet.")
-            self.send({"ticket": ticket, "error": ""}, [takeaway.DOWNLOADS[form](outcome)])
+            table = self._outputs.get("_comparison")
+            self.send({"ticket": ticket, "error": ""}, [takeaway.download(form, outcome, table)])
         except Exception as error:  # no cell would show it
             self.send({"ticket": ticket, "error": error_text(error)})
 

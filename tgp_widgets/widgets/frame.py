@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from tgp_widgets._text import number
 from tgp_widgets.engine.curve_notes import SEPARATED
 from tgp_widgets.engine.estimation import COLLAPSED, NO_NOISE
-from tgp_widgets.engine.summary import where_sentence
 from tgp_widgets.panels.calibration import calibration_panels
 from tgp_widgets.panels.description import Panel
 from tgp_widgets.panels.layout import with_points
@@ -15,7 +13,6 @@ from tgp_widgets.widgets.request import Outcome
 from tgp_widgets.widgets.sliders import sliders
 from tgp_widgets.widgets.wire import encode, pack
 
-SHORTFALL_NATS = 3.0
 _FAILING = ("too_narrow", "too_wide", "wrong_shape")
 # Notes that undo the headline, the gravest first.
 _WARNINGS = {
@@ -31,12 +28,10 @@ def _gravest_note(outcome: Outcome) -> str | None:
 
 
 def _warning(outcome: Outcome) -> str:
-    if outcome.shortfall > SHORTFALL_NATS:
-        return (
-            f"The pinned values lie {number(outcome.shortfall, 2)} nats below the best evidence, "
-            "so the data speak against this δ and its band, whatever χ² says. Switch on auto to "
-            "see the best."
-        )
+    if outcome.shortfall_warning:
+        return outcome.shortfall_warning
+    if outcome.request.held_out.split.is_chosen_by_y:
+        return "Rows were held out by their y, which can make a discrepancy: see the notes."
     note = _gravest_note(outcome)
     return f"{_WARNINGS[note]}: see the notes." if note else ""
 
@@ -60,11 +55,11 @@ def sentences(outcome: Outcome) -> dict[str, Any]:
     verdict = check.verdict if check else "Its predictions have not been checked yet."
     return {
         "readings": readings(fit, check),
-        "where": where_sentence(fit._regions, fit._problem),
+        "where": fit._where,
         "verdict": "On a sample only: " * outcome.is_thinned + verdict,
         "status": check.status if check else "unchecked",
         "warning": _warning(outcome),
-        "notes": [*fit.notes, *(check.notes if check else ())],
+        "notes": [*fit.notes, *outcome.request.fit_caveats, *(check.notes if check else ())],
     }
 
 
@@ -101,6 +96,7 @@ def frame(outcome: Outcome) -> Any:
             "panels": pack([*with_overlay(outcome.curves, outcome.overlay), *tab.panels]),
             **sentences(outcome),
             "tab": {"name": outcome.request.tab, "readings": tab.readings, "says": tab.sentence},
+            "slice": outcome.request.view,
             "sliders": sliders(fit),
             "noise_reason": _noise_reason(outcome),
             "ruled_out": outcome.ruled_out,

@@ -23,6 +23,16 @@ _THINNED = 120
 
 
 @dataclass(frozen=True, eq=False)
+class Repaired:
+    """A repair of the kernel, and the held-out points that it used up."""
+
+    kernel: str  # its name in the menu
+    sentence: str
+    rows: Indices
+    added: Indices
+
+
+@dataclass(frozen=True, eq=False)
 class HeldOut:
     """Some of the user's rows, and points added to them; `added.positions` identifies those."""
 
@@ -30,6 +40,7 @@ class HeldOut:
     added: Observations
     origins: NDArray[Any]
     next_id: int = 0
+    repaired: Repaired | None = None
 
     @classmethod
     def empty(cls, rows: Observations) -> Self:
@@ -56,14 +67,36 @@ class HeldOut:
             raise ValueError(f"{prefix}{error}") from None
         return self
 
-    def with_mask(self, mask: Mask) -> Self:
-        return replace(self, split=replace(self.split, mask=mask))
-
-    def toggle(self, chosen: Mask) -> Self:
-        """Hold the chosen rows out, or give them back if they all are already."""
-        return self.with_mask(
-            self.mask & ~chosen if self.mask[chosen].all() else self.mask | chosen
+    def is_same_as(self, other: Self) -> bool:
+        mine, theirs = self.added, other.added
+        pairs = [(mine.x, theirs.x), (mine.y, theirs.y), (self.origins, other.origins)]
+        pairs += [(mine.covariates, theirs.covariates)]
+        pairs += [(values, theirs.per_row[name]) for name, values in mine.per_row.items()]
+        return (
+            self.repaired is other.repaired
+            and self.split.key == other.split.key
+            and all(np.array_equal(*pair) for pair in pairs)
         )
+
+    def with_mask(self, mask: Mask, is_chosen_by_y: bool = False) -> Self:
+        by_y = bool(is_chosen_by_y and mask.any())
+        return replace(self, split=replace(self.split, mask=mask, is_chosen_by_y=by_y))
+
+    def toggle(self, chosen: Mask, by_y: bool) -> Self:
+        """Hold the chosen rows out, or give them back if they all are already."""
+        mask = self.mask & ~chosen if self.mask[chosen].all() else self.mask | chosen
+        return self.with_mask(mask, by_y or self.split.is_chosen_by_y)
+
+    def after_repair(self, kernel: str, sentence: str) -> Self:
+        repaired = Repaired(kernel, sentence, np.flatnonzero(self.mask), self.added.positions)
+        return replace(self, repaired=repaired)
+
+    def repair_of(self, kernel: str) -> Repaired | None:
+        """The one that chose this kernel, while any point that it used is still held out."""
+        if (used := self.repaired) is None or used.kernel != kernel:
+            return None
+        remains = self.mask[used.rows].any() or np.isin(used.added, self.added.positions).any()
+        return used if remains else None
 
     def add(self, points: Observations, origin: str) -> Self:
         ids = self.next_id + np.arange(len(points))
@@ -90,7 +123,7 @@ class HeldOut:
         """Nothing held out. What was absorbed stays in training."""
         empty = self.empty(self.rows)
         split = replace(empty.split, absorbed=self.split.absorbed)
-        return replace(empty, split=split, next_id=self.next_id)
+        return replace(empty, split=split, next_id=self.next_id, repaired=self.repaired)
 
     def measured(self) -> Self:
         return self.remove(self.added.positions[self.origins == "hand"])
@@ -111,7 +144,7 @@ class HeldOut:
             )
         absorbed = self.split.absorbed.joined(replace(measured.added, notes=()))
         split = Split(self.rows, np.zeros_like(self.mask), absorbed)
-        return replace(self.remove(measured.added.positions), split=split)
+        return replace(self.remove(measured.added.positions), split=split, repaired=None)
 
     @cached_property
     def observations(self) -> Observations:

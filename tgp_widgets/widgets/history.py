@@ -1,11 +1,21 @@
-"""Undo and redo for the held-out set."""
+"""Undo and redo for the held-out set, and for a repair of the kernel."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 from tgp_widgets.widgets.held_out import HeldOut
 
 _DEPTH = 200
 _KEPT_ROWS = 100_000_000  # each step keeps a byte for every row
+
+Traits = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class _Step:
+    held_out: HeldOut
+    there: Traits  # to assign on going there
+    back: Traits  # and on coming back
 
 
 def _without_caches(held_out: HeldOut) -> HeldOut:
@@ -15,23 +25,32 @@ def _without_caches(held_out: HeldOut) -> HeldOut:
 class History:
     def __init__(self, present: HeldOut) -> None:
         self.present = present
-        self.past: list[HeldOut] = []
-        self.future: list[HeldOut] = []
+        self.past: list[_Step] = []
+        self.future: list[_Step] = []
         self._depth = min(_DEPTH, _KEPT_ROWS // len(present.rows))
 
-    def commit(self, edited: HeldOut) -> None:
-        """An edit that fails its check changes nothing."""
+    def commit(self, edited: HeldOut, traits: tuple[Traits, Traits] = ({}, {})) -> None:
+        """An edit that fails its check, or changes nothing, is not recorded.
+
+        `traits` changed along with it: before, and after.
+        """
+        if edited.is_same_as(self.present):
+            return
         if edited.split is not self.present.split:
             edited.check()
-        self.past = [*self.past, _without_caches(self.present)][-self._depth :]
+        self.past = [*self.past, _Step(_without_caches(self.present), *traits)][-self._depth :]
         self.present, self.future = edited, []
 
-    def undo(self) -> None:
-        if self.past:
-            self.future.append(_without_caches(self.present))
-            self.present = self.past.pop()
+    def _go(self, source: list[_Step], other: list[_Step]) -> Traits:
+        if not source:
+            return {}
+        step = source.pop()
+        other.append(_Step(_without_caches(self.present), step.back, step.there))
+        self.present = step.held_out
+        return step.there
 
-    def redo(self) -> None:
-        if self.future:
-            self.past.append(_without_caches(self.present))
-            self.present = self.future.pop()
+    def undo(self) -> Traits:
+        return self._go(self.past, self.future)
+
+    def redo(self) -> Traits:
+        return self._go(self.future, self.past)

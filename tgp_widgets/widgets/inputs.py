@@ -1,6 +1,5 @@
 """Several inputs: the choice of slice and map, and the observations on them."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,6 @@ from tgp_widgets.engine.problem import Problem
 from tgp_widgets.panels.inputs import InputView, input_point_layers
 from tgp_widgets.widgets.held_out import HeldOut
 from tgp_widgets.widgets.request import Points
-
-FIRST_VIEW = {"along": 0, "pair": [0, 1], "at": None}
 
 
 def describe_inputs(rows: Observations) -> list[dict[str, Any]]:
@@ -27,9 +24,16 @@ def describe_inputs(rows: Observations) -> list[dict[str, Any]]:
     ]
 
 
-def read_view(sent: Mapping[str, Any]) -> InputView:
-    at = None if sent["at"] is None else tuple(map(float, sent["at"]))
-    return InputView(sent["along"], tuple(sent["pair"]), at)
+def read_view(sent: Any, inputs: int) -> InputView | None:
+    """From the page or from a file."""
+    match sent:
+        case None:
+            return None
+        case {"along": int(along), "pair": [int(across), int(up)], "at": None | [*_] as at}:
+            is_placed = at is None or (len(at) == inputs and np.isfinite(np.array(at, float)).all())
+            if is_placed and across != up and {along, across, up} <= set(range(inputs)):
+                return InputView(along, (across, up), at and tuple(map(float, at)))
+    raise ValueError(f"The slice {sent!r} does not suit {inputs} inputs.")
 
 
 def point_layers(problem: Problem, held_out: HeldOut, view: InputView | None) -> Points:

@@ -32,6 +32,7 @@ class Jobs:
     def start(self, name: str, work: Callable[[Progress], None]) -> None:
         with self._lock:
             self._current = job = _Job(name, work)
+            self._worker.abandon()  # the last job may be stuck in a model
             self._report(job, 0.0)
             self._worker.submit(job)
 
@@ -46,6 +47,7 @@ class Jobs:
     def close(self) -> None:
         self._current = None
         self._worker.close()
+        self._publish, self._give_way = lambda _: None, lambda: None
 
     def _report(self, job: _Job | None, progress: float | None, error: str = "") -> None:
         """Without progress, the job is over."""

@@ -14,12 +14,15 @@ from tgp_widgets.engine.likelihoods import LIKELIHOODS
 from tgp_widgets.widgets.brushing import brushed
 from tgp_widgets.widgets.controls import FIXED_MENUS, HELP, noise_can_vary
 from tgp_widgets.widgets.editor import Editor
-from tgp_widgets.widgets.inputs import FIRST_VIEW, read_view
+from tgp_widgets.widgets.inputs import read_view
 from tgp_widgets.widgets.next_steps import NextSteps
 from tgp_widgets.widgets.request import Request
 from tgp_widgets.widgets.runner import Runner
 from tgp_widgets.widgets.settings import MAX_DRAWS, Settings
 from tgp_widgets.widgets.wire import encode
+
+# These change in the course of the very action that may be refused.
+_OF_A_GESTURE = ("_dragging", "_moving", "_zoom")
 
 
 def _output(name: str) -> traitlets.Any:
@@ -34,7 +37,9 @@ class Live(Settings, anywidget.AnyWidget):
     _dragging = traitlets.Bool(False).tag(sync=True, control=True)
     _moving = traitlets.Any(None).tag(sync=True, control=True)
     _tab = traitlets.Unicode("checks").tag(sync=True, control=True)
-    _slice = traitlets.Any(FIRST_VIEW).tag(sync=True, control=True)
+    _slice = traitlets.Any(None).tag(sync=True, control=True)
+    _zoom = traitlets.Any(None).tag(sync=True, control=True)
+    _by_group = traitlets.Bool(False).tag(sync=True, control=True)
 
     _options = _output("_options")
     _rows = _output("_rows")
@@ -43,16 +48,26 @@ class Live(Settings, anywidget.AnyWidget):
     _frame = _output("_frame")
     _status = _output("_status")
     _job = _output("_job")
+    _fault = _output("_fault")  # of a callback
     _comparison = _output("_comparison")
 
     def __init__(
-        self, arguments: Arguments, held_out: Any, split_by: Any, truth: Callable[..., Any] | None
+        self,
+        arguments: Arguments,
+        held_out: Any,
+        split_by: Any,
+        truth: Callable[..., Any] | None,
+        by_group: bool | None = None,
     ) -> None:
         self._outputs: dict[str, Any] = {}
         self._watchers: list[Callable[[str], None]] = []
         # Messages from the browser may arrive on another thread than the user's cells.
         self._lock = threading.RLock()
-        self._editor = Editor(arguments, held_out, split_by, truth)
+        self._editor = Editor(arguments, held_out, split_by, truth, by_group)
+        self._by_group = self._editor.by_group
+        # A loaded model that is not the one that was saved, and a note on that.
+        self._unlike_saved: tuple[Any, str] = None, ""
+        self._refusal = ""
         self._adopt(arguments, self._editor.rows)
         self._steps = NextSteps(self)
         self._runner = Runner(first := self._request(), self._publish)
@@ -68,17 +83,23 @@ class Live(Settings, anywidget.AnyWidget):
         held_out = self._editor.present
         if self._moving is not None:
             held_out = self._editor.moved(*self._moving)
+        arguments, (model, note) = self._arguments(), self._unlike_saved
         return Request(
-            arguments=self._arguments(),
+            arguments=arguments,
             held_out=held_out,
             extent=self._editor.extent(),
             limits=self.limits,
             basis=self.basis,
             draws=self.draws,
             dragging=self._dragging or self._moving is not None,
-            view=read_view(self._slice) if held_out.rows.axis.inputs else None,
+            view=read_view(self._slice, len(held_out.rows.axis.inputs)),
+            zoom=self._zoom and (float(self._zoom[0]), float(self._zoom[1])),
             tab=self._tab,
             overlay=self._steps.overlay,
+            model_name=self._menus["model"].name_of(self.model),
+            problem_names=self._editor.grouping.names,
+            fit_caveats=self._editor.fit_caveats() + (note,) * (model is arguments.model),
+            check_caveats=self._editor.check_caveats(self._menus["kernel"].name_of(self.kernel)),
         )
 
     def _publish(self, name: str, message: Any) -> None:
@@ -115,19 +136,26 @@ class Live(Settings, anywidget.AnyWidget):
                 self._restoring = False
             self._control_changed(None)
 
-    def _control_changed(self, _: Any) -> None:
+    def _control_changed(self, change: Any) -> None:
         with self._lock:
             if self._restoring:
                 return
             if not self._unsuited.get(self.likelihood):
                 self._editor.likelihood = LIKELIHOODS[self.likelihood]
+            self._editor.by_group = self._by_group
             self._publish_options(request := self._request())
             self._runner.submit(request)
+            if self._refusal and change is not None and change.name not in _OF_A_GESTURE:
+                self._publish_added()
 
     def _edit(self, edit: Callable[[], None]) -> None:
         with self._lock:
             edit()
             self._held_out_changed()
+
+    def _step(self, go: Callable[[], Mapping[str, Any]]) -> None:
+        """Through the history."""
+        self._edit(lambda: self._assign(go()))
 
     def _held_out_changed(self) -> None:
         if (split := self._editor.present.split) is not self._sent_split:
@@ -138,7 +166,7 @@ class Live(Settings, anywidget.AnyWidget):
 
     def _publish_added(self, refusal: str = "") -> None:
         history, present = self._editor.history, self._editor.present
-        self._edits += 1
+        self._edits, self._refusal = self._edits + 1, refusal
         added = {
             "layers": present.added_layers(),
             "size": len(present),
@@ -147,6 +175,7 @@ class Live(Settings, anywidget.AnyWidget):
             "can_undo": bool(history.past),
             "can_redo": bool(history.future),
             "refusal": refusal,
+            "remark": self._editor.remark(),
             "edits": self._edits,  # so that a repeated refusal is still an answer
         }
         self._publish("_added", encode(added))
@@ -161,7 +190,10 @@ class Live(Settings, anywidget.AnyWidget):
     def _act(self, action: Any) -> None:
         if action.get("type") == "kernel":
             self.kernel = action["expression"]
-        elif not self._steps.take(action):
+        elif action.get("type") in ("undo", "redo"):
+            self._step(getattr(self._editor.history, action["type"]))
+            return
+        elif action.get("type") != "dismiss" and not self._steps.take(action):
             if "box" in action and (shown := self._runner.outcome):
                 action = action | brushed(action["box"], self._editor.present, shown)
             self._edit(lambda: self._editor.apply(action))

@@ -11,6 +11,7 @@ import numpy as np
 from tgp_widgets._types import Floats
 from tgp_widgets.data.observations import SIZES, Observations
 from tgp_widgets.engine.model import call_for_numbers
+from tgp_widgets.widgets.typed import typed_number
 
 
 class NewPoints:
@@ -32,14 +33,14 @@ class NewPoints:
             if not self._truth_takes_size and np.ptp(rows.size):
                 raise ValueError(f"truth must take the {name}, which vary: truth(x, {name}).")
 
-    def at(self, x: Floats, size: float | None) -> Observations:
+    def at(self, x: Floats, size: float | str | None) -> Observations:
         """Points with no y yet. `size` is their trials or exposure; None is the median."""
         if self._rows.component:
             raise ValueError("A component's rows cannot be placed by hand. Use add_held_out.")
         typical = self._rows.typical()
         notes = ["New points take the median noise_sd of the data."] * ("noise_sd" in typical)
         if self.size_name and size is not None:
-            if not 0 < size < np.inf:
+            if (size := typed_number(size, self.size_name)) <= 0:
                 raise ValueError(f"The {self.size_name} of a new point must be a positive number.")
             typical[self.size_name] = size
         if not np.isfinite(x).all():
@@ -54,7 +55,7 @@ class NewPoints:
             notes=tuple(notes),
         )
 
-    def simulate(self, x: Floats, size: float | None) -> Observations:
+    def simulate(self, x: Floats, size: float | str | None) -> Observations:
         if self.truth is None:
             raise ValueError("Drawing observations needs explore(..., truth=function).")
         points, truth = self.at(x, size if self._truth_takes_size else None), self.truth

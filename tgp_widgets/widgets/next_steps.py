@@ -1,12 +1,13 @@
 """What the page offers beyond the controls: a comparison, a repair and an overlay."""
 
+import weakref
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from tgp_widgets._text import number
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.engine.search import Progress
-from tgp_widgets.studies.repair import find_repair
+from tgp_widgets.studies.repair import checked_repair
 from tgp_widgets.widgets import comparing
 from tgp_widgets.widgets.jobs import Jobs
 from tgp_widgets.widgets.request import Outcome, Request
@@ -15,27 +16,26 @@ from tgp_widgets.widgets.wire import encode
 if TYPE_CHECKING:
     from tgp_widgets.widgets.live import Live
 
-_USED_UP = (
-    "The held-out points prompted this, so a pass on them is weaker evidence than one on fresh "
-    "points."
-)
-
 
 class NextSteps:
     def __init__(self, live: "Live") -> None:
-        self._live = live
+        self._live = cast("Live", weakref.proxy(live))  # a cycle would keep a closed one alive
         self.jobs = Jobs(lambda state: live._publish("_job", state), lambda: live._runner.wait())
         self.overlay: Fit | None = None
         self._overlay_label = ""
         self._compared: Hashable = None  # the conditions of the table on show
-        self._repaired: tuple[Any, str] = None, ""  # the kernel, and what was said of it
 
     def options(self, request: Request) -> dict[str, Any]:
-        kernel, said = self._repaired
-        if kernel != self._live._as_json()["kernel"]:
-            self._repaired, said = (None, ""), ""
-        is_stale = self._compared is not None and self._compared != comparing.conditions(request)
+        live = self._live
+        repaired = live._editor.present.repair_of(live._menus["kernel"].name_of(live.kernel))
+        said = f"{repaired.sentence} Undo takes that back." if repaired else ""
+        conditions = comparing.conditions(request, live._editor.split_groups() is not None)
+        is_stale = self._compared is not None and self._compared != conditions
         return {"overlay": self._overlay_label, "repaired": said, "comparison_is_stale": is_stale}
+
+    def close(self) -> None:
+        self.jobs.close()
+        self.overlay = None
 
     def take(self, action: Mapping[str, Any]) -> bool:
         """Whether the action was one of these."""
@@ -78,7 +78,7 @@ class NextSteps:
             contest = comparing.contest(request, groups)
             table = contest.run(models, transforms, kernels, progress)
             with live._lock:
-                self._compared = comparing.conditions(request)
+                self._compared = comparing.conditions(request, groups is not None)
                 live._publish("_comparison", encode(comparing.described(table, contest)))
                 live._publish_options(live._request())
 
@@ -92,13 +92,20 @@ class NextSteps:
 
     def _repair(self, progress: Progress) -> None:
         live, outcome = self._live, self._finished()
-        found = find_repair(outcome.fit._arguments, outcome.fit._problem, progress)
-        if found is None:
-            raise ValueError("No more flexible kernel could be fitted.")
+        held = outcome.request.held_out
+        if outcome.calibration is None:
+            raise ValueError("A repair needs held-out points, to see whether it helps.")
+        found = checked_repair(outcome.fit, held.observations, outcome.calibration, progress)
         progress(1.0)
         with live._lock:
-            if live._request().family != outcome.request.family:
+            if not (
+                live._request().has_same_fit(outcome.request)
+                and live._editor.present.is_same_as(held)
+            ):
                 raise ValueError("The settings changed during the search. Try again.")
+            before = {"kernel": live.kernel}
             live.kernel = found.kernel
-            self._repaired = live._as_json()["kernel"], f"{found.sentence} {_USED_UP}"
-            live._publish_options(live._request())
+            repaired = held.after_repair(live._as_json()["kernel"], found.sentence)
+            live._edit(
+                lambda: live._editor.history.commit(repaired, (before, {"kernel": live.kernel}))
+            )

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from tgp_widgets._text import number
 from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.engine.arguments import Arguments
 from tgp_widgets.engine.curve import Curve
@@ -16,6 +17,7 @@ from tgp_widgets.panels.inputs import InputView
 from tgp_widgets.panels.readout import Reading
 from tgp_widgets.widgets.held_out import HeldOut
 
+_SHORTFALL_NATS = 3.0
 _OF_THE_FIT = (*TOP_LEVEL, "kernel_params", "likelihood", "hyperparameters", "inference")
 
 # By the name of a panel: the layers of the user's rows, and those of the added points.
@@ -31,9 +33,14 @@ class Request:
     basis: str
     draws: int
     dragging: bool
-    view: InputView | None  # with several inputs
+    view: InputView | None  # with several inputs; None leaves the choice to the first result
+    zoom: tuple[float, float] | None
     tab: str
     overlay: Fit | None
+    model_name: str  # in the menu
+    problem_names: tuple[str, ...]  # of a component's sites
+    fit_caveats: tuple[str, ...]  # what only the explorer knows of how the result came about
+    check_caveats: tuple[str, ...]
 
     @cached_property
     def likelihood(self) -> str:
@@ -43,7 +50,7 @@ class Request:
     def common(self) -> Hashable:
         """All that shapes a problem, but for its model, transform and kernel."""
         a = self.arguments
-        shared = self.view is not None and a.shares_lengthscale
+        shared = bool(self.held_out.rows.axis.inputs) and a.shares_lengthscale
         methods = (a.correction, a.inference == "exact", a.noise_varies, shared)
         return self.likelihood, methods, self.held_out.split.key
 
@@ -96,3 +103,17 @@ class Outcome:
     @property
     def is_preview(self) -> bool:
         return self.fit._is_preview or self.is_thinned
+
+    @property
+    def shortfall_warning(self) -> str:
+        return (self.shortfall > _SHORTFALL_NATS) * (
+            f"The pinned values lie {number(self.shortfall, 2)} nats below the best evidence, so "
+            "the data speak against this δ and its band, whatever χ² says. Switch on auto to see "
+            "the best."
+        )
+
+    @cached_property
+    def noted_fit(self) -> Fit:
+        """With all that the screen says of it."""
+        said = (*self.request.fit_caveats, *filter(None, [self.shortfall_warning]))
+        return self.fit._with_notes(said)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tgp_widgets._text import error_text
+from tgp_widgets.engine.model import CALLS
 from tgp_widgets.engine.ranges import NeedsLimits
 from tgp_widgets.engine.search import Progress
 from tgp_widgets.widgets.fitter import STARTING, Fitter
@@ -17,6 +18,7 @@ from tgp_widgets.widgets.workbench import Workbench
 from tgp_widgets.widgets.worker import Superseded, Worker
 
 _PROGRESS_SECONDS = 0.25
+_STUCK_SECONDS = 2.0  # in one call of the model
 
 
 class Runner:
@@ -26,17 +28,24 @@ class Runner:
         # Bad arguments raise in the cell that gave them.
         self._fitter.entry(first).problem.read_pins(first.arguments)
         self._worker: Worker[Request] = Worker(self._handle)
-        self._lock = threading.Lock()
+        self._watch: Worker[tuple[Request, list[float]]] = Worker(self._watch_the_model)
+        self._lock = threading.RLock()
         self._latest, self._frames = first, 0
         self._status: dict[str, Any] = {}
         self.outcome: Outcome | None = None
         self.error: BaseException | None = None
 
+    @property
+    def is_current(self) -> bool:
+        return self.outcome is not None and self.outcome.request.has_same_fit(self._latest)
+
     def submit(self, request: Request) -> None:
         with self._lock:
             self._latest = request
-            self._report(self._waiting_for(request))
-            self._worker.submit(request)
+            try:
+                self._report(self._waiting_for(request))
+            finally:
+                self._worker.submit(request)
 
     def _waiting_for(self, request: Request) -> str:
         """In a drag, the frames show that there is work, and more messages would delay them."""
@@ -48,6 +57,8 @@ class Runner:
 
     def close(self) -> None:
         self._worker.close()
+        self._watch.close()
+        self._fitter, self._bench, self._publish = Fitter(), Workbench(), lambda *_: None
 
     def _report(self, task: str = "", progress: float | None = None) -> None:
         status = {
@@ -57,8 +68,8 @@ class Runner:
             "needs_limits": isinstance(self.error, NeedsLimits),
         }
         if status != self._status:
-            self._status = status
             self._publish("_status", status)
+            self._status = status
 
     def _is_needed(self, request: Request, newer: Request) -> bool:
         """Whether the fit under way would have to be made again for the newer request."""
@@ -86,20 +97,43 @@ class Runner:
     def _show(self, outcome: Outcome) -> None:
         self._frames += 1  # so that a frame like the last is still an answer
         message, last = frame(outcome) | {"serial": self._frames}, self.outcome
+        if self._worker.stopping:
+            raise Superseded
         self.outcome, self.error = outcome, None
         if outcome.points and not (last and last.points is outcome.points):
             self._publish("_points", encode(outcome.points))
         self._publish("_frame", message)
 
+    def _watch_the_model(self, watched: tuple[Request, list[float]]) -> None:
+        """Says when the model does not return, and leaves it behind once another is chosen."""
+        request, calls = watched
+        while not (
+            self._worker.wait(_PROGRESS_SECONDS) or self._watch.waiting or self._watch.stopping
+        ):
+            with self._lock:
+                if not any(time.monotonic() - began > _STUCK_SECONDS for began in calls):
+                    continue
+                if self._latest.arguments.model is request.arguments.model:
+                    self._report("Waiting for your model to return")
+                    continue
+                self._fitter, self._bench = Fitter(), Workbench()
+                self._worker.abandon()
+                return
+
     def _handle(self, request: Request) -> None:
+        CALLS.set(calls := list[float]())
+        self._watch.submit((request, calls))
+        fitter, bench, error = self._fitter, self._bench, None
         try:
             tasks = functools.partial(self._progress, request)
-            fitted = self._fitter.fitted(request, functools.partial(tasks, is_fit=True))
-            for outcome in self._bench.outcomes(request, fitted, tasks):
+            fitted = fitter.fitted(request, functools.partial(tasks, is_fit=True))
+            for outcome in bench.outcomes(request, fitted, tasks):
                 self._show(outcome)
         except Superseded:
             return
-        except BaseException as error:  # nothing above this thread would show it
-            self.error = error
+        except BaseException as failure:  # nothing above this thread would show it
+            error = failure
         with self._lock:
-            self._report(task="" if request is self._latest else self._waiting_for(self._latest))
+            if not self._worker.stopping:
+                self.error = error
+                self._report("" if request is self._latest else self._waiting_for(self._latest))

@@ -8,14 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from tgp_widgets._types import Floats
+from tgp_widgets._types import Floats, Indices
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.export.files import PathLike, write_atomically
-from tgp_widgets.widgets.held_out import ORIGINS, HeldOut
+from tgp_widgets.widgets.fingerprint import difference, fingerprint
+from tgp_widgets.widgets.held_out import ORIGINS, HeldOut, Repaired
+from tgp_widgets.widgets.inputs import read_view
 from tgp_widgets.widgets.settings import Settings
 
 FORMAT = "tgp-widgets explorer"
-VERSION = 1
+VERSION = 2
 _MAX_BYTES = 100_000_000  # what a small laptop can parse
 
 
@@ -24,6 +26,9 @@ class Saved:
     settings: dict[str, Any]
     amplitudes: dict[str, Any]
     held_out: HeldOut
+    view: Any
+    by_group: bool | None
+    note: str  # if the model is not the one that was saved
 
 
 def _columns(rows: Observations) -> dict[str, Floats]:
@@ -38,7 +43,18 @@ def _identity(rows: Observations) -> dict[str, Any]:
     return {"rows": len(rows), "sha256": digest.hexdigest()}
 
 
-def write(path: PathLike, settings: Settings, held_out: HeldOut) -> None:
+def _repair_record(held_out: HeldOut) -> dict[str, Any] | None:
+    if (used := held_out.repaired) is None:
+        return None
+    return {
+        "kernel": used.kernel,
+        "sentence": used.sentence,
+        "rows": used.rows.tolist(),
+        "added": np.flatnonzero(np.isin(held_out.added.positions, used.added)).tolist(),
+    }
+
+
+def write(path: PathLike, settings: Settings, held_out: HeldOut, view: Any, by_group: bool) -> None:
     added, absorbed = (
         {name: column.tolist() for name, column in _columns(points).items()}
         for points in (held_out.added, held_out.split.absorbed)
@@ -48,10 +64,15 @@ def write(path: PathLike, settings: Settings, held_out: HeldOut) -> None:
         "version": VERSION,
         "data": _identity(held_out.rows),
         "settings": settings._as_json(),
+        "model": fingerprint(settings._arguments().model, held_out.rows),
         "amplitudes": settings._amplitudes,
+        "slice": view,
         "held_out": {
             "rows": np.flatnonzero(held_out.mask).tolist(),
             "added": added | {"origin": held_out.origins.tolist()},
+            "by_group": by_group,
+            "chosen_by_y": held_out.split.is_chosen_by_y,
+            "repair": _repair_record(held_out),
         },
         "absorbed": absorbed,
     }
@@ -116,17 +137,63 @@ def _with_absorbed(document: dict[str, Any], cleared: HeldOut) -> HeldOut:
     return replace(cleared, split=replace(cleared.split, absorbed=absorbed))
 
 
-def _held_out(saved: dict[str, Any], cleared: HeldOut) -> HeldOut:
-    size, chosen = len(cleared.rows), _part(saved, "rows", list)
+def _optional(parent: dict[str, Any], name: str, kind: type) -> Any:
+    """Of what version 1 did not have."""
+    return None if parent.get(name) is None else _part(parent, name, kind)
+
+
+def _positions(parent: dict[str, Any], name: str, size: int) -> Indices:
+    chosen = _part(parent, name, list)
     if not all(type(row) is int and 0 <= row < size for row in chosen):
-        raise ValueError(f"It is damaged: held-out rows must be numbered from 0 to {size - 1}.")
+        raise ValueError(f"It is damaged: held-out {name} must be numbered from 0 to {size - 1}.")
+    return np.array(chosen, dtype=np.intp)
+
+
+def _repaired(saved: dict[str, Any] | None, held_out: HeldOut) -> Repaired | None:
+    if saved is None:
+        return None
+    return Repaired(
+        _part(saved, "kernel", str),
+        _part(saved, "sentence", str),
+        _positions(saved, "rows", len(held_out.rows)),
+        held_out.added.positions[_positions(saved, "added", len(held_out.added))],
+    )
+
+
+def _with_model(
+    document: dict[str, Any], settings: Settings, rows: Observations
+) -> tuple[Any, str]:
+    """The settings, naming the model that has the saved values; and a note if none has."""
+    saved, prints = _part(document, "settings", dict), _optional(document, "model", dict)
+    menu, name = settings._menus["model"].options, saved.get("model")
+    if prints is None or not isinstance(name, str):
+        return saved, ""
+    if name in menu and not (unlike := difference(prints, menu[name], rows)):
+        return saved, ""
+    for other, model in menu.items():
+        if not difference(prints, model, rows) and any(prints["values"]):
+            return saved | {"model": other}, ""
+    if name not in menu:
+        return saved, ""  # and is refused with the other settings
+    return saved, (
+        f"The loaded file was saved with another model of this name: {unlike}. So these are not "
+        "the numbers that were on the screen then."
+    )
+
+
+def _held_out(saved: dict[str, Any], cleared: HeldOut) -> HeldOut:
+    size = len(cleared.rows)
+    chosen = _positions(saved, "rows", size)
     added = _part(saved, "added", dict)
     origins = _part(added, "origin", list)
     if not all(origin in list(ORIGINS) for origin in origins):
         raise ValueError(f"It is damaged: an origin must be one of {list(ORIGINS)}.")
-    held_out = cleared.with_mask(np.isin(np.arange(size), chosen))
+    held_out = cleared.with_mask(
+        np.isin(np.arange(size), chosen), bool(_optional(saved, "chosen_by_y", bool))
+    )
     held_out = held_out.add(_added(added, cleared.added, len(origins)), "added")
-    return replace(held_out, origins=np.array(origins, dtype=object)).check()
+    repaired = _repaired(_optional(saved, "repair", dict), held_out)
+    return replace(held_out, origins=np.array(origins, dtype=object), repaired=repaired).check()
 
 
 def read(path: PathLike, settings: Settings, present: HeldOut) -> Saved:
@@ -141,12 +208,18 @@ def read(path: PathLike, settings: Settings, present: HeldOut) -> Saved:
                 else f"it had {data.get('rows')!r} complete rows, and this explorer has {len(rows)}"
             )
             raise ValueError(f"It was saved for other data: {how}.")
+        (chosen, note), held = (
+            _with_model(document, settings, rows),
+            _part(document, "held_out", dict),
+        )
+        read_view(document.get("slice"), len(rows.axis.inputs))
         saved = Saved(
-            _part(document, "settings", dict),
+            chosen,
             _part(document, "amplitudes", dict),
-            _held_out(
-                _part(document, "held_out", dict), _with_absorbed(document, present.cleared())
-            ),
+            _held_out(held, _with_absorbed(document, present.cleared())),
+            document.get("slice"),
+            _optional(held, "by_group", bool),
+            note,
         )
         settings._scratch()._restore(saved.settings, saved.amplitudes)
     except (ValueError, TypeError, OverflowError) as error:

@@ -19,6 +19,7 @@ class Split:
     rows: Observations  # the user's complete ones
     mask: Mask  # those that are held out
     absorbed: Observations  # points that were added, and now train too
+    is_chosen_by_y: bool = False  # some of the held-out rows were, with a box
 
     @cached_property
     def key(self) -> bytes:

@@ -8,7 +8,7 @@ from tgp_widgets.engine.result import Fit
 from tgp_widgets.engine.validation import validate_rows
 from tgp_widgets.panels.curves import curve_panels
 from tgp_widgets.panels.description import Panel
-from tgp_widgets.panels.inputs import input_panels, slice_panel
+from tgp_widgets.panels.inputs import InputView, input_panels, slice_panel, telling_view
 from tgp_widgets.panels.rates import rates_panel
 from tgp_widgets.widgets.controls import ruled_out
 from tgp_widgets.widgets.fitter import STARTING, Fitted, Tasks
@@ -23,8 +23,8 @@ _SLOW_CHECK = 800  # points, from which the fit is shown before it has been chec
 
 def _curves(fit: Fit, request: Request) -> tuple[Panel, ...]:
     if request.view is None:
-        return curve_panels(fit, request.extent, request.draws)
-    return input_panels(fit, request.view, request.draws)
+        return curve_panels(fit, request.extent, request.draws, request.zoom)
+    return input_panels(fit, request.view, request.draws, request.zoom)
 
 
 def _overlay(request: Request) -> tuple[Panel, ...]:
@@ -40,12 +40,16 @@ class Workbench:
         self._tabs = Tabs()
         self._curves, self._overlay = Last[tuple[Panel, ...]](), Last[tuple[Panel, ...]]()
         self._checked = Last[Calibration]()
+        self._first_view = Last[InputView]()
         self._points = Last[Points]()
         self._ruled_out = Last[Mapping[str, str]]()
 
     def outcomes(self, request: Request, fitted: Fitted, tasks: Tasks) -> Iterator[Outcome]:
         fit, entry, held = fitted.fit, fitted.entry, request.held_out
-        is_known = self._checked.has((fit, held, request.basis, False))
+        if held.rows.axis.inputs and request.view is None:
+            # Only once, or the panels would change places under a slider.
+            request = replace(request, view=self._first_view.get(None, lambda: telling_view(fit)))
+        is_known = self._checked.has((fit, held, request.basis, request.check_caveats, False))
         thin = len(held) > (MAX_LIVE if request.dragging else _SLOW_CHECK) and not is_known
         check = self._check(fit, request, thin)
         best = fitted.evidence if entry.best_evidence is None else entry.best_evidence
@@ -86,14 +90,15 @@ class Workbench:
         if not len(held := request.held_out):
             return None
         rows = held.thinned if thin else held.observations
+        noted = replace(rows, notes=rows.notes + request.check_caveats)
         return self._checked.get(
-            (fit, held, request.basis, thin),
-            lambda: validate_rows(fit._posterior, rows, request.basis, bool(fit._estimated)),
+            (fit, held, request.basis, request.check_caveats, thin),
+            lambda: validate_rows(fit._posterior, noted, request.basis, bool(fit._estimated)),
         )
 
     def _panels(self, fit: Fit, request: Request) -> tuple[Panel, ...]:
-        shown = (fit, request.extent, request.view, request.draws)
+        shown = (fit, request.extent, request.view, request.draws, request.zoom)
         curves = self._curves.get(shown, lambda: _curves(fit, request))
         if (held := request.held_out).rows.component:
-            curves += (rates_panel(fit, held.rows, held.mask, held.added),)
+            curves += (rates_panel(fit, held.rows, held.mask, held.added, request.problem_names),)
         return curves

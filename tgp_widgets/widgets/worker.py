@@ -1,57 +1,95 @@
 """One background thread, on which the latest request wins."""
 
+import atexit
+import contextvars
+import logging
 import threading
+import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
 Request = TypeVar("Request")
 
 _LINGER_SECONDS = 0.5
+_FAREWELL_SECONDS = 3.0  # a user's model cannot be interrupted, and may never return
+_NAME = "tgp-explorer"
+_EXITING = threading.Event()
 
 
 class Superseded(BaseException):
     """Ends stale work. Not an Exception, so that nothing on the way up takes it for a failure."""
 
 
+@atexit.register
+def _let_work_end() -> None:
+    """A thread that is still inside torch when Python ends would abort the process."""
+    _EXITING.set()
+    deadline = time.monotonic() + _FAREWELL_SECONDS
+    for thread in threading.enumerate():
+        if thread.name == _NAME:
+            thread.join(max(deadline - time.monotonic(), 0))
+
+
 class Worker(Generic[Request]):
     """The thread starts on demand and ends when idle, so a forgotten explorer keeps none."""
 
     def __init__(self, handle: Callable[[Request], None]) -> None:
-        self._handle = handle
+        self._handle: Callable[[Request], None] | None = handle
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
         self._working = False
-        self._closed = False
+        self._context = contextvars.Context()
         self.waiting: Request | None = None
 
     @property
     def stopping(self) -> bool:
-        return self._closed or not threading.main_thread().is_alive()
+        """Asked on the worker's thread."""
+        is_abandoned = threading.current_thread() is not self._thread
+        return self._handle is None or is_abandoned or _EXITING.is_set()
 
     def submit(self, request: Request) -> None:
         with self._changed:
-            if self._closed:
+            if self._handle is None:
                 return
-            self.waiting = request
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._run, name="tgp-explorer")
-                self._thread.start()
-            self._changed.notify_all()
+            # ipykernel keeps in a context variable what a message to the page belongs to.
+            self.waiting, self._context = request, contextvars.copy_context()
+            self._wake()
 
-    def _next(self) -> Request | None:
+    def _wake(self) -> None:
+        if self._thread is None and self.waiting is not None:
+            self._thread = threading.Thread(target=self._run, name=_NAME, daemon=True)
+            self._thread.start()
+        self._changed.notify_all()
+
+    def abandon(self) -> None:
+        """Leaves the present work to its thread, and starts another for whatever comes next."""
         with self._changed:
-            self._working = False
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: self.waiting or self._closed, _LINGER_SECONDS)
-            request, self.waiting = self.waiting, None
-            if request is None:
-                self._thread = None
-            self._working = request is not None
-            return request
+            if self._working:
+                self._thread, self._working = None, False
+                self._wake()
 
     def _run(self) -> None:
-        while (request := self._next()) is not None:
-            self._handle(request)
+        while self._take_a_turn():
+            pass
+
+    def _take_a_turn(self) -> bool:
+        with self._changed:
+            if threading.current_thread() is not self._thread:
+                return False
+            self._working = False
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self.waiting or self.stopping, _LINGER_SECONDS)
+            request, self.waiting, handle, context = self.waiting, None, self._handle, self._context
+            if request is None or handle is None:
+                self._thread = None
+                self._changed.notify_all()
+                return False
+            self._working = True
+        try:
+            context.run(handle, request)
+        except Exception:  # the page cannot be reached, and the next request must still be served
+            logging.getLogger("tgp_widgets").exception("The explorer could not report a result.")
+        return True
 
     def wait(self, timeout: float | None = None) -> bool:
         if threading.current_thread() is self._thread:
@@ -61,8 +99,8 @@ class Worker(Generic[Request]):
 
     def close(self) -> None:
         with self._changed:
-            self._closed, self.waiting, thread = True, None, self._thread
+            self._handle, self.waiting, thread = None, None, self._thread
             self._changed.notify_all()
         if thread is not None and thread is not threading.current_thread():
-            # A user's model cannot be interrupted; the thread ends when that call returns.
-            thread.join(5)
+            thread.join(_FAREWELL_SECONDS)
+        self.abandon()

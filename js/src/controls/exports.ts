@@ -38,7 +38,10 @@ export function exports(link: Link): HTMLElement {
     code.value = new TextDecoder().decode(bytes);
     try {
       await navigator.clipboard.writeText(code.value);
-      return "Copied. Paste it into a cell.";
+      const gap = /^ +(\w+)=\.\.\.,/m.exec(code.value)?.[1];
+      return gap
+        ? `Copied. Paste it into a cell, and put your ${gap} in place of “${gap}=...”.`
+        : "Copied. Paste it into a cell.";
     } catch {
       // Browsers keep the clipboard from pages that are not served securely.
       code.hidden = false;

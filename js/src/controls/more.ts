@@ -1,8 +1,7 @@
 // The settings behind "More".
 
-import { button, h, parseNumber, TextBox } from "../dom";
+import { button, h, onEnter, parseNumber, TextBox } from "../dom";
 import type { Link } from "../link";
-import { parseInput } from "../plot/format";
 import { panelsOf } from "../protocol";
 import { field, menu } from "./menu";
 import { followSliders } from "./slider";
@@ -57,10 +56,10 @@ function kernelExpression(link: Link): HTMLElement {
 
 function typedPoint(link: Link): HTMLElement {
   const [x, y] = [new TextBox("New point x").element, new TextBox("New point y").element];
-  const add = button("Add point", "", () => {
-    const scale = panelsOf(link.get("_frame"))[0]?.x;
-    if (scale) link.send({ type: "type", x: parseInput(x.value, scale), y: parseNumber(y.value) });
-  });
+  // Python reads them, as it does the data.
+  const add = button("Add point", "", () => link.send({ type: "type", x: x.value, y: y.value }));
+  onEnter(x, () => (y.value ? add.click() : y.focus()));
+  onEnter(y, () => (x.value ? add.click() : x.focus()));
   y.placeholder = "y";
   link.onRefresh(() => {
     const isTime = panelsOf(link.get("_frame"))[0]?.x.kind === "time";

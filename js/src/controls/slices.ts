@@ -2,12 +2,13 @@
 
 import { h, parseNumber, TextBox } from "../dom";
 import type { Link } from "../link";
+import { shortened } from "../plot/names";
 import type { Input, Slice } from "../protocol";
 import { field } from "./menu";
 import { onDrag } from "./slider";
 
 export function changeSlice(link: Link, change: Partial<Slice>, dragging = false): void {
-  link.set({ _slice: { ...link.get("_slice"), ...change }, _dragging: dragging });
+  link.set({ _slice: { ...link.slice, ...change }, _dragging: dragging });
 }
 
 function picker(
@@ -17,13 +18,15 @@ function picker(
   read: (slice: Slice) => number,
   write: (index: number, slice: Slice) => Partial<Slice>,
 ): HTMLElement {
-  const options = names.map((name) => h("option", {}, name));
+  const options = shortened(names).map((name, index) =>
+    h("option", { value: names[index] ?? "" }, name),
+  );
   const select = h("select", { "aria-label": label }, ...options);
   select.addEventListener("change", () => {
-    changeSlice(link, write(select.selectedIndex, link.get("_slice")));
+    changeSlice(link, write(select.selectedIndex, link.slice));
   });
   link.onRefresh(() => {
-    const index = read(link.get("_slice"));
+    const index = read(link.slice);
     if (select.selectedIndex !== index) select.selectedIndex = index;
   });
   return select;
@@ -35,7 +38,7 @@ function valueSlider(link: Link, input: Input, index: number): HTMLElement {
   const bounds = { min: `${min}`, max: `${max}`, step: input.whole ? "1" : "any" };
   const range = h("input", { type: "range", "aria-label": label, ...bounds });
   const move = (value: number, dragging = false): void => {
-    const at = link.get("_slice").at?.map((old, other) => (other === index ? value : old));
+    const at = link.slice.at?.map((old, other) => (other === index ? value : old));
     changeSlice(link, { at: at ?? null }, dragging);
   };
   const box = new TextBox(`${label} value`, (text) => {
@@ -44,13 +47,13 @@ function valueSlider(link: Link, input: Input, index: number): HTMLElement {
     return undefined;
   });
   const decimals = Math.min(Math.max(3 - Math.floor(Math.log10(max - min)), 0), 100);
-  const isHeld = onDrag(link, range, (held) => {
+  const isHeld = onDrag(link, range, "_slice", (held) => {
     move(Number(range.valueAsNumber.toFixed(decimals)), held);
   });
   const name = h("span", { class: "tgp-label" }, `at ${input.name}`);
   const element = h("div", { class: "tgp-slider" }, name, box.element, range);
   link.onRefresh(() => {
-    const { along, pair, at } = link.get("_slice");
+    const { along, pair, at } = link.slice;
     // An input that both the slice and the map run along is held nowhere.
     element.hidden = index === along && pair.includes(index);
     const value = at?.[index] ?? input.typical;
@@ -91,7 +94,7 @@ export function slices(link: Link): HTMLElement {
   const sliders = inputs.map((input, index) => valueSlider(link, input, index));
   const values = h("div", { class: "tgp-sliders", hidden: "" }, ...sliders);
   link.onRefresh(() => {
-    values.hidden = link.get("_slice").at === null;
+    values.hidden = link.slice.at === null;
   });
   const row = h(
     "div",

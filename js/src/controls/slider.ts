@@ -11,23 +11,32 @@ function compact(value: number): string {
 
 const rounded = (value: number): number => Number(value.toPrecision(3));
 
-/** Tells Python when a drag ends. Returns whether the slider is being held. */
+/** Tells Python when a drag ends; Escape puts the trait back. Returns whether it is being held. */
 export function onDrag(
   link: Link,
   range: HTMLInputElement,
+  trait: keyof State,
   move: (held: boolean) => void,
 ): () => boolean {
-  let held = false;
+  let [held, isCancelled] = [false, false];
+  let before: unknown;
   const hold = (): void => {
+    if (!held) before = link.get(trait);
     held = true;
   };
-  const release = (): void => {
+  const release = (event: Event): void => {
+    // The Escape that cancelled a drag comes up while the pointer is still down.
+    if (isCancelled && event.type === "keyup") return;
     if (held) link.set({ _dragging: false });
-    held = false;
+    held = isCancelled = false;
   };
   range.addEventListener("pointerdown", hold);
-  range.addEventListener("keydown", hold);
-  range.addEventListener("input", () => move(held));
+  range.addEventListener("keydown", ({ key }) => {
+    if (key !== "Escape") return hold();
+    isCancelled = held;
+    if (held) link.set({ [trait]: before, _dragging: false });
+  });
+  range.addEventListener("input", () => isCancelled || move(held));
   for (const name of ["keyup", "blur"]) range.addEventListener(name, release);
   for (const name of ["pointerup", "pointercancel"]) {
     window.addEventListener(name, release, { signal: link.signal });
@@ -65,7 +74,7 @@ export class Slider {
     this.auto.addEventListener("change", () => {
       this.pin(this.auto.checked || !this.spec ? null : this.spec.value);
     });
-    this.isHeld = onDrag(link, this.range, (held) => {
+    this.isHeld = onDrag(link, this.range, trait, (held) => {
       const position = this.range.valueAsNumber;
       this.pin(rounded(this.spec?.log ? 10 ** position : position), { _dragging: held });
     });

@@ -1,6 +1,6 @@
 // The buttons for held-out points and for zooming.
 
-import { button, h, parseNumber, setText, TextBox } from "../dom";
+import { button, h, onEnter, parseNumber, setText, showText, TextBox } from "../dom";
 import type { Link } from "../link";
 import type { Editing, Tool } from "../plot/editing";
 import type { Zoom } from "../plot/zoom";
@@ -14,7 +14,12 @@ const TOOLS: [Tool, string, string][] = [
       "Page Down picks a point, the arrow keys move it and Delete removes it.",
   ],
   ["simulate", "Simulate", "Click at an x to draw a fresh observation there from your truth."],
-  ["select", "Select", "Click an observation, or drag a box, to hold it out or to give it back."],
+  [
+    "select",
+    "Select",
+    "Click an observation, or drag a box, to hold it out or to give it back. With the plot in " +
+      "focus, the arrow keys step through the rows, Shift makes a range and Enter takes it.",
+  ],
   ["delete", "Delete", "Click or drag a box to delete added points and give held-out rows back."],
 ];
 
@@ -57,11 +62,12 @@ function randomShare(link: Link): HTMLElement {
     share.setCustomValidity(valid ? "" : "Type a percentage, from 0 to below 100.");
     if (share.reportValidity()) link.send({ type: "fraction", fraction: percent / 100 });
   });
+  onEnter(share, () => go.click());
   return h("div", { class: "tgp-field" }, go, share, "%", ...unitMenu(link));
 }
 
 function unitMenu(link: Link): (HTMLElement | string)[] {
-  const { units, by_group } = link.get("_options");
+  const { units } = link.get("_options");
   if (!units) return [];
   const help = "Rows of one group are alike, so holding out whole groups is the harder test.";
   const select = h(
@@ -69,9 +75,10 @@ function unitMenu(link: Link): (HTMLElement | string)[] {
     { "aria-label": "Unit to hold out", "data-help": help },
     ...units.map((unit) => h("option", {}, unit)),
   );
-  select.selectedIndex = Number(by_group);
-  select.addEventListener("change", () => {
-    link.preferences.by_group = select.selectedIndex === 1;
+  select.addEventListener("change", () => link.set({ _by_group: select.selectedIndex === 1 }));
+  link.onRefresh(() => {
+    const index = Number(link.get("_by_group"));
+    if (select.selectedIndex !== index) select.selectedIndex = index;
   });
   return [" of", select];
 }
@@ -80,12 +87,13 @@ function newPointSize(link: Link): HTMLElement[] {
   const { size, is_component, inputs, has_truth } = link.get("_options");
   if (!size || is_component || (inputs.length && !has_truth)) return [];
   const box = new TextBox(`New point ${size.name}`, (text) => {
-    const value = parseNumber(text);
+    // Even if it is faulty: the next point must be refused, and not take an earlier value.
+    link.preferences.size = text || String(size.value);
+    const value = parseNumber(link.preferences.size);
     const whole = size.name === "trials";
     if (!(value > 0) || (whole && !Number.isInteger(value))) {
-      return `Type a positive ${whole ? "whole " : ""}number.`;
+      return `Type a positive ${whole ? "whole " : ""}number, without commas.`;
     }
-    link.preferences.size = value;
     return undefined;
   });
   link.onRefresh(() => box.show(String(link.preferences.size ?? size.value)));
@@ -120,9 +128,12 @@ export function zoomButtons(zoom: Zoom): HTMLElement {
 
 export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement[] {
   const sampled = h("p", { class: "tgp-caption tgp-sampled", hidden: "" }, SAMPLED);
+  const remark = h("p", { class: "tgp-caption tgp-remark", role: "log", hidden: "" });
   const size = h("span", { class: "tgp-label tgp-size" });
-  const undo = button("Undo", "Take back the last change to the held-out points.", () =>
-    link.send({ type: "undo" }),
+  const undo = button(
+    "Undo",
+    "Take back the last change to the held-out points, or a repair.",
+    () => link.send({ type: "undo" }),
   );
   const redo = button("Redo", "Make that change again.", () => link.send({ type: "redo" }));
   const clear = button("Clear", "Hold nothing out.", () => link.send({ type: "clear" }));
@@ -130,6 +141,7 @@ export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement[]
     const added = link.get("_added");
     setText(size, `Held out: ${(added?.size ?? 0).toLocaleString("en-US")}`);
     sampled.hidden = !added?.is_sample;
+    showText(remark, added?.remark ?? "");
     // Not `disabled`, which would drop the keyboard focus.
     undo.setAttribute("aria-disabled", String(!added?.can_undo));
     redo.setAttribute("aria-disabled", String(!added?.can_redo));
@@ -146,5 +158,5 @@ export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement[]
     group("History", undo, redo, clear),
     zoomButtons(zoom),
   );
-  return [row, sampled];
+  return [row, sampled, remark];
 }

@@ -12,11 +12,13 @@ export function fitted(layers: Layer[], scale: Scale, view: Range): Range {
   let [low, high] = [Math.min(...scale.include), Math.max(...scale.include)];
   for (const layer of layers) {
     if (layer.kind === "spans" || layer.role === "draw") continue;
+    const [least, most] = (layer.kind !== "points" && scale.reach) || [-Infinity, Infinity];
     for (const values of [layer.y, layer.low, layer.high]) {
       for (let index = 0; index < values.length; index++) {
         const [x, y] = [at(layer.x, index), at(values, index)];
         if (x < view[0] || x > view[1] || !Number.isFinite(y)) continue;
-        [low, high] = [Math.min(low, y), Math.max(high, y)];
+        const within = Math.max(least, Math.min(y, most));
+        [low, high] = [Math.min(low, within), Math.max(high, within)];
       }
     }
     if (layer.kind === "bars") low = Math.min(low, 0);

@@ -1,7 +1,6 @@
 // Values on an axis, as text.
 
 import { scaleLinear, scaleLog, scaleUtc } from "d3-scale";
-import { parseNumber } from "../dom";
 import type { Range, Scale } from "../protocol";
 
 const DAY_MS = 86_400_000;
@@ -28,18 +27,22 @@ export function formatValue(value: number, scale: Scale, [low, high]: Range): st
   return plain(Number(value.toPrecision(Math.min(3 + Math.max(extra, 0), 15))));
 }
 
-/** A typed x: a number, or on a time axis an ISO date. NaN if it is not. */
-export function parseInput(text: string, scale: Scale): number {
-  if (scale.kind !== "time") return parseNumber(text);
-  const [, day, time = "00:00"] = /^(\d{4}-\d\d-\d\d)(?:[ T]([\d:.]+))?$/.exec(text.trim()) ?? [];
-  return toDays(Date.parse(`${day}T${time}Z`), scale);
-}
+// Of an ISO date that ends with the year, the month, the day, the minute or the second.
+const DATE_LENGTHS = [4, 7, 10, 16, 19];
 
 export function ticks(scale: Scale, domain: Range, count: number): Map<number, string> {
   if (scale.kind === "time") {
     const time = scaleUtc().domain(domain.map((days) => toDate(days, scale)));
-    const format = time.tickFormat();
-    return new Map(time.ticks(count).map((date) => [toDays(+date, scale), format(date)]));
+    const dates = time.ticks(count);
+    const isRound = (date: Date, length: number): boolean =>
+      "0000-01-01T00:00:00.000Z".endsWith(date.toISOString().slice(length));
+    const length = DATE_LENGTHS.find((each) => dates.every((date) => isRound(date, each)));
+    const format = (date: Date): string =>
+      date
+        .toISOString()
+        .slice(0, length ?? 23)
+        .replace("T", " ");
+    return new Map(dates.map((date) => [toDays(+date, scale), format(date)]));
   }
   let values = scaleLinear().domain(domain).ticks(count);
   if (scale.kind === "log" && domain[1] > 5 * domain[0]) {

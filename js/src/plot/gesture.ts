@@ -7,7 +7,7 @@ export interface Gesture {
   click?(): void;
   drag?(to: Range): void;
   drop?(to: Range): void;
-  /** Called last, also when the browser cancels the gesture. */
+  /** Called last, also when Escape or the browser cancels the gesture. */
   end?(): void;
 }
 
@@ -22,7 +22,15 @@ export function onGesture(plot: Plot, begin: (from: Range) => Gesture): void {
     const over = new AbortController();
     const options = { signal: over.signal };
     let dragged = false;
+    const end = (): void => {
+      over.abort();
+      gesture.end?.();
+    };
     surface.setPointerCapture(down.pointerId);
+    window.addEventListener("keydown", ({ key }) => key === "Escape" && end(), {
+      ...options,
+      capture: true,
+    });
     surface.addEventListener(
       "pointermove",
       (event) => {
@@ -37,13 +45,6 @@ export function onGesture(plot: Plot, begin: (from: Range) => Gesture): void {
       (event) => (dragged ? gesture.drop?.(plot.locate(event)) : gesture.click?.()),
       options,
     );
-    surface.addEventListener(
-      "lostpointercapture",
-      () => {
-        over.abort();
-        gesture.end?.();
-      },
-      options,
-    );
+    surface.addEventListener("lostpointercapture", end, options);
   });
 }

@@ -54,7 +54,7 @@ function rowsAt(plot: Plot, pixel: Range): [string, string][] {
   const point = nearest(panel.layers, scales, pixel);
   if (point) {
     const { layer, index } = point;
-    const name = plot.nameOf?.(idOf(point)) ?? "";
+    const name = layer.names[index] ?? plot.nameOf?.(idOf(point)) ?? "";
     return [[layer.label, name], ...position(at(layer.x, index), at(layer.y, index))];
   }
   let x = scales.x.invert(pixel[0]);

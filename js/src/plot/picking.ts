@@ -29,7 +29,8 @@ export function nearest(layers: Layer[], scales: Scales, [x, y]: Range): Picked 
 }
 
 export function inBox(layers: Layer[], scales: Scales, from: Range, to: Range): Picked[] {
-  const between = (value: number, a: number, b: number): boolean => (value - a) * (value - b) <= 0;
+  const between = (value: number, a: number, b: number): boolean =>
+    Math.min(a, b) <= value && value <= Math.max(a, b);
   return [...pixels(layers, scales)]
     .filter(([, x, y]) => between(x, from[0], to[0]) && between(y, from[1], to[1]))
     .map(([picked]) => picked);

@@ -10,17 +10,15 @@ import { fitted, settle } from "./domains";
 import { ticks } from "./format";
 import { updateLegend } from "./legend";
 import { pathOf, type Scales } from "./marks";
+import { shortened } from "./names";
 
 const MARGIN = { top: 6, right: 12, bottom: 36 };
 const CHARACTER_PX = 6.4;
-const MAX_NAME = 18;
 
 /** Ranked bars have names in place of numbers. */
 function names(panel: Panel): Map<number, string> | undefined {
   const bars = panel.layers.find(({ kind }) => kind === "ranks");
-  const cut = (name: string): string =>
-    name.length > MAX_NAME ? `${name.slice(0, MAX_NAME - 1)}…` : name;
-  return bars && new Map(bars.names.map((name, index) => [at(bars.y, index), cut(name)]));
+  return bars && new Map(shortened(bars.names).map((name, index) => [at(bars.y, index), name]));
 }
 
 const scaleFor = (scale: Scale, domain: Range, pixels: Range): Scales["x"] =>

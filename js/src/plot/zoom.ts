@@ -5,17 +5,20 @@ import { padded, settle } from "./domains";
 import type { Gesture } from "./gesture";
 import type { Plot } from "./plot";
 
-const DEEPEST = 1e-3;
+const DEEPEST = 1e-9;
 
 export class Zoom {
   private whole: Range | undefined;
   private part: Range | undefined;
   private label = "";
 
-  constructor(private readonly onChange: () => void) {}
+  constructor(private readonly onChange: (part: Range | null) => void) {}
 
   view({ label, domain }: Scale, steady: boolean): Range {
-    if (label !== this.label) this.whole = this.part = undefined;
+    if (label !== this.label) {
+      if (this.part) this.reset();
+      this.whole = undefined;
+    }
     this.label = label;
     if (!steady || !this.whole) this.whole = settle(this.whole, padded(domain ?? [0, 1], 0.03));
     return this.part ?? this.whole;
@@ -26,20 +29,26 @@ export class Zoom {
     const [first, last] = this.whole;
     const start = Math.max(first, Math.min(low, last - span));
     this.part = span < (last - first) * 0.999 ? [start, start + span] : undefined;
-    this.onChange();
+    this.onChange(this.part ?? null);
   }
 
   by(factor: number, around?: number): void {
     const [low, high] = this.part ?? this.whole ?? [0, 1];
     const [first, last] = this.whole ?? [0, 1];
-    const span = Math.max((high - low) * factor, (last - first) * DEEPEST);
+    const span = Math.max((high - low) * factor, (last - first) * DEEPEST, Math.abs(low) * 1e-11);
     const centre = around ?? (low + high) / 2;
     this.show(centre - ((centre - low) * span) / (high - low), span);
   }
 
   reset(): void {
     this.part = undefined;
-    this.onChange();
+    this.onChange(null);
+  }
+
+  /** Moves along, if x is out of view. */
+  reveal(x: number): void {
+    const [low, high] = this.part ?? [x, x];
+    if (x < low || x > high) this.show(x - (high - low) / 2, high - low);
   }
 
   private shift([low, high]: Range, share: number): void {

@@ -1,5 +1,6 @@
 """The box of controls that `Explorer.controls` returns."""
 
+import contextvars
 import functools
 import html
 import threading
@@ -31,7 +32,7 @@ def _paragraph(text: str, style: str = "") -> str:
 def _readout(outputs: dict[str, Any], refusal: str) -> str:
     frame, status = outputs["_frame"], outputs["_status"]
     error = status["error"] and f"{status['error']} The numbers and figures are out of date."
-    alarms = (error, refusal, outputs["_added"]["refusal"])
+    alarms = (error, refusal, outputs["_added"]["refusal"], outputs.get("_fault", ""))
     task = status["task"] or "Preview" * bool(frame["preview"])
     numbers = " | ".join(f"{reading['label']} {reading['text']}" for reading in frame["readings"])
     result = (
@@ -93,8 +94,9 @@ class Controls(ipywidgets.VBox):  # type: ignore[misc]
             self._release.cancel()
         explorer._dragging = is_drag
         if is_drag:
+            release = (setattr, explorer, "_dragging", False)
             self._release = threading.Timer(
-                _RELEASE_SECONDS, setattr, (explorer, "_dragging", False)
+                _RELEASE_SECONDS, contextvars.copy_context().run, release
             )
             self._release.start()
         try:

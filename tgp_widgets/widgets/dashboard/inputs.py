@@ -14,7 +14,7 @@ from tgp_widgets.widgets.settings import MAX_DRAWS
 Assign = Callable[..., None]
 Shown = Mapping[str, Any]  # the setting's `value`, a menu's `options` and the `sliders` that apply
 
-_WIDE = {"description_width": "110px"}
+_WIDE = {"description_width": "135px"}
 
 
 def _switch(label: str, help_text: str, word: str, assign: Assign) -> Any:
@@ -29,7 +29,7 @@ class Menu(ipywidgets.Dropdown):  # type: ignore[misc]
     options: Any
 
     def __init__(self, label: str, assign: Assign) -> None:
-        super().__init__(description=label, style=_WIDE, layout={"width": "260px"})
+        super().__init__(description=label, style=_WIDE, layout={"width": "285px"})
         self.observe(lambda change: assign(change.new), "value")
 
     def show(self, shown: Shown) -> None:
@@ -41,7 +41,7 @@ class Menu(ipywidgets.Dropdown):  # type: ignore[misc]
 
 class Count(ipywidgets.BoundedIntText):  # type: ignore[misc]
     def __init__(self, label: str, assign: Assign) -> None:
-        super().__init__(description=label, max=MAX_DRAWS, style=_WIDE, layout={"width": "260px"})
+        super().__init__(description=label, max=MAX_DRAWS, style=_WIDE, layout={"width": "285px"})
         self.observe(lambda change: assign(change.new), "value")
 
     def show(self, shown: Shown) -> None:
@@ -52,15 +52,17 @@ class Pair(ipywidgets.Text):  # type: ignore[misc]
     """Two numbers, or nothing."""
 
     def __init__(self, label: str, assign: Assign) -> None:
-        look = {"style": _WIDE, "layout": {"width": "260px"}, "placeholder": "0 to 1"}
+        look = {"style": _WIDE, "layout": {"width": "285px"}, "placeholder": "0 to 1"}
         super().__init__(description=label, continuous_update=False, **look)
         self.observe(lambda change: assign(self._read(change.new)), "value")
 
     @staticmethod
     def _read(text: str) -> Any:
         """What is not two numbers goes on as it is, for the explorer to refuse."""
+        parts = text.replace("to", " ").replace(", ", " ").replace(";", " ").split()
         try:
-            return tuple(map(float, text.replace("to", " ").replace(", ", " ").split())) or None
+            # There must be two, so a lone comma cannot be a decimal one.
+            return tuple(map(float, parts[0].split(",") if len(parts) == 1 else parts)) or None
         except ValueError:
             return text
 
@@ -73,7 +75,7 @@ class Pin(ipywidgets.HBox):  # type: ignore[misc]
 
     def __init__(self, label: str, assign: Assign, is_log: bool = True) -> None:
         kind = ipywidgets.FloatLogSlider if is_log else ipywidgets.FloatSlider
-        self.slider = kind(step=None, readout_format=".3g", style=_WIDE, layout={"width": "350px"})
+        self.slider = kind(step=None, readout_format=".3g", style=_WIDE, layout={"width": "375px"})
         self.auto = ipywidgets.Checkbox(description="auto", indent=False, layout={"width": "60px"})
         self._assign, self._sent = assign, deque[float](maxlen=20)
         self.slider.observe(self._moved, "value")

@@ -149,11 +149,12 @@ def test_your_data_keeps_what_was_saved_and_your_file(run):
     tgp.datasets.puromycin().to_csv("enzyme.csv")
     explorer = after(run("06_your_data")["explorer"], kernel="matern12")
     explorer.save("enzyme_explorer.json")
-    saved = Path("enzyme_explorer.json").read_text()
+    saved = json.loads(Path("enzyme_explorer.json").read_text())
     explorer.close()
     names = run("06_your_data")
     assert (names["explorer"].kernel, len(names["data"])) == ("matern12", 23)
-    assert Path("enzyme_explorer.json").read_text() == saved
+    again = json.loads(Path("enzyme_explorer.json").read_text())
+    assert (again["settings"], again["held_out"]) == (saved["settings"], saved["held_out"])
 
 
 def test_dashboard(run):

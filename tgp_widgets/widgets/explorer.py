@@ -13,6 +13,7 @@ from tgp_widgets.export.files import PathLike, write_atomically
 from tgp_widgets.export.page import bundled
 from tgp_widgets.widgets import saving, takeaway
 from tgp_widgets.widgets.callbacks import Callback, Callbacks
+from tgp_widgets.widgets.heap import release_freed_memory
 from tgp_widgets.widgets.live import Live
 from tgp_widgets.widgets.request import Outcome
 from tgp_widgets.widgets.wire import encode
@@ -167,6 +168,7 @@ class Explorer(Live):
                 held.clear()
             self._steps.close()
             self.layout.close()
+            release_freed_memory()
         super().close()
 
     def __repr__(self) -> str:

@@ -8,6 +8,7 @@ from scipy import stats
 import tgp_widgets as tgp
 from benchmarks.discrepancy_rates import CASES
 from tests.support import has_note
+from tgp_widgets.engine.regions import find_regions
 
 NOISE = np.random.default_rng(0).normal(size=2_001)
 TREATMENTS = ["optimize", "average"]
@@ -88,3 +89,10 @@ def test_p_values_of_a_right_model_stay_uniform(design):
     random, case = np.random.default_rng(1), CASES[f"Right line, fitted; {design}"]
     fits = (tgp.fit(**case(random), lengthscale=1, amplitude=0.1, seed=s) for s in range(50))
     assert stats.kstest([fit.test_discrepancy().p_value for fit in fits], "uniform").pvalue > 0.02
+
+
+def test_a_band_that_has_fitted_noise_marks_nothing():
+    random, case = np.random.default_rng(0), CASES["Right line, fitted; two runs a year apart"]
+    fits = [tgp.fit(**case(random), hyperparameters="optimize") for _ in range(40)]
+    outside = [len(find_regions(fit._searched, fit._score)) > 0 for fit in fits]
+    assert sum(len(fit.regions()) > 0 for fit in fits) <= 2 < sum(outside)

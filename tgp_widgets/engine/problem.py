@@ -1,6 +1,6 @@
 """Everything about a fit that its hyperparameters do not touch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -99,6 +99,11 @@ class Problem:
         design, model = self.design, self.sites.model
         expected = design.mean(design.predict(model, self.component_params))
         return measure_scales(self.rows, design, model, expected, self.warp, self.likelihood)
+
+    @cached_property
+    def evidence_without(self) -> dict[Hashable, float]:
+        """Any discrepancy, by the likelihood's pins, as far as it has been worked out."""
+        return {}
 
     @cached_property
     def typical_rate(self) -> float:

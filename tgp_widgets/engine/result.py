@@ -31,6 +31,7 @@ from tgp_widgets.engine.search import Progress
 from tgp_widgets.engine.significance import DiscrepancyTest, discrepancy_test
 from tgp_widgets.engine.slices import importance
 from tgp_widgets.engine.summary import report, where_sentence
+from tgp_widgets.engine.support import is_supported
 from tgp_widgets.engine.tables import prediction_table, region_table
 from tgp_widgets.engine.tensors import recording
 from tgp_widgets.engine.validation import validate_rows
@@ -67,7 +68,10 @@ class Fit:
 
     @cached_property
     def _regions(self) -> list[Region]:
-        return find_regions(self._searched, self._score)
+        found = find_regions(self._searched, self._score)
+        # With several inputs, the slices and the map shade by the band alone, and must agree.
+        is_doubted = found and not self._problem.rows.axis.inputs
+        return [] if is_doubted and not is_supported(self._posterior, self._estimated) else found
 
     @cached_property
     def _importance(self) -> Floats:

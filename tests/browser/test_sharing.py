@@ -1,6 +1,7 @@
 """The bqplot dashboard, and what leaves the notebook: code, downloads and the page."""
 
 import json
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -131,7 +132,9 @@ def test_code_downloads_and_the_saved_output(lab):
 
     lab.page.evaluate("void (navigator.clipboard.writeText = () => Promise.reject(new Error()))")
     expect(view.press("Copy code").control("Code")).to_be_focused()
-    expect(view.control("Code")).to_have_value(code)
+    # The first copy has been run, so the second leaves its names alone.
+    renamed = re.sub(r"(?<!\.)\b(fit|check|\w+_rows|is_held_out)\b", r"\1_2", code)
+    expect(view.control("Code")).to_have_value(renamed)
 
     files = {}
     for name in ("CSV", "SVG", "PNG"):

@@ -23,6 +23,7 @@ lab: .venv/installed
 
 # One thread for each of the two test processes: more would only fight over the cores.
 test: .venv/installed
+	cd js && npm test --silent
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 $(PYTEST_FLAGS)
 
 # Everyone gets the same single thread.

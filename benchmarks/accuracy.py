@@ -10,6 +10,7 @@ import numpy as np
 
 import tgp_widgets as tgp
 from tgp_widgets._types import Floats
+from tgp_widgets.engine.result import solution_of
 
 KERNELS = ("rbf", "matern52", "matern32", "matern12")
 SIZE = 1_500
@@ -55,7 +56,7 @@ def errors(
         "mean": float((np.abs(own["mean"] - true["mean"]) / true["sd"]).max()),
         "sd": float(np.abs(own["sd"] / true["sd"] - 1).max()),
         "chi2": abs(chi2[0] / chi2[1] - 1),
-        "points": len(fits[0]._posterior.members[0].anchors),
+        "points": len(solution_of(fits[0]).posterior.members[0].inducing_points),
     }
 
 

@@ -13,6 +13,7 @@ from scipy import special
 
 import tgp_widgets as tgp
 from tgp_widgets._types import Floats
+from tgp_widgets.engine.result import solution_of
 
 POINTS, TRIALS = 40, 20
 GRID = (np.arange(50) + 0.5) / 50
@@ -41,7 +42,7 @@ def coverage(likelihood: str, model: str, size: float, runs: int) -> dict[str, F
         y = random.binomial(TRIALS, f) if is_binomial else random.normal(f)
         fit = tgp.fit(x=x, y=y, model=_model(model, link), trials=TRIALS if is_binomial else None)
         for name, each in (("optimize", fit), ("average", fit.replace(hyperparameters="average"))):
-            lower, upper = each._posterior.marginals(GRID).band
+            lower, upper = solution_of(each).posterior.marginals(GRID).band
             found[name].append(
                 (np.mean((lower <= truth) & (truth <= upper)), np.mean(upper - lower))
             )

@@ -12,6 +12,7 @@ from scipy import special
 
 import tgp_widgets as tgp
 from tgp_widgets._types import Floats
+from tgp_widgets.engine.curves.curve import function_of
 
 # Near the fit to the growth data.
 _JPPS = (181.0, 3.3, 9.7, 13.3, 0.63, 3.0, 15.0)
@@ -24,7 +25,7 @@ def _heights(model: tgp.Curve) -> Case:
         age = random.uniform(0, 20, 200)
         return {
             "x": age,
-            "y": random.normal(tgp.models.jpps._function(age, *_JPPS), 4),
+            "y": random.normal(function_of(tgp.models.jpps)(age, *_JPPS), 4),
             "model": model,
         }
 

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 import tgp_widgets as tgp
-from tgp_widgets.engine.scoring import score_rows
+from tgp_widgets.engine.checks.scoring import score_rows
+from tgp_widgets.engine.result import solution_of
 
 LENGTHSCALE, NOISE = 0.15, 0.05
 TRAINING, HELD_OUT = 40, 80
@@ -62,8 +63,8 @@ def monitored(kernel: str, hyperparameters: str, runs: int) -> dict[str, float]:
 
 
 def _log_score(fit: tgp.Fit, data: pd.DataFrame) -> float:
-    rows = fit._arguments.updated("score", data=data).read_rows()
-    return float(score_rows(fit._posterior, rows).log_score.mean())
+    rows = solution_of(fit).arguments.updated("score", data=data).read_rows()
+    return float(score_rows(solution_of(fit).posterior, rows).log_score.mean())
 
 
 def main(study: str, runs: int, treatments: list[str]) -> None:

@@ -11,7 +11,8 @@ from scipy import stats
 
 import tgp_widgets as tgp
 
-REFERENCE = json.loads((Path(__file__).parent / "data/reference.json").read_text())
+FIXTURES = Path(__file__).parent / "fixtures"
+REFERENCE = json.loads((FIXTURES / "reference.json").read_text())
 SHIPPED = {
     "growth.csv": tgp.datasets.growth,
     "coal_yearly.csv": tgp.datasets.coal,

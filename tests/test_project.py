@@ -1,4 +1,4 @@
-"""The examples run, and the layers keep their order."""
+"""The docs' examples run, and the docs cover the public names."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,6 @@ import pytest
 import tgp_widgets as tgp
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["data", "calibration", "engine", "studies", "panels", "export", "widgets"]
 
 
 def code_in(path):
@@ -38,15 +37,6 @@ def test_every_public_name_is_documented():
     names = [*tgp.__all__, *tgp.models.__all__, *tgp.datasets.__all__]
     names += [name for name in dir(tgp.Fit) if not name.startswith("_")]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", page)] == []
-
-
-@pytest.mark.parametrize("layer", LAYERS)
-def test_imports_run_one_way(layer):
-    for path in (ROOT / "tgp_widgets" / layer).rglob("*.py"):
-        # The one way back up: a result's plot method, which imports its painter when called.
-        text = path.read_text(encoding="utf-8").replace("    from tgp_widgets.export.figures", "")
-        imported = re.findall(r"from tgp_widgets\.(\w+)", text)
-        assert not set(imported) & set(LAYERS[LAYERS.index(layer) + 1 :]), path
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

@@ -9,6 +9,7 @@ import pytest
 
 import tgp_widgets as tgp
 from tests.support import external, has_note
+from tgp_widgets.engine.result import solution_of
 from tgp_widgets.panels.inputs import InputView, slice_panel
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
@@ -186,7 +187,7 @@ def test_several_inputs(run):
     names = run("10_several_inputs")
     fit, large = names["fit"], names["large"]
     assert 4 * fit.importance()["stirring"] < fit.importance()[["temperature", "pressure"]].min()
-    hot, stirred = (slice_panel(fit, InputView(index)).layers for index in (0, 2))
+    hot, stirred = (slice_panel(solution_of(fit), InputView(index)).layers for index in (0, 2))
     assert hot[-1].y.min() == pytest.approx(-4, abs=0.5)
     assert (stirred[0].low[0], stirred[0].high[0]) == (stirred[-1].x[0], stirred[-1].x[-1])
     assert np.ptp(stirred[-1].y) < np.ptp(hot[-1].y) / 6

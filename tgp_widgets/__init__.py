@@ -1,4 +1,10 @@
-"""Where is my model wrong, and can I trust that answer?"""
+"""Where is my model wrong, and can I trust that answer?
+
+Start with `fit` or `explore`. The examples in this package's help take these imports as read:
+
+    import numpy as np
+    import tgp_widgets as tgp
+"""
 
 from importlib.metadata import version as _version
 
@@ -6,10 +12,11 @@ from tgp_widgets import datasets, likelihoods, models
 from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.calibration.external import validate
 from tgp_widgets.data.components import Component, Lotteries
-from tgp_widgets.engine.curve import Curve
-from tgp_widgets.engine.fitting import fit
+from tgp_widgets.engine.api import fit
+from tgp_widgets.engine.curves.curve import Curve
+from tgp_widgets.engine.model.transforms import Transform
 from tgp_widgets.engine.result import Fit
-from tgp_widgets.engine.transforms import Transform
+from tgp_widgets.export.plotting import register_plots as _register_plots
 from tgp_widgets.studies.cohort import Cohort
 from tgp_widgets.studies.comparison import compare
 from tgp_widgets.studies.groups import fit_groups
@@ -19,6 +26,7 @@ from tgp_widgets.widgets.explorer import Explorer
 from tgp_widgets.widgets.exploring import explore
 
 __version__ = _version("tgp-widgets")
+_register_plots()
 
 __all__ = [
     "Calibration",

@@ -1,32 +1,19 @@
-"""Likelihoods with a parameter of their own. Pass one as `likelihood=` to pin it."""
+"""Likelihoods with a parameter of their own, such as `StudentT(dof)` and `Gamma(shape)`."""
 
-from dataclasses import dataclass
+from typing import Any
 
-from tgp_widgets.engine.parameters import read_pin
+from tgp_widgets.engine.arguments.pinned_likelihoods import PIN_CLASSES as _PIN_CLASSES
 
-__all__ = ["Gamma", "StudentT"]
+_CLASSES = {each.__name__: each for each in _PIN_CLASSES.values()}
 
-
-@dataclass(frozen=True)
-class StudentT:
-    """Noise with heavy tails. `dof` must exceed 2, so that `noise_sd` exists; None estimates it."""
-
-    dof: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.dof is not None and read_pin("dof", self.dof) <= 2:
-            raise ValueError(
-                f"dof must be above 2, not {self.dof!r}: with fewer, the noise has no standard "
-                "deviation. For very heavy tails, use 2.1."
-            )
+__all__ = sorted(_CLASSES)
 
 
-@dataclass(frozen=True)
-class Gamma:
-    """Positive observations with a standard deviation of f / √shape; None estimates `shape`."""
+def __getattr__(name: str) -> Any:
+    if name not in _CLASSES:
+        raise AttributeError(f"tgp.likelihoods has no {name!r}. It has {', '.join(__all__)}.")
+    return _CLASSES[name]
 
-    shape: float | None = None
 
-    def __post_init__(self) -> None:
-        if self.shape is not None:
-            read_pin("shape", self.shape)
+def __dir__() -> list[str]:
+    return __all__

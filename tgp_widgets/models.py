@@ -1,6 +1,14 @@
-"""Common curves, which find their own starting values. Dates and durations count in days."""
+"""Common curves, which find their own starting values. Dates and durations count in days.
 
-from collections.abc import Callable, Sequence
+Attributes:
+    linear: intercept + slope·x
+    logistic: a / (1 + exp(-k·(x - x0)))
+    jpps: Height by age in years (Jolicoeur et al. 1988): a·(1 - 1/(1 + Σ ((x + 0.75)/bᵢ)^cᵢ))
+    michaelis_menten: vmax·x / (km + x)
+    power_utility: x^a, and -|x|^a for a loss. Scale the outcomes so that the largest is about 1.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,28 +16,11 @@ from scipy import special
 
 from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import as_days
-from tgp_widgets.engine.curve import Curve
+from tgp_widgets.engine.curves.curve import Curve, self_starting
 
 __all__ = ["jpps", "linear", "logistic", "michaelis_menten", "power_utility"]
 
 _Starts = Sequence[Sequence[float]]
-
-
-class _SelfStarting(Curve):
-    def __init__(
-        self,
-        function: Callable[..., Floats],
-        guess: Callable[[Floats, Floats], _Starts],
-        lower: Sequence[float],
-        upper: Sequence[float] | float = np.inf,
-    ) -> None:
-        super().__init__(function, np.ones(len(lower)), (lower, upper))
-        self._guess = guess
-
-    def _starts(self, x: Floats, y: Floats) -> _Starts:
-        if x.ndim > 1:
-            raise ValueError(f"model: {self!r} takes one input. Write a tgp.Curve for several.")
-        return self._guess(x, y)
 
 
 def _best_multiples(shapes: list[Floats], others: _Starts, y: Floats, keep: int) -> _Starts:
@@ -101,17 +92,8 @@ def _power_utility_starts(x: Floats, y: Floats) -> _Starts:
     return [[a] for a in (1.0, 0.7, 0.5, 0.3, 0.15, 0.05, 1.5, 2.5, 5.0)]
 
 
-linear: Curve = _SelfStarting(_linear, _linear_starts, [-np.inf] * 2)
-"""intercept + slope·x"""
-
-logistic: Curve = _SelfStarting(_logistic, _logistic_starts, [-np.inf] * 3)
-"""a / (1 + exp(-k·(x - x0)))"""
-
-jpps: Curve = _SelfStarting(_jpps, _jpps_starts, [0] * 7, [np.inf] * 4 + [100] * 3)
-"""Height by age in years (Jolicoeur et al. 1988): a·(1 - 1/(1 + Σ ((x + 0.75)/bᵢ)^cᵢ))"""
-
-michaelis_menten: Curve = _SelfStarting(_michaelis_menten, _michaelis_menten_starts, [-np.inf, 0])
-"""vmax·x / (km + x)"""
-
-power_utility: Curve = _SelfStarting(_power_utility, _power_utility_starts, [0.01], [10])
-"""x^a, and -|x|^a for a loss. Scale the outcomes so that the largest is about 1."""
+linear: Curve = self_starting(_linear, _linear_starts, [-np.inf] * 2)
+logistic: Curve = self_starting(_logistic, _logistic_starts, [-np.inf] * 3)
+jpps: Curve = self_starting(_jpps, _jpps_starts, [0] * 7, [np.inf] * 4 + [100] * 3)
+michaelis_menten: Curve = self_starting(_michaelis_menten, _michaelis_menten_starts, [-np.inf, 0])
+power_utility: Curve = self_starting(_power_utility, _power_utility_starts, [0.01], [10])

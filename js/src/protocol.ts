@@ -232,7 +232,7 @@ export function unpack(packed: PackedLayer): Layer {
   return layer;
 }
 
-/** Undoes `pack` in widgets/wire.py, once for each frame. */
+/** Undoes `pack` in widgets/messages/wire.py, once for each frame. */
 export function panelsOf(frame: Frame | null): Panel[] {
   const known = frame && opened.get(frame);
   if (!frame || known) return known ?? [];

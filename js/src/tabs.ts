@@ -1,4 +1,4 @@
-// The lower part of the explorer. Python works out only the open tab: see widgets/tabs.py.
+// The lower part of the explorer. Python works out only the open tab: see background/tabs.py.
 
 import { compare } from "./compare";
 import { button, h, setText, showText } from "./dom";

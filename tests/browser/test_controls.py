@@ -1,7 +1,6 @@
 """Every control, against the numbers that tgp.fit gives in this process."""
 
 import numpy as np
-import pytest
 from playwright.sync_api import expect
 
 import tgp_widgets as tgp
@@ -96,19 +95,6 @@ def test_typing_and_the_keyboard(lab):
     assert view.value("Lengthscale") == 4.5
 
 
-def test_pins_far_below_the_best_evidence_are_flagged_though_chi2_passes(lab):
-    view = lab.explore(GROWTH)
-    expect(view.root.locator(".tgp-warning")).to_be_hidden()
-    view.grab("Amplitude", 0)
-    lab.page.mouse.up()
-    fit, check = expected(amplitude=view.value("Amplitude"))
-    view.shows(fit, check)
-    assert 0.05 < check.p_value < 0.95
-    gap = expected()[0].log_evidence - fit.log_evidence
-    expect(view.root.locator(".tgp-warning")).to_contain_text(f"{gap:.0f} nats below the best")
-    view.screenshot("pinned")
-
-
 def test_the_sigmoid_asks_for_limits_and_keeps_the_picture(lab):
     view = lab.explore(GROWTH)
     delta = view.reading("delta").text_content()
@@ -150,15 +136,3 @@ def test_two_views_share_settings_and_two_explorers_do_not(lab):
     lab.python("explorer.close(); other.close(); import threading")
     expect(lab.page.locator(".tgp-explorer")).to_have_count(0)
     assert "tgp-explorer" not in lab.python(value="[t.name for t in threading.enumerate()]")
-
-
-def test_puromycin_follows_a_switch_to_exp(lab):
-    view = lab.explore(
-        "treated = tgp.datasets.puromycin().query('state == \"treated\"')\n"
-        "tgp.explore(treated, x='conc', y='rate', model=tgp.models.michaelis_menten)"
-    )
-    treated = tgp.datasets.puromycin().query("state == 'treated'")
-    fit = tgp.fit(treated, x="conc", y="rate", model=tgp.models.michaelis_menten)
-    view.shows(fit).control("Transform").select_option("exp")
-    view.shows(fit.replace(transform="exp")).screenshot("puromycin")
-    assert fit.replace(transform="exp").u_delta != pytest.approx(fit.u_delta, rel=0.1)

@@ -165,16 +165,6 @@ explorer""")
     expect(lab.explore("explorer").control("Unit to hold out")).to_have_value("problems")
 
 
-def test_long_names_stay_apart(lab):
-    view = lab.explore("""
-names = [f"temperature_of_the_reactor_{end}" for end in ("inlet", "outlet", "wall")]
-data = pd.DataFrame(np.random.default_rng(0).uniform(size=(60, 3)), columns=names)
-tgp.explore(data, x=names, y=np.sin(5 * data[names[2]]), model=lambda x: 0, noise_sd=0.05)""")
-    assert sorted(tick[-4:] for tick in view.ticks("ranking", "y")) == ["nlet", "tlet", "wall"]
-    expect(view.control("Slice along")).to_have_value("temperature_of_the_reactor_wall")
-    view.screenshot("long-names")
-
-
 def test_an_untidy_cohort(lab):
     lab.run(f"""
 sizes = {{f"S{{n}}": 12 for n in range(1, 11)}} | {{"S11": 4, "S12": 2}}

@@ -4,11 +4,11 @@ import json
 import re
 from xml.etree import ElementTree
 
-import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import image
 from playwright.sync_api import expect
+from scipy import integrate
 
 import tgp_widgets as tgp
 from tests.browser.lab import PANEL, screenshot, view_on
@@ -143,7 +143,7 @@ def test_code_downloads_and_the_saved_output(lab):
         files[name] = download.value.path()
     table = pd.read_csv(files["CSV"], encoding="utf-8-sig")
     assert table.columns[0] == f"'{HOSTILE}"
-    delta = np.trapezoid(table.discrepancy.abs(), table.iloc[:, 0]) / 20
+    delta = integrate.trapezoid(table.discrepancy.abs(), table.iloc[:, 0]) / 20
     assert delta == pytest.approx(float(view.reading("delta").text_content()), rel=0.01)
     assert ElementTree.parse(files["SVG"]).getroot().tag.endswith("svg")
     assert image.imread(files["PNG"], "png").shape[1] == 1800

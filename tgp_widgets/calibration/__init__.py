@@ -1,1 +1,4 @@
-"""Checks of a predictive distribution against held-out points. Arrays in; no GP is known."""
+"""Arrays in, verdict out: whitening, χ², the Beta fit and scores. It knows no GP.
+
+It may import: data.
+"""

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from tgp_widgets._notes import Note, Notes
+from tgp_widgets._plotting import draw
 from tgp_widgets._text import html_report, number, probability, text_report
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.calibration import beta, verdict
@@ -14,64 +16,6 @@ from tgp_widgets.calibration.reliability import Reliability
 from tgp_widgets.calibration.whitening import BASES, product, restore_order
 
 _LARGEST = 50  # simulations, from which a tail is continued
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Calibration:
-    """How well predictions of new observations hold up. docs/api.md describes the fields."""
-
-    chi2: float
-    dof: int
-    p_value: float
-    residuals: Floats
-    pit: Floats
-    beta_a: float
-    beta_b: float
-    beta_p_value: float
-    correlation: float
-    correlation_p_value: float
-    bias_p_value: float
-    pooled_p_value: float
-    error_ratio: float
-    status: verdict.Status
-    verdict: str
-    basis: str
-    notes: tuple[str, ...]
-    _beta: beta.BetaPosterior | None
-    _simulated_chi2: Floats | None
-    _reliability: Reliability | None
-
-    def __post_init__(self) -> None:
-        self.residuals.flags.writeable = self.pit.flags.writeable = False
-
-    def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
-        """A matplotlib figure of the panels, or of the one named. Given `ax`, it returns that."""
-        from tgp_widgets.export.figures import plot_calibration
-
-        return plot_calibration(self, panel, ax)
-
-    def _report(self) -> tuple[str, list[tuple[str, str]], list[str]]:
-        rows = [
-            ("χ²", f"{number(self.chi2)} on {self.dof}, p {probability(self.p_value)}"),
-            ("error ratio", number(self.error_ratio)),
-        ]
-        if self._beta is not None:
-            shape = f"a {number(self.beta_a)}, b {number(self.beta_b)}"
-            rows.append(("Beta fit", f"{shape}, p {probability(self.beta_p_value)}"))
-        if not np.isnan(self.correlation):
-            found = f"{self.correlation:.2f}, p {probability(self.correlation_p_value)}"
-            rows.append(("neighbours' correlation", found))
-        if not np.isnan(self.bias_p_value):
-            rows.append(("bias", f"p {probability(self.bias_p_value)}"))
-            rows.append(("pooled χ²", f"p {probability(self.pooled_p_value)}"))
-        notes = [f"Note: {note}" for note in self.notes]
-        return f"Calibration: {self.status}", rows, [self.verdict, *notes]
-
-    def __repr__(self) -> str:
-        return text_report(*self._report())
-
-    def _repr_html_(self) -> str:
-        return html_report(*self._report())
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +36,104 @@ class Statistics:
     pooled: verdict.Test | None = None
     uninformative: bool = False
     reliability: Reliability | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibration:
+    """How well predictions of new observations hold up, from `Fit.validate` or `tgp.validate`.
+
+    Attributes:
+        chi2: χ² of the errors, on their full predictive covariance.
+        dof: The number of points that were checked.
+        p_value: The chance of a χ² as large.
+        residuals: The errors, made independent and standard normal if the predictions are right.
+        pit: Their normal CDF, which should then be uniform.
+        beta_a: Of the Beta fit to `pit`; 1 if it is uniform, and NaN below 5 points.
+        beta_b: Likewise.
+        beta_p_value: The chance of a Beta fit as far from uniform.
+        correlation: Between the residuals of neighbours; NaN where there are too few.
+        correlation_p_value: The chance of one as high.
+        bias_p_value: Of a shift in all the errors; NaN for Gaussian noise.
+        pooled_p_value: Of χ² on runs of neighbouring points; NaN for Gaussian noise.
+        error_ratio: √(χ² / dof): how many times larger the errors are than predicted.
+        status: "ok", "too_narrow", "too_wide", "wrong_shape" or "too_few".
+        verdict: The same, as a sentence.
+        basis: How the errors were made independent.
+        notes: Caveats, in sentences.
+
+    Example:
+        The examples of the methods go on from here.
+
+        >>> y = np.random.default_rng(0).normal(size=50)
+        >>> check = tgp.validate(y, mean=np.zeros(50), covariance=np.eye(50))
+        >>> check.status
+        'ok'
+    """
+
+    chi2: float
+    dof: int
+    p_value: float
+    residuals: Floats
+    pit: Floats
+    beta_a: float
+    beta_b: float
+    beta_p_value: float
+    correlation: float
+    correlation_p_value: float
+    bias_p_value: float
+    pooled_p_value: float
+    error_ratio: float
+    status: verdict.Status
+    verdict: str
+    basis: str
+    notes: Notes
+    _statistics: Statistics
+
+    def __post_init__(self) -> None:
+        self.residuals.flags.writeable = self.pit.flags.writeable = False
+
+    def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
+        """Draw it with matplotlib.
+
+        Args:
+            panel: "chi2", "residuals", "beta", "ecdf", "coverage" or, for binomial data,
+                "reliability". None draws the usual ones.
+            ax: Axes of your own, to draw one panel in.
+
+        Returns:
+            A Figure; or `ax`, if that was given.
+
+        Example:
+            >>> check.plot("chi2").savefig("chi2.png")
+        """
+        return draw(self, panel, ax)
+
+    def _report(self) -> tuple[str, list[tuple[str, str]], list[str]]:
+        rows = [
+            ("χ²", f"{number(self.chi2)} on {self.dof}, p {probability(self.p_value)}"),
+            ("error ratio", number(self.error_ratio)),
+        ]
+        if self._statistics.posterior is not None:
+            shape = f"a {number(self.beta_a)}, b {number(self.beta_b)}"
+            rows.append(("Beta fit", f"{shape}, p {probability(self.beta_p_value)}"))
+        if not np.isnan(self.correlation):
+            found = f"{self.correlation:.2f}, p {probability(self.correlation_p_value)}"
+            rows.append(("neighbours' correlation", found))
+        if not np.isnan(self.bias_p_value):
+            rows.append(("bias", f"p {probability(self.bias_p_value)}"))
+            rows.append(("pooled χ²", f"p {probability(self.pooled_p_value)}"))
+        notes = [f"Note: {note}" for note in self.notes]
+        return f"Calibration: {self.status}", rows, [self.verdict, *notes]
+
+    def __repr__(self) -> str:
+        return text_report(*self._report())
+
+    def _repr_html_(self) -> str:
+        return html_report(*self._report())
+
+
+def statistics_of(check: Calibration) -> Statistics:
+    return check._statistics
 
 
 def require_held_out(size: int) -> None:
@@ -137,7 +179,7 @@ def check_errors(
     order: Indices,
     neighbours: Neighbours | None,
     simulated_errors: Floats | None = None,
-    notes: tuple[str, ...] = (),
+    notes: Notes = (),
 ) -> Calibration:
     """Check y - mean. The arguments are already sorted by x, by the permutation `order`.
 
@@ -161,8 +203,11 @@ def check_errors(
             depths = size * beta.log_likelihood(beta.maximum_likelihood(means), means)
             beta_p_value = simulated_tail(depths, posterior.depth_of_uniform)
         notes += (
-            f"The predictions are not Gaussian, so p-values come from {len(simulated):,} "
-            f"simulated held-out sets, and cannot fall below {1 / (1 + len(simulated)):.1g}.",
+            Note(
+                "simulated",
+                f"The predictions are not Gaussian, so p-values come from {len(simulated):,} "
+                f"simulated held-out sets, and cannot fall below {1 / (1 + len(simulated)):.1g}.",
+            ),
         )
     if basis != "symmetric" and neighbours:
         whitener = BASES["symmetric"](covariance)
@@ -174,7 +219,7 @@ def check_errors(
     return conclude(statistics, basis, notes)
 
 
-def conclude(found: Statistics, basis: str, notes: tuple[str, ...]) -> Calibration:
+def conclude(found: Statistics, basis: str, notes: Notes) -> Calibration:
     size, posterior = len(found.residuals), found.posterior
     ratio = float(np.sqrt(found.chi2 / size))
     tests = [
@@ -217,7 +262,5 @@ def conclude(found: Statistics, basis: str, notes: tuple[str, ...]) -> Calibrati
         verdict=sentence,
         basis=basis,
         notes=notes,
-        _beta=posterior,
-        _simulated_chi2=found.simulated_chi2,
-        _reliability=found.reliability,
+        _statistics=found,
     )

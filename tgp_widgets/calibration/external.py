@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from tgp_widgets._keywords import suggests_keywords
+from tgp_widgets._notes import Note
 from tgp_widgets._text import choice, count
 from tgp_widgets._types import Floats
 from tgp_widgets.calibration.check import Calibration, check_errors, require_held_out
@@ -29,6 +30,14 @@ def validate(
         x: Their inputs, one or several. With these, neighbours are tested for correlation, and the
             eigen and Cholesky bases do not depend on row order.
         basis: "symmetric", "eigen" or "cholesky".
+
+    Returns:
+        The χ², the Beta fit and a verdict.
+
+    Example:
+        >>> y = np.random.default_rng(0).normal(0, 2, 50)
+        >>> tgp.validate(y, mean=np.zeros(50), covariance=np.eye(50)).status
+        'too_narrow'
     """
     basis = choice("basis", basis, BASES)
     observed, predicted = as_series(y, "y"), as_series(mean, "mean")
@@ -52,7 +61,8 @@ def validate(
     keys = columns["x"][rows] if x is not None else rows
     order = np.lexsort(keys.reshape(len(rows), -1).T[::-1])
     dropped = len(columns["y"]) - len(rows)
-    notes = (f"Dropped {count(dropped, 'row')} with a missing value.",) if dropped else ()
+    note = Note("dropped_rows", f"Dropped {count(dropped, 'row')} with a missing value.")
+    notes = (note,) if dropped else ()
     rows = rows[order]
     errors = (columns["y"] - columns["mean"])[rows]
     neighbours = None if x is None else Neighbours.among(columns["x"][rows])

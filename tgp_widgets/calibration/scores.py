@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from tgp_widgets._notes import Notes
 from tgp_widgets._text import count, html_report, number, text_report
 from tgp_widgets._types import Floats, Indices, totals
 
@@ -34,56 +35,79 @@ class Scores:
         return np.where(width > 1e-12, overlap / width.clip(1e-12), inside)
 
 
+@dataclass(frozen=True, eq=False)
+class ScoredRows:
+    """What a `CrossValidation` shows."""
+
+    scores: Scores
+    index: pd.Index
+    groups: Indices | None
+    folds: Indices | None
+    notes: Notes
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class CrossValidation:
-    """Each row, predicted without it. The rows' scores are dependent, so there is no p-value."""
+    """Each row, predicted without it. The rows' scores are dependent, so there is no p-value.
 
-    notes: tuple[str, ...]
-    _scores: Scores
-    _index: pd.Index
-    _groups: Indices | None
-    _folds: Indices | None
+    Example:
+        >>> fit = tgp.fit(tgp.datasets.growth(), x="age", y="height", model=tgp.models.linear)
+        >>> len(fit.cross_validate().table)
+        600
+    """
+
+    _rows: ScoredRows
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was held fixed or sampled, in sentences."""
+        return self._rows.notes
 
     @property
     def log_score(self) -> float:
         """The mean log predictive density of a row, in nats. Higher is better."""
-        return float(self._scores.log_score.mean())
+        return float(self._rows.scores.log_score.mean())
 
     @property
     def log_score_se(self) -> float:
-        return standard_error(self._scores.log_score, self._groups)
+        """Its standard error. Rows of one group count together."""
+        return standard_error(self._rows.scores.log_score, self._rows.groups)
 
     @property
     def crps(self) -> float:
         """The mean continuous ranked probability score, in the units of y. Lower is better."""
-        return float(self._scores.crps.mean())
+        return float(self._rows.scores.crps.mean())
 
     @property
     def coverage(self) -> float:
         """The share of rows within their 95% predictive interval."""
-        return float(self._scores.covered(0.95).mean())
+        return float(self._rows.scores.covered(0.95).mean())
 
     @property
     def table(self) -> pd.DataFrame:
         """For each row: `log_score`, `crps`, `pit`, `covered`, and with folds its `fold`."""
-        scores = self._scores
+        scores = self._rows.scores
         columns = {
             "log_score": scores.log_score,
             "crps": scores.crps,
             "pit": (scores.below + scores.up_to) / 2,
             "covered": scores.covered(0.95),
         }
-        table = pd.DataFrame(columns, self._index)
-        return table if self._folds is None else table.assign(fold=self._folds)
+        table = pd.DataFrame(columns, self._rows.index)
+        return table if self._rows.folds is None else table.assign(fold=self._rows.folds)
 
     def _report(self) -> tuple[str, list[tuple[str, str]], list[str]]:
-        how = "leaving one out" if self._folds is None else f"in {self._folds.max() + 1} folds"
+        how = (
+            "leaving one out"
+            if self._rows.folds is None
+            else f"in {self._rows.folds.max() + 1} folds"
+        )
         rows = [
             ("log score", f"{number(self.log_score)} ± {number(self.log_score_se, 2)} a row"),
             ("CRPS", number(self.crps)),
             ("95% coverage", f"{self.coverage:.1%}"),
         ]
-        title = f"Cross-validation of {count(len(self._index), 'row')}, {how}"
+        title = f"Cross-validation of {count(len(self._rows.index), 'row')}, {how}"
         return title, rows, [f"Note: {note}" for note in self.notes]
 
     def __repr__(self) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tgp_widgets._notes import Note, Notes
 from tgp_widgets._text import number
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.calibration import beta, verdict
@@ -44,7 +45,7 @@ def _whiten(errors: Floats, covariance: Floats) -> Floats:
     return product(errors / sd, BASES["symmetric"](correlation))
 
 
-def check_simulation(found: Simulation, residuals: Floats, notes: tuple[str, ...]) -> Calibration:
+def check_simulation(found: Simulation, residuals: Floats, notes: Notes) -> Calibration:
     """`residuals` are the conditional ones. Row 0 of every statistic here is the observed set."""
     errors = np.vstack([found.y, found.simulated]) - found.mean
     # How y would move if the log-odds, the log rate or the mean were shifted everywhere.
@@ -74,14 +75,24 @@ def check_simulation(found: Simulation, residuals: Floats, notes: tuple[str, ...
         f"pooled with their neighbours, errors are {verdict.error_size(ratio)}",
     )
     posterior = beta.BetaPosterior.of(residuals) if len(residuals) >= beta.MIN_POINTS else None
-    notes += (f"p-values come from {len(found.simulated):,} simulated held-out sets.",)
+    notes += (
+        Note("simulated", f"p-values come from {len(found.simulated):,} simulated held-out sets."),
+    )
     if found.is_discrete:
         notes += (
-            "Residuals of counts are randomised, so the Beta fit varies with the seed and has no "
-            "say in the verdict.",
+            Note(
+                "beta_has_no_say",
+                "Residuals of counts are randomised, so the Beta fit varies with the seed and has "
+                "no say in the verdict.",
+            ),
         )
     elif found.is_mixture:
-        notes += ("The Beta fit takes no account of the averaging, and has no say in the verdict.",)
+        notes += (
+            Note(
+                "beta_has_no_say",
+                "The Beta fit takes no account of the averaging, and has no say in the verdict.",
+            ),
+        )
     correlation, correlation_p_value = neighbour_test(found.neighbours, whitened[0], whitened[1:-1])
     statistics = Statistics(
         chi2=float(chi2[0]),

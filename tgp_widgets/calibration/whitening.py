@@ -53,8 +53,8 @@ def _cholesky(covariance: Floats) -> Floats:
     if rank < size:
         raise ValueError(_SINGULAR)
     order = pivots - 1
-    root = np.linalg.cholesky(covariance[np.ix_(order, order)])
-    return np.asarray(linalg.solve_triangular(root, np.eye(size)[order], lower=True))
+    cholesky = np.linalg.cholesky(covariance[np.ix_(order, order)])
+    return np.asarray(linalg.solve_triangular(cholesky, np.eye(size)[order], lower=True))
 
 
 BASES: dict[str, Callable[[Floats], Floats]] = {

@@ -1,1 +1,4 @@
-"""From what users pass to checked float64 observations."""
+"""The user's columns, dates and units, to checked float64 observations; and splits of them.
+
+It may import: nothing.
+"""

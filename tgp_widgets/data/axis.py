@@ -127,6 +127,13 @@ class Axis:
             return dates
         return pd.DatetimeIndex(dates, tz="UTC").tz_convert(self.zone)
 
+    def columns(self, x: Floats) -> list[Any]:
+        """Each input, as the user would give it."""
+        return [
+            part.to_user(each)
+            for part, each in zip(self.parts, x.reshape(-1, len(self.parts)).T, strict=True)
+        ]
+
     def format(self, x: float, span: float) -> str:
         """One position, to about a hundredth of the span on show, and never zero unless it is."""
         if self.is_time:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from tgp_widgets._types import Floats
 from tgp_widgets.data.headers import header_of, why_missing
+from tgp_widgets.data.per_row import SPREADS
 from tgp_widgets.data.units import Unit, convert, unwrap
 
 _MISSING_TEXT = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none")
@@ -125,7 +126,7 @@ def as_series(values: Any, argument: str) -> pd.Series:
     if array.ndim != 1:
         raise ValueError(
             f"{argument} has shape {array.shape}, but must be one column: shape (n,) or (n, 1)."
-            + _ASYMMETRIC * (argument == "noise_sd" and 2 in array.shape)
+            + _ASYMMETRIC * (argument in SPREADS and 2 in array.shape)
         )
     name = getattr(values, "name", None) or None
     return renamed(pd.Series(array, copy=True).infer_objects(), name, unit)
@@ -170,7 +171,7 @@ def numbers(series: pd.Series, argument: str, unit: Unit | None = None) -> Float
             f"{name} is {values[huge[0]]:g} in {row_label(series, huge[0])}; the limit is "
             f"{LARGEST:g}. If that stands for a missing value, replace it with NaN."
         )
-    return convert(values, unit_of(series), unit, name, is_difference=argument == "noise_sd")
+    return convert(values, unit_of(series), unit, name, is_difference=argument in SPREADS)
 
 
 def _parse_numbers(series: pd.Series, name: str) -> Floats:

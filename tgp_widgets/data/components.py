@@ -1,6 +1,7 @@
 """Observations that depend on f at several inputs."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,25 @@ def _column_names(argument: str, names: Any) -> tuple[Hashable, ...]:
     return tuple(names)
 
 
+@dataclass(frozen=True, eq=False)
+class Combination:
+    """What a `Component` stands for, as the rest of the package reads it."""
+
+    inputs: tuple[Hashable, ...]
+    covariates: tuple[Hashable, ...]
+    combine: Callable[..., Tensor]
+    parameters: Mapping[str, float]
+    log_odds: bool
+    name: str
+    f_name: str
+    # Checks x and the covariates, given the rows' labels. Rows that still hold a NaN are dropped.
+    tidy: Callable[[Floats, Floats, pd.Index], tuple[Floats, Floats]]
+
+    @property
+    def columns(self) -> tuple[Hashable, ...]:
+        return self.inputs + self.covariates
+
+
 class Component:
     """Pass as `x` when the model under test is one part of what predicts an observation.
 
@@ -34,6 +54,15 @@ class Component:
         log_odds: Whether `combine` returns the log-odds of a success instead of a mean.
         name: What the inputs are, for axes and messages.
         f_name: What f is, likewise.
+
+    Example:
+        >>> import pandas as pd
+        >>> start, end = np.random.default_rng(0).uniform(0, 3, (2, 30))
+        >>> gain = np.random.default_rng(1).normal(end**2 - start**2, 0.1)
+        >>> trips = pd.DataFrame({"start": start, "end": end, "gain": gain})
+        >>> rise = tgp.Component(["start", "end"], lambda f, covariates: f[..., 1] - f[..., 0])
+        >>> tgp.fit(trips, x=rise, y="gain", model=lambda x: 3 * x).test_discrepancy().p_value
+        0.0005
     """
 
     def __init__(
@@ -47,26 +76,29 @@ class Component:
         name: str = "x",
         f_name: str = "f",
     ) -> None:
-        self._inputs = _column_names("inputs", inputs)
-        self._covariates = _column_names("covariates", covariates)
-        self._parameters = {key: float(start) for key, start in (parameters or {}).items()}
-        if not self._inputs:
+        inputs, covariates = (
+            _column_names("inputs", inputs),
+            _column_names("covariates", covariates),
+        )
+        starts = {key: float(start) for key, start in (parameters or {}).items()}
+        if not inputs:
             raise ValueError("inputs is empty. Name at least one column.")
         if not callable(combine):
             raise TypeError(f"combine must be a function, not a {type(combine).__name__}.")
-        if not all(0 < start < np.inf for start in self._parameters.values()):
+        if not all(0 < start < np.inf for start in starts.values()):
             raise ValueError("parameters must have positive, finite starting values.")
-        self._combine, self._log_odds = combine, bool(log_odds)
-        self._name, self._f_name = name, f_name
+        self._combination = Combination(
+            inputs, covariates, combine, starts, bool(log_odds), name, f_name, self._tidy
+        )
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({list(self._inputs)}, covariates={list(self._covariates)})"
+        own = self._combination
+        return f"{type(self).__name__}({list(own.inputs)}, covariates={list(own.covariates)})"
 
     def __deepcopy__(self, _: Any) -> "Component":
         return self  # it is immutable
 
     def _tidy(self, x: Floats, covariates: Floats, labels: pd.Index) -> tuple[Floats, Floats]:
-        """A subclass's checks. Rows that still hold a NaN are dropped."""
         return x, covariates
 
 
@@ -74,8 +106,21 @@ class Lotteries(Component):
     """Choices between two lotteries, with the utility u as the model under test.
 
     P(choose B) = sigmoid(inverse_temperature · (Σ pb·u(b) - Σ pa·u(a))), and y says whether B
-    was chosen. Each argument lists columns, one for each outcome. A lottery with fewer outcomes
-    leaves the spare ones empty, or gives them a probability of zero.
+    was chosen. A lottery with fewer outcomes leaves the spare ones empty, or gives them a
+    probability of zero.
+
+    Args:
+        a: The columns of lottery A's outcomes.
+        pa: Those of their probabilities, in the same order.
+        b: The columns of lottery B's outcomes.
+        pb: Those of their probabilities.
+
+    Example:
+        >>> x = tgp.Lotteries(a=["a1", "a2"], pa=["pa1", "pa2"], b=["b1", "b2"], pb=["pb1", "pb2"])
+        >>> trials = tgp.datasets.choices(20)
+        >>> fit = tgp.fit(trials, x=x, y="chose_b", model=tgp.models.power_utility)
+        >>> list(fit.model.params)
+        ['a']
     """
 
     def __init__(
@@ -94,7 +139,7 @@ class Lotteries(Component):
                     f"Lotteries: {side} lists {len(names[side])} outcomes and p{side} "
                     f"{len(names[f'p{side}'])} probabilities. Give one probability for each."
                 )
-        self._split = len(names["a"])
+        self._columns, self._split = names, len(names["a"])
         super().__init__(
             names["a"] + names["b"],
             self._log_odds_of_b,
@@ -131,3 +176,12 @@ class Lotteries(Component):
             likeliest = np.take_along_axis(x[:, part], np.nan_to_num(p).argmax(1)[:, None], axis=1)
             x[:, part] = np.where(p <= 0, likeliest, x[:, part])
         return x, chances
+
+
+def combination_of(component: Component) -> Combination:
+    return component._combination
+
+
+def lottery_columns(lotteries: Lotteries) -> Mapping[str, Sequence[Hashable]]:
+    """The arguments that made it."""
+    return lotteries._columns

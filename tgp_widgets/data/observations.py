@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from tgp_widgets._notes import Note, Notes
 from tgp_widgets._text import count, labelled, listing
 from tgp_widgets._types import Floats, Indices, Mask
 from tgp_widgets.data.axis import Axis
@@ -21,18 +22,17 @@ from tgp_widgets.data.columns import (
     row_label,
     unit_of,
 )
-from tgp_widgets.data.components import Component
+from tgp_widgets.data.components import Combination, Component, combination_of
 from tgp_widgets.data.dates import look_like_packed_dates
 from tgp_widgets.data.headers import require_distinct
 from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
+from tgp_widgets.data.per_row import PER_ROW, SIZES, SPREADS
 from tgp_widgets.data.spacing import Spacing
 from tgp_widgets.data.units import Unit, label_of
 
 MIN_ROWS = 3
 MAX_ROWS = 5_000_000
 MAX_JOINT = 5_000  # points in one dense covariance matrix
-
-SIZES = ("trials", "exposure")  # y has mean size·f
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +47,8 @@ class Observations:
     positions: Indices  # among the rows that the user gave
     labels: pd.Index | None  # of those rows
     per_row: Mapping[str, Floats]
-    component: Component | None
-    notes: tuple[str, ...]
+    component: Combination | None
+    notes: Notes
     units: Mapping[str, Unit | None]  # of y and of the per-row quantities
 
     def __len__(self) -> int:
@@ -66,7 +66,7 @@ class Observations:
     @property
     def f_name(self) -> str:
         if self.component:
-            return self.component._f_name
+            return self.component.f_name
         per = [name.removesuffix("s") for name in SIZES if name in self.per_row]
         return " per ".join([labelled(self.y_name, label_of(self.axis.y_unit)), *per])
 
@@ -76,7 +76,7 @@ class Observations:
 
     def typical(self) -> dict[str, float]:
         """The median of each per-row quantity."""
-        return {n: float(round(v)) if n == "trials" else v for n, v in self._medians.items()}
+        return {n: float(round(v)) if PER_ROW[n].is_whole else v for n, v in self._medians.items()}
 
     def locate(self, row: int) -> str:
         if self.labels is not None:
@@ -85,7 +85,7 @@ class Observations:
 
     @cached_property
     def _sites(self) -> tuple[Indices, Indices]:
-        keys = np.column_stack([self.x, self.covariates]) if self.component else self.x
+        keys = self.x if self.is_plottable else np.column_stack([self.x, self.covariates])
         _, first, site = np.unique(
             keys, return_index=True, return_inverse=True, axis=0 if keys.ndim > 1 else None
         )
@@ -95,13 +95,24 @@ class Observations:
         """Rows with the same inputs share a site: a row for each site, and each row's site."""
         return self._sites
 
+    @property
+    def inputs(self) -> Floats:
+        """Every place at which a row reads f, in the shape that the model takes."""
+        return self.x.ravel() if self.component else self.x
+
+    def distinct_inputs(self) -> Floats:
+        return np.unique(self.x) if self.component else self.x[self.sites()[0]]
+
     @cached_property
     def spacings(self) -> tuple[Spacing, ...]:
         """Of each input."""
-        x = self.x[self.sites()[0]]
-        if x.ndim == 1:
-            return (Spacing(x),)
-        return tuple(Spacing(np.unique(each)) for each in ([x] if self.component else x.T))
+        x = self.distinct_inputs()
+        return (Spacing(x),) if x.ndim == 1 else tuple(Spacing(np.unique(each)) for each in x.T)
+
+    @property
+    def is_plottable(self) -> bool:
+        """Whether each row is a point in the plane of one x and y."""
+        return self.x.ndim == 1
 
     def order(self) -> Indices:
         """An order that does not depend on the user's."""
@@ -148,9 +159,9 @@ def read_observations(
             *per_row.values(),
         ]
         require_distinct(table, (name for name in named if isinstance(name, str)))
-    component = x if isinstance(x, Component) else None
+    component = combination_of(x) if isinstance(x, Component) else None
     if component:
-        inputs = [column(table, name, "x") for name in component._inputs + component._covariates]
+        inputs = [column(table, name, "x") for name in component.columns]
     else:
         inputs = input_columns(table, x)
     targets = column(table, y, "y")
@@ -168,14 +179,14 @@ def read_observations(
         )
 
     units = {name: unit_of(s) for name, s in series.items() if name != "x"}
-    units = dict(training.units) if training else units | {"noise_sd": units["y"]}
+    units = dict(training.units) if training else units | dict.fromkeys(SPREADS, units["y"])
     if component:
-        size = len(component._inputs)
-        axis = training.axis if training else Axis(component._name, units=(unit_of(inputs[0]),))
+        size = len(component.inputs)
+        axis = training.axis if training else Axis(component.name, units=(unit_of(inputs[0]),))
         both = np.column_stack(
             [numbers(s, "x", axis.units[0] if i < size else None) for i, s in enumerate(inputs)]
         )
-        at, covariates = component._tidy(both[:, :size], both[:, size:], inputs[0].index)
+        at, covariates = component.tidy(both[:, :size], both[:, size:], inputs[0].index)
     else:
         axis = training.axis if training else replace(axis_of(inputs), y_unit=units["y"])
         at, covariates = read_columns(inputs, axis), np.empty((len(targets), 0))
@@ -232,33 +243,42 @@ def _missing_inputs(axis: Axis, missing: Mask) -> list[tuple[str, Any]]:
     return [(axis.name, missing.any(axis=1))]
 
 
-def _dropped_note(missing: list[tuple[str, Mask]], complete: Mask) -> list[str]:
+def _dropped_note(missing: list[tuple[str, Mask]], complete: Mask) -> list[Note]:
     if complete.all():
         return []
     names = listing([name for name, mask in missing if mask.any()], "or")
-    return [f"Dropped {count(int((~complete).sum()), 'row')} with a missing value in {names}."]
+    dropped = count(int((~complete).sum()), "row")
+    return [Note("dropped_rows", f"Dropped {dropped} with a missing value in {names}.")]
 
 
 def _unit_notes(
     series: Mapping[str, pd.Series], axis: Axis, units: Mapping[str, Unit | None]
-) -> list[str]:
+) -> list[Note]:
     wanted = {"x": next(filter(None, axis.units), None), **units}
     return [
-        f"{name} is in {unit.label}, but the training {'y' if name == 'noise_sd' else name} has no "
-        "unit to convert it to, so its numbers were used as they are."
+        Note(
+            "unconverted_unit",
+            f"{name} is in {unit.label}, but the training {'y' if name in SPREADS else name} has "
+            "no unit to convert it to, so its numbers were used as they are.",
+        )
         for name, values in series.items()
         if (unit := unit_of(values)) and unit.label and not wanted.get(name)
     ]
 
 
-def _order_note(x: pd.Series, y: pd.Series) -> list[str]:
+def _order_note(x: pd.Series, y: pd.Series) -> list[Note]:
     unlabelled = any(s.index.equals(pd.RangeIndex(len(s))) and s.name is None for s in (x, y))
     if unlabelled or x.index.equals(y.index) or not x.index.isin(y.index).all():
         return []
-    return ["x and y list the same index in different orders. They were paired by position."]
+    return [
+        Note(
+            "index_order",
+            "x and y list the same index in different orders. They were paired by position.",
+        )
+    ]
 
 
-def check_trainable(rows: Observations) -> tuple[str, ...]:
+def check_trainable(rows: Observations) -> Notes:
     """Refuse rows from which no discrepancy can be learnt; return notes on doubtful ones."""
     if len(rows) < MIN_ROWS:
         raise ValueError(
@@ -277,7 +297,7 @@ def check_trainable(rows: Observations) -> tuple[str, ...]:
             f"x has {sites:,} distinct combinations of inputs; the limit is "
             f"{MAX_JOINT:,}. Take a sample, or fit each subject with tgp.fit_groups."
         )
-    if rows.x.ndim > 1:
+    if not rows.is_plottable:
         return ()
     # A sample tells as much, and spares sorting a million rows.
     sample = np.append(rows.x[:: 1 + len(rows) // 20_000], [rows.x.min(), rows.x.max()])
@@ -289,7 +309,10 @@ def check_trainable(rows: Observations) -> tuple[str, ...]:
         )
     if rows.axis.kind == "numbers" and look_like_packed_dates(distinct):
         return (
-            f"{name} looks like dates written YYYYMMDD, but was used as plain numbers. If so, "
-            "convert it: pd.to_datetime(column, format='%Y%m%d').",
+            Note(
+                "packed_dates",
+                f"{name} looks like dates written YYYYMMDD, but was used as plain numbers. If so, "
+                "convert it: pd.to_datetime(column, format='%Y%m%d').",
+            ),
         )
     return ()

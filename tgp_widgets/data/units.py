@@ -21,7 +21,7 @@ class Unit:
     def __deepcopy__(self, _: Any) -> "Unit":
         return self  # pandas copies attrs at every step
 
-    def _as_known_to(self, library: "Unit") -> Any:
+    def as_known_to(self, library: "Unit") -> Any:
         return self.own if self.quantity is library.quantity else self.label
 
     def attached(self, values: Any) -> Any:
@@ -98,7 +98,7 @@ def convert(
     if (make := library.quantity) is None:
         raise refusal
     try:
-        source, target = unit._as_known_to(library), to._as_known_to(library)
+        source, target = unit.as_known_to(library), to.as_known_to(library)
         given, step = make(values, source), make(1.0, target)
         if is_difference:
             given, step = given - make(0.0, source), step - make(0.0, target)

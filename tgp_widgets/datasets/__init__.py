@@ -1,4 +1,7 @@
-"""Small data sets to try things on. Each call returns a new DataFrame."""
+"""Small data sets to try things on. Each call returns a new DataFrame.
+
+It may import: nothing.
+"""
 
 from importlib import resources
 
@@ -20,6 +23,13 @@ def growth() -> pd.DataFrame:
     """Simulated `height` (cm) of 100 children at each of six values of `age` (years).
 
     The design is that of Nioche, Tanskanen, Hartmann and Klami, from Finnish growth charts.
+
+    Returns:
+        A new table of 600 rows.
+
+    Example:
+        >>> tgp.datasets.growth().shape
+        (600, 2)
     """
     ages, means, sds = [0, 5, 10, 12, 15, 20], [50, 112, 141, 152, 172, 180], [2, 4, 7, 7, 8, 6]
     heights = np.random.RandomState(123).normal(np.repeat(means, 100), np.repeat(sds, 100))
@@ -31,6 +41,13 @@ def rough_function() -> pd.DataFrame:
 
     Columns `x`, `y` and `role`: 40 "train", 80 "held_out" and 80 "extrapolation" rows. The draw
     was picked because the RBF kernel fails on it while Matérn 5/2 passes.
+
+    Returns:
+        A new table of 200 rows.
+
+    Example:
+        >>> tgp.datasets.rough_function().shape
+        (200, 3)
     """
     return _read("rough_function")
 
@@ -39,6 +56,13 @@ def puromycin() -> pd.DataFrame:
     """An enzyme's reaction `rate` by substrate `conc`; `state` is "treated" or "untreated".
 
     Treloar 1974, in Bates and Watts 1988.
+
+    Returns:
+        A new table of 23 rows.
+
+    Example:
+        >>> tgp.datasets.puromycin().shape
+        (23, 3)
     """
     return _read("puromycin")
 
@@ -47,6 +71,13 @@ def co2() -> pd.DataFrame:
     """Weekly `co2` (ppm) at Mauna Loa by `date`, 1958 to 2001; 59 values are missing.
 
     Keeling and Whorf 2004; public domain.
+
+    Returns:
+        A new table of 2,284 rows.
+
+    Example:
+        >>> tgp.datasets.co2().shape
+        (2284, 2)
     """
     table = _read("co2")
     return table.assign(date=pd.to_datetime(table["date"].astype(str), format="%Y%m%d"))
@@ -56,10 +87,25 @@ def menarche() -> pd.DataFrame:
     """Of `Total` Warsaw girls at each mean `Age`, the number who had reached `Menarche`.
 
     Milicer and Szczotka 1966.
+
+    Returns:
+        A new table of 25 rows.
+
+    Example:
+        >>> tgp.datasets.menarche().shape
+        (25, 3)
     """
     return _read("menarche")
 
 
 def coal() -> pd.DataFrame:
-    """The `count` of British coal-mine disasters in each `year`, 1851 to 1962. Jarrett 1979."""
+    """The `count` of British coal-mine disasters in each `year`, 1851 to 1962. Jarrett 1979.
+
+    Returns:
+        A new table of 112 rows.
+
+    Example:
+        >>> tgp.datasets.coal().shape
+        (112, 2)
+    """
     return _read("coal_yearly")

@@ -23,6 +23,20 @@ def choices(
 
     The columns are those of `cpc18`, without `subject`. B's outcomes lie outside A's, so that
     neither lottery is plainly the better.
+
+    Args:
+        problems: How many pairs of lotteries.
+        repeats: How often each pair is offered.
+        utility: The subject's true utility, as a function of an array of outcomes.
+        inverse_temperature: How consistently the better lottery is chosen.
+        seed: For the lotteries and the choices.
+
+    Returns:
+        A row for each choice.
+
+    Example:
+        >>> len(tgp.datasets.choices(20, repeats=15))
+        300
     """
     if problems < 1 or repeats < 1:
         raise ValueError("problems and repeats must each be 1 or more.")

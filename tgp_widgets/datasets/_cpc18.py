@@ -39,6 +39,15 @@ def cpc18(path: str | os.PathLike[str] | None = None) -> pd.DataFrame:
     Args:
         path: The raw file, compressed or not. None downloads it once, into the user's cache or
             the folder named by TGP_WIDGETS_CACHE.
+
+    Returns:
+        A row for each choice: `subject`, `problem`, the outcomes and probabilities of lotteries
+        A and B, and `chose_b`.
+
+    Example:
+        >>> choices = tgp.datasets.cpc18()
+        >>> list(choices)[:6]
+        ['subject', 'problem', 'a1', 'a2', 'pa1', 'pa2']
     """
     try:
         raw = pd.read_csv(_download() if path is None else path, usecols=_COLUMNS, dtype=float)

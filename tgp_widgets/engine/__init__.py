@@ -1,1 +1,4 @@
-"""The discrepancy model: transforms, kernels, likelihoods, inference and `Fit`."""
+"""From arguments to a solved problem. fit.py is the pipeline, and each folder one step of it.
+
+It may import: data, calibration.
+"""

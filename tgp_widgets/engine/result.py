@@ -1,109 +1,68 @@
-"""`Fit`: the immutable result of `tgp.fit`."""
+"""`Fit`: the public face of a `Solution`."""
 
-import copy
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tgp_widgets._keywords import suggests_keywords
+from tgp_widgets._notes import Notes
+from tgp_widgets._plotting import draw
 from tgp_widgets._text import choice, html_report, text_report
 from tgp_widgets._types import Floats
 from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.calibration.scores import CrossValidation
 from tgp_widgets.calibration.whitening import BASES
-from tgp_widgets.engine.arguments import Arguments
-from tgp_widgets.engine.averages import Averages, average
-from tgp_widgets.engine.averaging import averaged
-from tgp_widgets.engine.cross_validation import cross_validate
-from tgp_widgets.engine.estimation import estimate
-from tgp_widgets.engine.mcmc import require_pyro, sampled
-from tgp_widgets.engine.new_rows import read_held_out, read_inputs, read_joint_inputs
-from tgp_widgets.engine.pins import is_top_level
-from tgp_widgets.engine.posterior import Posterior
-from tgp_widgets.engine.preparation import prepare, read_methods, read_seed, same_problem
-from tgp_widgets.engine.problem import Problem
-from tgp_widgets.engine.regions import Region, find_regions, searched, simultaneous_score
-from tgp_widgets.engine.search import Progress
-from tgp_widgets.engine.significance import DiscrepancyTest, discrepancy_test
-from tgp_widgets.engine.slices import importance
-from tgp_widgets.engine.summary import report, where_sentence
-from tgp_widgets.engine.support import is_supported
-from tgp_widgets.engine.tables import prediction_table, region_table
-from tgp_widgets.engine.tensors import recording
-from tgp_widgets.engine.validation import validate_rows
+from tgp_widgets.engine.arguments.methods import read_seed
+from tgp_widgets.engine.checks.significance import DiscrepancyTest
+from tgp_widgets.engine.fit import score_by_folds, solve_again
+from tgp_widgets.engine.posterior.tables import prediction_table, region_table
+from tgp_widgets.engine.solution import Solution
 
 MAX_DRAWN = 50_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
-    """A model's discrepancy from data. Made by `tgp.fit`; docs/api.md describes it."""
+    """A model's discrepancy from data. `tgp.fit` makes it, and it never changes.
 
-    notes: tuple[str, ...]
-    _arguments: Arguments
-    _posterior: Posterior
-    _estimated: frozenset[str]
-    _is_preview: bool  # in the middle of a drag: not re-estimated, and δ on a coarser grid
+    Example:
+        The examples of the methods go on from here.
+
+        >>> growth = tgp.datasets.growth()
+        >>> fit = tgp.fit(growth[::2], x="age", y="height", model=tgp.models.linear)
+        >>> fit.delta > fit.u_delta / 2
+        True
+    """
+
+    _solution: Solution
+    _caveats: Notes = ()  # what only the explorer knows of how it came about
 
     @property
-    def _problem(self) -> Problem:
-        return self._posterior.problem
-
-    @cached_property
-    def _averages(self) -> Averages:
-        return average(self._posterior, refine=not self._is_preview)
-
-    @cached_property
-    def _searched(self) -> Averages:
-        return searched(self._averages)
-
-    @cached_property
-    def _score(self) -> float:
-        """The normal score of the simultaneous band."""
-        return simultaneous_score(self._searched)
-
-    @cached_property
-    def _regions(self) -> list[Region]:
-        found = find_regions(self._searched, self._score)
-        # With several inputs, the slices and the map shade by the band alone, and must agree.
-        is_doubted = found and not self._problem.rows.axis.inputs
-        return [] if is_doubted and not is_supported(self._posterior, self._estimated) else found
-
-    @cached_property
-    def _importance(self) -> Floats:
-        return importance(self._posterior)
-
-    @cached_property
-    def _where(self) -> str:
-        has_several = self._regions and self._problem.rows.axis.inputs
-        return where_sentence(
-            self._regions, self._problem, self._importance if has_several else None
-        )
+    def notes(self) -> tuple[str, ...]:
+        """What to know about this result, in sentences."""
+        return (*self._solution.notes, *self._caveats)
 
     @property
     def delta(self) -> float:
         """δ: the mean over the domain of |E[f] - M|, in the units of y."""
-        return self._averages.delta
+        return self._solution.delta
 
     @property
     def u_delta(self) -> float:
         """u_δ: the mean width of the 95% band of f."""
-        return self._averages.u_delta
+        return self._solution.u_delta
 
-    @cached_property
+    @property
     def u_predictive(self) -> float:
         """The mean width of the 95% band of a new observation."""
-        lower, upper = self._posterior.observation_band(self._averages.marginals, {})
-        return self._averages.mean(upper - lower)
+        return self._solution.u_predictive
 
     @property
     def log_evidence(self) -> float:
         """Of all the rows, in nats; a lower bound (the ELBO) where inference is variational."""
-        return self._posterior.log_evidence
+        return self._solution.log_evidence
 
     @property
     def lengthscale(self) -> float | Floats | None:
@@ -111,117 +70,178 @@ class Fit:
 
         None if the kernel has none, and infinite for an input that it ignores.
         """
-        values = self._posterior.values
-        names = [f"lengthscale[{name}]" for name in self._problem.rows.axis.inputs]
-        each = np.array([values.get(name, np.inf) for name in names])
-        return each if np.isfinite(each).any() else values.get("lengthscale")
+        return self._solution.lengthscale
 
     @property
     def amplitude(self) -> float:
         """The prior standard deviation of r, in the transformed space."""
-        return self._posterior.values["amplitude"]
+        return self._solution.posterior.values["amplitude"]
 
     @property
     def noise_sd(self) -> float | Floats | None:
         """One number; or one for each training row, from error bars or a varying noise."""
-        bars, level = (
-            self._problem.weighted_rows.per_row.get("noise_sd"),
-            self._posterior.values.get("noise_sd"),
-        )
-        return level if bars is None else bars * (level or 1)
+        problem = self._solution.problem
+        return problem.noise.sd(self._solution.posterior.values, problem.weighted_rows)
 
     @property
     def kernel_params(self) -> dict[str, float]:
-        names = [name for name in self._problem.kernel.names if not is_top_level(name)]
-        return {name: self._posterior.values[name] for name in names}
+        """The kernel's hyperparameters other than `lengthscale` and `amplitude`, by name."""
+        return self._solution.kernel_params
 
     @property
     def likelihood_params(self) -> dict[str, float]:
-        """Student-t's `dof`, gamma's `shape`, and the parameters of a component."""
-        others = ("noise_sd", *self._problem.kernel.names)
-        own = {name: value for name, value in self._posterior.values.items() if name not in others}
-        return own | self._problem.component_params
+        """The likelihood's own parameters, such as `dof` or `shape`, and those of a component."""
+        problem, values = self._solution.problem, self._solution.posterior.values
+        own = {p.name: values[p.name] for p in problem.likelihood.own_parameters}
+        return own | problem.component_params
 
     @property
     def inverse_temperature(self) -> float | None:
         """β, for choices."""
-        return self._problem.component_params.get("inverse_temperature")
+        return self._solution.problem.component_params.get("inverse_temperature")
 
     @property
     def r_hat(self) -> float | None:
         """With `inference="mcmc"`: the largest split R-hat of r at the training x."""
-        return getattr(self._posterior, "r_hat", None)
+        return getattr(self._solution.posterior, "r_hat", None)
 
     @property
     def effective_sample_size(self) -> float | None:
         """With `inference="mcmc"`: the smallest there."""
-        return getattr(self._posterior, "effective_sample_size", None)
+        return getattr(self._solution.posterior, "effective_sample_size", None)
 
     @property
     def model(self) -> Any:
         """The model as given; for a `Curve`, the fitted one, with its `params`."""
-        return self._problem.model.source
+        return self._solution.problem.model.source
 
     @suggests_keywords
     def predict(
         self, x: Any, *, noise_sd: Any = None, trials: Any = None, exposure: Any = None
     ) -> pd.DataFrame:
-        """M, f, a new observation y, f - M and r at each x, with central 95% intervals."""
-        given = {"noise_sd": noise_sd, "trials": trials, "exposure": exposure}
-        inputs, per_row, index = read_inputs(self._arguments, self._problem, x, given)
-        return prediction_table(self._posterior, inputs, per_row).set_axis(index)
+        """The model, the corrected curve and their difference, with central 95% intervals.
+
+        Args:
+            x: Values of the input, or a table that has its column.
+            noise_sd: The error bars of new observations. None takes the fit's, or their median.
+            trials: Likewise, for binomial counts.
+            exposure: Likewise, for Poisson counts.
+
+        Returns:
+            A row for each x: `model`; `mean`, `sd`, `lower` and `upper` of f; `y_lower` and
+            `y_upper` of a new observation; `discrepancy` (f - M) and `r`, with their intervals.
+
+        Example:
+            >>> fit.predict([0, 20])["mean"].round().tolist()
+            [50.0, 180.0]
+        """
+        inputs, per_row, index = self._solution.reader.inputs(
+            x, noise_sd=noise_sd, trials=trials, exposure=exposure
+        )
+        return prediction_table(self._solution.posterior, inputs, per_row).set_axis(index)
 
     def covariance(self, x: Any) -> Floats:
-        """The posterior covariance of f, without observation noise."""
-        inputs = read_joint_inputs(self._arguments, self._problem, x)
-        return self._posterior.joint(inputs).covariance()
+        """The posterior covariance of f, without observation noise.
+
+        Args:
+            x: Up to 5,000 values of the input, or a table that has its column.
+
+        Returns:
+            An array of shape (len(x), len(x)).
+
+        Example:
+            >>> fit.covariance([5, 6, 7]).shape
+            (3, 3)
+        """
+        return self._solution.posterior.joint(self._solution.reader.joint_inputs(x)).covariance()
 
     @suggests_keywords
     def sample(self, x: Any, size: int = 1, *, seed: int | None = None) -> Floats:
-        """Joint draws of f, of shape (size, len(x)). The seed defaults to the fit's."""
+        """Draw whole curves f from the posterior.
+
+        Args:
+            x: Up to 5,000 values of the input, or a table that has its column.
+            size: How many curves.
+            seed: None takes the fit's.
+
+        Returns:
+            An array of shape (size, len(x)).
+
+        Example:
+            >>> fit.sample(np.linspace(0, 20, 50), size=10).shape
+            (10, 50)
+        """
         if not isinstance(size, int | np.integer) or size < 1:
             raise ValueError(f"size must be a whole number, one or more, not {size!r}.")
-        inputs = read_joint_inputs(self._arguments, self._problem, x)
+        solution = self._solution
+        inputs = solution.reader.joint_inputs(x)
         if int(size) * len(inputs) > MAX_DRAWN:
             raise ValueError(
                 f"size={size:,} draws at {len(inputs):,} x are more than the limit of "
                 f"{MAX_DRAWN:,} values. Draw in batches, each with its own seed."
             )
-        random = np.random.default_rng(self._problem.seed if seed is None else read_seed(seed))
-        return self._posterior.joint(inputs).sample(size, random)
+        random = np.random.default_rng(solution.problem.seed if seed is None else read_seed(seed))
+        return solution.posterior.joint(inputs).sample(size, random)
 
     def regions(self) -> pd.DataFrame:
-        """The stretches where M lies outside the simultaneous 95% band of f.
+        """Where the model is off: outside the simultaneous 95% band of f.
 
-        `sign` is that of f - M, and `size` is the largest |E[f] - M|, reached at `peak`.
+        Returns:
+            A row for each stretch: its `start` and `end`, the `sign` of f - M, and the largest
+            |E[f] - M| as `size`, reached at `peak`. Several inputs have these for each.
+
+        Example:
+            >>> fit.regions().query("start < 1")["sign"].tolist()  # too high for newborns
+            [-1]
         """
-        return region_table(self._regions, self._problem.rows.axis)
+        return region_table(self._solution.regions, self._solution.problem.rows.axis)
 
     def importance(self) -> pd.Series:
-        """For each of several inputs, how much of the discrepancy depends on it; largest first."""
-        if not (inputs := self._problem.rows.axis.inputs):
+        """For each of several inputs, how much of the discrepancy depends on it.
+
+        Returns:
+            Root mean squares in the units of y, by input, largest first.
+
+        Example:
+            >>> x = np.random.default_rng(0).uniform(size=(60, 2))
+            >>> y = np.random.default_rng(1).normal(np.sin(6 * x[:, 1]), 0.1)
+            >>> tgp.fit(x=x, y=y, model=lambda x: 0).importance().index.tolist()
+            ['x1', 'x0']
+        """
+        if not (inputs := self._solution.problem.rows.axis.inputs):
             raise ValueError("importance compares several inputs, and this fit has one.")
-        found = pd.Series(self._importance, list(inputs), name="importance", copy=True)
+        found = pd.Series(self._solution.importance, list(inputs), name="importance", copy=True)
         return found.sort_values(ascending=False)
 
     def test_discrepancy(self) -> DiscrepancyTest:
-        """Test the training rows against "M is right"."""
-        problem = self._problem
-        is_held = self._arguments.inverse_temperature is not None
-        fitted = [
-            n for n in problem.component_params if not (is_held and n == "inverse_temperature")
-        ]
-        return discrepancy_test(problem, problem.read_pins(self._arguments), fitted)
+        """Test the training rows against "M is right". The kernel has no say in it.
+
+        Returns:
+            The test's `p_value`, `verdict` and `notes`.
+
+        Example:
+            >>> fit.test_discrepancy().p_value
+            0.0005
+        """
+        return self._solution.test_discrepancy()
 
     @suggests_keywords
     def cross_validate(self, folds: int | None = None, *, split_by: Any = None) -> CrossValidation:
-        """Score each training row without it: one at a time, or in folds that are fitted anew.
+        """Score each training row without it.
 
-        Rows that share their `split_by` labels are left out together.
+        Args:
+            folds: How many parts to leave out in turn, fitting everything anew. None leaves out
+                one row, or one group, at a time.
+            split_by: A column, columns or labels. Rows that share them are left out together.
+
+        Returns:
+            The `log_score`, `crps` and `coverage`, and a `table` by row.
+
+        Example:
+            >>> 0.9 < fit.cross_validate().coverage < 0.99
+            True
         """
-        return cross_validate(
-            self._arguments, self._posterior, folds, split_by, lambda a: fit_arguments(a)._posterior
-        )
+        return CrossValidation(score_by_folds(self._solution, folds, split_by))
 
     @suggests_keywords
     def validate(
@@ -235,72 +255,67 @@ class Fit:
         exposure: Any = None,
         basis: str = "symmetric",
     ) -> Calibration:
-        """Check the predictions against rows that the fit has not seen."""
+        """Check the predictions against rows that the fit has not seen.
+
+        Args:
+            data: A table with the training columns. Optional when x and y are arrays.
+            x: A column name or an array. None takes the training column.
+            y: Likewise.
+            noise_sd: Likewise, for error bars.
+            trials: Likewise, for binomial counts.
+            exposure: Likewise, for Poisson counts.
+            basis: How the errors are made independent: "symmetric", "eigen" or "cholesky".
+
+        Returns:
+            The χ², the Beta fit and a verdict.
+
+        Example:
+            >>> fit.validate(growth[1::2]).status
+            'ok'
+        """
         basis = choice("basis", basis, BASES)
-        columns = {"x": x, "y": y, "noise_sd": noise_sd, "trials": trials, "exposure": exposure}
-        problem = self._problem
-        rows = read_held_out(self._arguments, problem.rows, problem.likelihood, data, columns)
-        return validate_rows(self._posterior, rows, basis, bool(self._estimated))
+        rows = self._solution.reader.held_out(
+            data, x=x, y=y, noise_sd=noise_sd, trials=trials, exposure=exposure
+        )
+        return self._solution.validate(rows, basis)
 
     def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
-        """A matplotlib figure of the panels, or of the one named. Given `ax`, it returns that."""
-        from tgp_widgets.export.figures import plot_fit
+        """Draw the result with matplotlib.
 
-        return plot_fit(self, panel, ax)
+        Args:
+            panel: "fit", "discrepancy", "evidence" or "scatter"; with several inputs, also "map",
+                "ranking" and such as "discrepancy[age]". None draws the usual ones.
+            ax: Axes of your own, to draw one panel in.
+
+        Returns:
+            A Figure; or `ax`, if that was given.
+
+        Example:
+            >>> fit.plot("discrepancy").savefig("discrepancy.png")
+        """
+        return draw(self._solution, panel, ax)
 
     def replace(self, **changes: Any) -> "Fit":
-        """`tgp.fit` with the original arguments and these. What was estimated is again."""
-        arguments = self._arguments.updated("replace", **changes)
-        is_same = same_problem(self._arguments, arguments, changes)
-        return fit_arguments(arguments, self._problem if is_same else None)
+        """Fit again with some arguments changed. What was estimated is estimated again.
 
-    def _with_notes(self, more: Sequence[str]) -> "Fit":
-        """A copy keeps what has been worked out."""
-        noted = copy.copy(self) if more else self
-        vars(noted)["notes"] = (*self.notes, *more)
-        return noted
+        Args:
+            changes: Any arguments of `tgp.fit`.
 
-    def _report(self) -> tuple[str, list[tuple[str, str]], list[str]]:
-        return report(self._averages, self._where, self._estimated, self.notes)
+        Returns:
+            A new fit.
+
+        Example:
+            >>> fit.replace(kernel="matern32", lengthscale=5).lengthscale
+            5.0
+        """
+        return Fit(solve_again(self._solution, **changes))
 
     def __repr__(self) -> str:
-        return text_report(*self._report())
+        return text_report(*self._solution.report(self._caveats))
 
     def _repr_html_(self) -> str:
-        return html_report(*self._report())
+        return html_report(*self._solution.report(self._caveats))
 
 
-def assemble(
-    arguments: Arguments,
-    problem: Problem,
-    pins: Mapping[str, float],
-    values: Mapping[str, float],
-    notes: Sequence[str],
-    is_preview: bool = False,
-    progress: Progress = lambda _: None,
-) -> Fit:
-    """From `estimate`'s values and notes, which averaging ignores. A preview never averages."""
-    treatment, inference = read_methods(arguments)
-    if treatment == "average" and not is_preview:
-        posterior, notes = averaged(problem, pins, progress), ()
-    elif inference == "mcmc" and not is_preview:
-        posterior = sampled(problem, values, progress)
-    else:
-        posterior = Posterior.at(problem, values, is_preview)
-    all_notes = (*problem.notes, *notes, *posterior.notes)
-    return Fit(
-        all_notes, arguments, posterior, frozenset(problem.parameters) - frozenset(pins), is_preview
-    )
-
-
-def fit_arguments(
-    arguments: Arguments, problem: Problem | None = None, progress: Progress = lambda _: None
-) -> Fit:
-    treatment, inference = read_methods(arguments)
-    if inference == "mcmc":
-        require_pyro()
-    with recording():
-        problem = problem or prepare(arguments, progress)
-        pins = problem.read_pins(arguments)
-        values, notes = ({}, []) if treatment == "average" else estimate(problem, pins, progress)
-        return assemble(arguments, problem, pins, values, notes, progress=progress)
+def solution_of(fit: Fit) -> Solution:
+    return fit._solution

@@ -1,1 +1,4 @@
-"""Results that leave the notebook: figures, a page, a table and code."""
+"""What leaves the notebook: matplotlib figures, the offline page, code and CSV.
+
+It may import: data, calibration, engine, studies, panels.
+"""

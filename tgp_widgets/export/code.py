@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.data.columns import is_column_name, lists_columns
 from tgp_widgets.data.components import Component
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.engine.arguments import ARGUMENTS, Arguments, is_array_or_column
-from tgp_widgets.engine.new_rows import column_names, columns_of
-from tgp_widgets.engine.result import Fit
+from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column
+from tgp_widgets.engine.arguments.tables import column_names, columns_of
+from tgp_widgets.engine.curves.curve import function_of
+from tgp_widgets.engine.solution import Solution
 from tgp_widgets.export.source import WIDTH, Source, bracketed
 
 _ASSIGNED = ("fit", "check", "training_rows", "held_out_rows", "is_held_out")
@@ -62,10 +64,10 @@ def _distinct_names(given: Arguments) -> dict[str, Any]:
 
 def _settings(source: Source, arguments: Arguments, data: Mapping[str, Any]) -> list[str]:
     lines = []
-    for name in ARGUMENTS:
-        value, default = data.get(name, getattr(arguments, name)), getattr(Arguments, name)
-        is_default = type(value) is type(default) and value == default
-        if name == "data" or is_default or (isinstance(value, Mapping) and not value):
+    written = replace(arguments, data=None, **data)
+    for name in written.differing_from_default():
+        value = getattr(written, name)
+        if isinstance(value, Mapping) and not value:
             continue
         text = source.of(value)
         missing = f"...,  # your {name}, which has no name in the notebook: put it here"
@@ -74,7 +76,7 @@ def _settings(source: Source, arguments: Arguments, data: Mapping[str, Any]) -> 
 
 
 def code(
-    fit: Fit,
+    solution: Solution,
     check: Calibration | None,
     given: Arguments,
     training: Mask,
@@ -83,14 +85,13 @@ def code(
     caveats: Sequence[str],
 ) -> str:
     """`given` has all the user's rows, and `training` picks the fit's among them."""
-    model = fit._arguments.model
-    source, names = Source(getattr(model, "_function", model)), _distinct_names(given)
+    source, names = Source(function_of(solution.arguments.model)), _distinct_names(given)
     fitted, checked, trained, held_rows, is_held = map(source.fresh, _ASSIGNED)
     table, held = _table_name(source, given), np.flatnonzero(~training)
-    data = {"x": fit._problem.rows.component} if fit._problem.rows.component else {}
+    data = {"x": given.x} if isinstance(given.x, Component) else {}
     if table is None:
         data = names | data
-        lines = [f"{trained} = {_written_out(source, fit._problem.rows, names)}"]
+        lines = [f"{trained} = {_written_out(source, solution.problem.rows, names)}"]
     elif len(held):
         numpy = source.module("numpy")
         lines = [
@@ -104,8 +105,8 @@ def code(
         rows = f"{table}[{is_held}]" if is_in_table else _written_out(source, held_out, names)
         lines.append(f"{held_rows} = {rows}")
     lines += ["", f"{fitted} = {source.module('tgp_widgets')}.fit(", f"    {trained},"]
-    lines += [f"    {line}" for line in _settings(source, fit._arguments, data)]
-    lines.append(f")  # δ {number(fit.delta)}, u_δ {number(fit.u_delta)}")
+    lines += [f"    {line}" for line in _settings(source, solution.arguments, data)]
+    lines.append(f")  # δ {number(solution.delta)}, u_δ {number(solution.u_delta)}")
     if check is not None:
         result = f"χ² {number(check.chi2)} on {check.dof}, {check.status}"
         lines.append(f"{checked} = {fitted}.validate({held_rows}, basis={basis!r})  # {result}")

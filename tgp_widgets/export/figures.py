@@ -12,16 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tgp_widgets._text import printable, suggestion
-from tgp_widgets.calibration.check import Calibration
-from tgp_widgets.engine.result import Fit
 from tgp_widgets.export.painter import PLAIN, paint
-from tgp_widgets.panels.catalogue import Catalogue, check_catalogue, fit_catalogue
-from tgp_widgets.panels.cohort import cohort_panels
+from tgp_widgets.panels.catalogue import Catalogue
 from tgp_widgets.panels.description import Panel
 from tgp_widgets.panels.layout import on_one_scale
-from tgp_widgets.panels.monitor import monitor_panels
-from tgp_widgets.studies.cohort import Cohort
-from tgp_widgets.studies.monitor import Monitor
 
 _INCHES = {"curves": (4.5, 3.5), "inputs": (5, 4.4), "checks": (3, 2.7), "diagnostics": (4.5, 3.3)}
 _MAX_WIDTH = 13.5
@@ -71,7 +65,7 @@ def figure_of(panels: Sequence[Panel], caption: Sequence[str] = ()) -> Figure:
     return figure
 
 
-def _plot(catalogue: Catalogue, name: str | None, ax: Any) -> Figure | Axes:
+def plot(catalogue: Catalogue, name: str | None, ax: Any) -> Figure | Axes:
     if name is not None and not isinstance(name, str):
         raise TypeError(f"panel must be the name of a panel, not a {type(name).__name__}.")
     if ax is not None and not isinstance(ax, Axes):
@@ -94,19 +88,3 @@ def _known(name: str, names: Collection[str]) -> str:
     if name not in names and len(alike) != 1:
         raise ValueError(f"panel={name!r} is not known. {suggestion(name, names)}")
     return name if name in names else alike[0]
-
-
-def plot_fit(fit: Fit, panel: str | None, ax: Any) -> Figure | Axes:
-    return _plot(fit_catalogue(fit), panel, ax)
-
-
-def plot_calibration(check: Calibration, panel: str | None, ax: Any) -> Figure | Axes:
-    return _plot(check_catalogue(check), panel, ax)
-
-
-def plot_cohort(cohort: Cohort, panel: str | None, ax: Any) -> Figure | Axes:
-    return _plot(Catalogue.of(cohort_panels(cohort)), panel, ax)
-
-
-def plot_monitor(monitor: Monitor, panel: str | None, ax: Any) -> Figure | Axes:
-    return _plot(Catalogue.of(monitor_panels(monitor)), panel, ax)

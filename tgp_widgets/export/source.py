@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tgp_widgets import likelihoods, models
-from tgp_widgets.data.components import Lotteries
-from tgp_widgets.engine.curve import Curve
+from tgp_widgets import models
+from tgp_widgets.data.components import Lotteries, lottery_columns
+from tgp_widgets.engine.arguments.pinned_likelihoods import PinnedLikelihood
+from tgp_widgets.engine.curves.curve import formula_of
 
 WIDTH = 88
 _ALIASES = {"numpy": "np", "pandas": "pd", "tgp_widgets": "tgp"}
@@ -108,7 +109,7 @@ class Source:
                 if keys is None or items is None:
                     return None
                 return bracketed("{", [f"{k}: {v}" for k, v in zip(keys, items, strict=True)], "}")
-            case likelihoods.StudentT() | likelihoods.Gamma():
+            case PinnedLikelihood():
                 return self._call(f"likelihoods.{type(value).__name__}", **vars(value))
         return self._named(value) or self._rebuilt(value)
 
@@ -142,16 +143,14 @@ class Source:
         return name if getattr(value, "__globals__", {}).get(name) is value else None
 
     def _rebuilt(self, value: Any) -> str | None:
-        if type(value) is Curve:
-            is_bounded = np.isfinite([value._low, value._high]).any()
-            bounds = {"bounds": (value._low, value._high)} if is_bounded else {}
-            return self._call("Curve", function=value._function, p0=value._p0, **bounds)
+        if (formula := formula_of(value)) and formula.is_users:
+            is_bounded = np.isfinite([formula.low, formula.high]).any()
+            bounds = {"bounds": (formula.low, formula.high)} if is_bounded else {}
+            return self._call("Curve", function=formula.function, p0=formula.p0, **bounds)
         if type(value) is np.poly1d:
             return f"{self.module('numpy')}.poly1d({self.of(value.coeffs)})"
         if isinstance(value, Lotteries):
-            outcomes, chances, split = value._inputs, value._covariates, value._split
-            a, b = outcomes[:split], outcomes[split:]
-            return self._call("Lotteries", a=a, pa=chances[:split], b=b, pb=chances[split:])
+            return self._call("Lotteries", **lottery_columns(value))
         if inspect.isfunction(value) and value.__name__ == "<lambda>":
             # Its text means the same only where its other names do.
             is_closed = not (value.__closure__ or value.__defaults__ or value.__kwdefaults__)

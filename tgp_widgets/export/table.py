@@ -2,6 +2,7 @@
 
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.result import Fit
+from tgp_widgets.engine.solution import Solution
 
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 
@@ -11,10 +12,10 @@ def _harmless(name: str) -> str:
     return f"'{name}" if name.lstrip().startswith(_FORMULA_SIGNS) else name
 
 
-def curves_csv(fit: Fit, x: Floats) -> bytes:
-    """`fit.predict(x)`, with each input under its own name."""
-    axis = fit._problem.rows.axis
-    table = fit.predict(axis.to_user(x))
+def curves_csv(solution: Solution, x: Floats) -> bytes:
+    """`Fit.predict(x)`, with each input under its own name."""
+    axis = solution.problem.rows.axis
+    table = Fit(solution).predict(axis.to_user(x))
     if not axis.inputs:
         name = f"{axis.name} (x)" if axis.name in table.columns[1:] else axis.name
         table = table.rename(columns={"x": name})

@@ -1,1 +1,4 @@
-"""Results turned into what to draw. Painters know these layers and no statistics."""
+"""Results as plain descriptions, which every painter can draw.
+
+It may import: data, calibration, engine, studies.
+"""

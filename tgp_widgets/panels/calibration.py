@@ -7,7 +7,7 @@ from scipy import special
 
 from tgp_widgets._types import Floats
 from tgp_widgets.calibration.beta import MIN_POINTS, BetaPosterior
-from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.calibration.check import Calibration, statistics_of
 from tgp_widgets.calibration.reliability import Reliability
 from tgp_widgets.panels.description import Layer, Panel, Scale
 
@@ -53,8 +53,9 @@ def calibration_panels(check: Calibration | None, when_empty: str) -> tuple[Pane
     if check is None:
         return tuple(replace(panel, message=when_empty) for panel in (_CHI2, _RESIDUALS, _BETA))
     few = replace(_BETA, message=f"Needs {MIN_POINTS} held-out points or more.")
-    panels = _chi2(check), _residuals(check), _beta(check._beta) if check._beta else few
-    return (*panels, _reliability(check._reliability)) if check._reliability else panels
+    found = statistics_of(check)
+    panels = _chi2(check), _residuals(check), _beta(found.posterior) if found.posterior else few
+    return (*panels, _reliability(found.reliability)) if found.reliability else panels
 
 
 def _reliability(bins: Reliability) -> Panel:
@@ -69,7 +70,7 @@ def _reliability(bins: Reliability) -> Panel:
 
 def _chi2(check: Calibration) -> Panel:
     # The axis depends on the reference alone, so it stays put while the observed value moves.
-    dof, simulated = check.dof, check._simulated_chi2
+    dof, simulated = check.dof, statistics_of(check).simulated_chi2
     low, high = max(dof - 6 * np.sqrt(2 * dof), 0), dof + 7 * np.sqrt(2 * dof)
     if simulated is None:
         x = np.linspace(max(low, high / 200), high, 150)
@@ -93,7 +94,7 @@ def _residuals(check: Calibration) -> Panel:
         Layer("bars", "histogram", "held out", edges, heights),
         Layer("line", "model", "if honest", np.array([0.0, 1.0]), np.ones(2)),
     ]
-    if check._beta is not None:
+    if statistics_of(check).posterior is not None:
         u, a, b = np.linspace(0.002, 0.998, 125), check.beta_a, check.beta_b
         log_density = (a - 1) * np.log(u) + (b - 1) * np.log1p(-u) - special.betaln(a, b)
         layers.append(Layer("line", "mean", "Beta fit", u, np.exp(log_density)))

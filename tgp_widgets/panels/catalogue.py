@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 
 from tgp_widgets.calibration.check import Calibration
-from tgp_widgets.engine.profiles import lengthscale_profile
-from tgp_widgets.engine.result import Fit
-from tgp_widgets.engine.tensors import recording
+from tgp_widgets.engine.hyperparameters.profiles import lengthscale_profile
+from tgp_widgets.engine.numerics.tensors import recording
+from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.calibration import calibration_panels
 from tgp_widgets.panels.curves import curve_panels
 from tgp_widgets.panels.description import Layer, Panel
@@ -50,31 +50,31 @@ def _with_sample(panel: Panel, layer: Layer, total: int) -> Panel:
     return with_points(panel, [layer])
 
 
-def traced_evidence(fit: Fit) -> Panel:
-    problem, pins = fit._problem, fit._problem.read_pins(fit._arguments)
+def traced_evidence(solution: Solution) -> Panel:
+    problem, pins = solution.problem, solution.problem.read_pins(solution.arguments)
     with recording():
-        profile = lengthscale_profile(problem, pins, fit._posterior.values, lambda _: None)
-    return evidence_panel(fit, *profile)
+        profile = lengthscale_profile(problem, pins, solution.posterior.values, lambda _: None)
+    return evidence_panel(solution, *profile)
 
 
-def _one_input(fit: Fit) -> Catalogue:
-    rows = fit._problem.rows
-    ends = np.append(fit._averages.x, [rows.x.min(), rows.x.max()])
-    corrected, discrepancy = curve_panels(fit, (float(ends.min()), float(ends.max())))
+def _one_input(solution: Solution) -> Catalogue:
+    rows = solution.problem.rows
+    ends = np.append(solution.means.x, [rows.x.min(), rows.x.max()])
+    corrected, discrepancy = curve_panels(solution, (float(ends.min()), float(ends.max())))
     if rows.component:
-        rates = rates_panel(fit, rows, np.zeros(len(rows), dtype=bool))
+        rates = rates_panel(solution, rows, np.zeros(len(rows), dtype=bool))
         return Catalogue.of((corrected, discrepancy, rates))
     points = point_layer(rows.take(shown_rows(len(rows))), "training")
     return Catalogue.of((_with_sample(corrected, points, len(rows)), discrepancy))
 
 
-def _several_inputs(fit: Fit) -> Catalogue:
+def _several_inputs(solution: Solution) -> Catalogue:
     """Without brackets, a name means the inputs that carry the most discrepancy."""
-    problem, ranking = fit._problem, ranking_panel(fit)
+    problem, ranking = solution.problem, ranking_panel(solution)
     names, shown = problem.rows.axis.inputs, problem.rows.take(shown_rows(len(problem.rows)))
 
-    def dotted(make: Callable[[Fit, InputView], Panel], view: InputView) -> Panel:
-        panel, layers = make(fit, view), input_point_layers(problem, shown, view, "training")
+    def dotted(make: Callable[[Solution, InputView], Panel], view: InputView) -> Panel:
+        panel, layers = make(solution, view), input_point_layers(problem, shown, view, "training")
         if panel.name == "map" and len(problem.design.x) > _MAX_SPECKS:
             return panel
         return _with_sample(panel, layers[panel.name], len(problem.rows))
@@ -82,7 +82,7 @@ def _several_inputs(fit: Fit) -> Catalogue:
     makers: Makers = {}
     for index, name in enumerate(names):
         makers[f"fit[{name}]"] = functools.partial(dotted, residual_panel, InputView(index))
-        makers[f"discrepancy[{name}]"] = functools.partial(slice_panel, fit, InputView(index))
+        makers[f"discrepancy[{name}]"] = functools.partial(slice_panel, solution, InputView(index))
     for i, j in itertools.permutations(range(len(names)), 2):
         view = InputView(pair=(i, j))
         makers[f"map[{names[i]}, {names[j]}]"] = functools.partial(dotted, map_panel, view)
@@ -93,11 +93,11 @@ def _several_inputs(fit: Fit) -> Catalogue:
     return Catalogue(plain | makers, (*(f"discrepancy[{n}]" for n in names), "map", "ranking"))
 
 
-def fit_catalogue(fit: Fit) -> Catalogue:
-    found = _several_inputs(fit) if fit._problem.rows.axis.inputs else _one_input(fit)
+def fit_catalogue(solution: Solution) -> Catalogue:
+    found = _several_inputs(solution) if solution.problem.rows.axis.inputs else _one_input(solution)
     others: Makers = {
-        "evidence": lambda: traced_evidence(fit),
-        "scatter": lambda: scatter_panel(fit),
+        "evidence": lambda: traced_evidence(solution),
+        "scatter": lambda: scatter_panel(solution),
     }
     return replace(found, makers=others | found.makers)
 

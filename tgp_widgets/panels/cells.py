@@ -6,7 +6,7 @@ import numpy as np
 from scipy import spatial
 
 from tgp_widgets._types import Floats, Mask
-from tgp_widgets.engine.tensors import seeded_sample
+from tgp_widgets.engine.numerics.tensors import seeded_sample
 
 _MAX_SITES = 20_000
 _MAX_LEVELS = 200  # of an input that takes evenly spaced values, such as whole numbers

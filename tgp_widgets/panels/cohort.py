@@ -1,10 +1,10 @@
 """The panels of a cohort: how δ and u_δ are spread over its groups."""
 
 import numpy as np
+import pandas as pd
 
 from tgp_widgets._types import Floats
 from tgp_widgets.panels.description import Layer, Panel, Scale
-from tgp_widgets.studies.cohort import Cohort
 
 
 def _histogram(name: str, symbol: str, title: str, help_text: str, values: Floats) -> Panel:
@@ -17,9 +17,8 @@ def _histogram(name: str, symbol: str, title: str, help_text: str, values: Float
     )
 
 
-def cohort_panels(cohort: Cohort) -> tuple[Panel, ...]:
+def cohort_panels(table: pd.DataFrame) -> tuple[Panel, ...]:
     """A point's id is its group's position in the table."""
-    table = cohort._table
     delta, u_delta = (table[name].to_numpy(np.float64) for name in ("delta", "u_delta"))
     fitted, at_bound = np.isfinite(delta), table["at_bound"].to_numpy(bool)
     spread = (

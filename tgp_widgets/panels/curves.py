@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from tgp_widgets._memo import kept
 from tgp_widgets._types import Floats
-from tgp_widgets.engine.corrections import outside_range
-from tgp_widgets.engine.likelihoods import Binomial
-from tgp_widgets.engine.parameters import Scales
-from tgp_widgets.engine.posterior import Posterior
-from tgp_widgets.engine.probes import near_rows
-from tgp_widgets.engine.result import Fit
+from tgp_widgets.engine.model.corrections import outside_range
+from tgp_widgets.engine.model.parameters import Scales
+from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.posterior.probes import near_rows
+from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.description import Layer, Panel, Scale, input_scale
 from tgp_widgets.panels.layout import Range
-from tgp_widgets.panels.memory import kept
 from tgp_widgets.panels.observations import FEW_TRIALS, pooled_layer
 
 _MAX_POINTS = 3_000
@@ -69,7 +68,7 @@ def _model_for_drawing(posterior: Posterior, x: Floats) -> Floats:
         seen = (x >= problem.scales.x[0]) & (x <= problem.scales.x[-1])
         model = np.full(len(x), np.nan)
         model[seen] = problem.model.where_defined(x[seen])
-    return np.where(outside_range(problem.warp, model), np.nan, model)
+    return np.where(outside_range(problem.transform, model), np.nan, model)
 
 
 def typical_gap(scales: Scales) -> float:
@@ -82,10 +81,10 @@ def typical_gap(scales: Scales) -> float:
 
 
 def curve_panels(
-    fit: Fit, extent: Range, draws: int = 0, zoom: Range | None = None
+    solution: Solution, extent: Range, draws: int = 0, zoom: Range | None = None
 ) -> tuple[Panel, Panel]:
     """The observations are not among the layers: they change less often, and are sent apart."""
-    posterior, problem = fit._posterior, fit._problem
+    posterior, problem = solution.posterior, solution.problem
     x = _grid(posterior, extent)
     if zoom and (start := max(zoom[0], extent[0])) < (end := min(zoom[1], extent[1])):
         x = np.union1d(x[(x < start) | (x > end)], _grid(posterior, (start, end)))
@@ -102,7 +101,7 @@ def curve_panels(
     lower, upper = map(padded, at.band)
     rows = problem.rows
     is_single_trials = (
-        isinstance(problem.likelihood, Binomial) and rows.typical().get("trials", 1) < FEW_TRIALS
+        problem.likelihood.counts_successes and rows.typical().get("trials", 1) < FEW_TRIALS
     )
     behind, in_front = [], []
     if rows.component:
@@ -123,7 +122,7 @@ def curve_panels(
             Layer("line", "draw", "draws of f", x[coarse], f - baseline[coarse]) for f in samples
         ]
 
-    regions = fit._regions
+    regions = solution.regions
     starts, ends = np.array([(r.start, r.end) for r in regions]).reshape(-1, 2).T
     scale, y_name = input_scale(rows.axis, extent), rows.f_name
     reach = 0.05 * np.ptp(problem.sites.model) if rows.component else typical_gap(problem.scales)

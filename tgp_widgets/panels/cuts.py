@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
+from tgp_widgets._memo import kept
 from tgp_widgets._types import Floats
-from tgp_widgets.engine.marginals import LEVELS, mixture_quantiles
-from tgp_widgets.engine.posterior import Posterior
-from tgp_widgets.engine.regions import side_of
-from tgp_widgets.engine.result import Fit
-from tgp_widgets.engine.slices import Slice, is_defined, slice_along
-from tgp_widgets.engine.tensors import array, tensor
-from tgp_widgets.panels.memory import kept
+from tgp_widgets.engine.numerics.tensors import array, tensor
+from tgp_widgets.engine.posterior.marginals import LEVELS, mixture_quantiles
+from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.posterior.regions import side_of
+from tgp_widgets.engine.posterior.slices import Slice, is_defined, slice_along
+from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.representative import representative_rows
 
 
@@ -21,19 +21,19 @@ class Cut(Slice):
     side: Floats  # of the simultaneous band: 1 above zero, -1 below, and otherwise 0
 
 
-def other_inputs(fit: Fit, at: tuple[float, ...] | None) -> Floats:
+def other_inputs(solution: Solution, at: tuple[float, ...] | None) -> Floats:
     """The rows that supply the inputs which a panel does not run along."""
     if at is not None:
         return np.array([at], dtype=float)
-    return kept(fit._problem, "others", lambda: representative_rows(fit._problem))
+    return kept(solution.problem, "others", lambda: representative_rows(solution.problem))
 
 
-def affordable(fit: Fit, rows: int) -> float:
+def affordable(solution: Solution, rows: int) -> float:
     """How many positions a panel can take, each averaged over so many rows, and stay quick."""
-    sizes = np.array([len(latent.anchors) for latent in fit._posterior.members])
+    sizes = np.array([len(latent.inducing_points) for latent in solution.posterior.members])
     # In kernel entries. A variance is a triangular solve, and an average needs pairs of rows.
     cost = np.sum(sizes * (rows + sizes / 200) + rows * (20 + 2 * rows))
-    return float((2e6 if fit._is_preview else 1.2e8) / cost)
+    return float((2e6 if solution.is_preview else 1.2e8) / cost)
 
 
 def _along(others: Floats, index: int, grid: Floats) -> Floats:
@@ -48,7 +48,7 @@ def _members(posterior: Posterior) -> list[Posterior]:
 
 
 def cut_along(
-    fit: Fit,
+    solution: Solution,
     index: int,
     grid: Floats,
     others: Floats,
@@ -56,32 +56,32 @@ def cut_along(
     sd: float = 0.0,
 ) -> Cut:
     """An average over `others` is moved by the offset, whose own error widens the band."""
-    posterior = fit._posterior
+    posterior = solution.posterior
     if len(others) == 1:
         found, x = slice_along(posterior, index, grid, others), _along(others, index, grid)
         side, defined = np.zeros(len(grid)), np.isfinite(found.mean)
         if defined.any():
-            side[defined] = side_of(posterior.marginals(x[defined]), fit._score)
+            side[defined] = side_of(posterior.marginals(x[defined]), solution.score)
         return Cut(found.mean, found.lower, found.upper, side)
     # Each member's average is normal, so its band gives the mixture's at any level.
     parts = [slice_along(member, index, grid, others) for member in _members(posterior)]
-    scores = np.array([*special.ndtri(LEVELS), -fit._score, fit._score])
+    scores = np.array([*special.ndtri(LEVELS), -solution.score, solution.score])
     means = np.array([part.mean for part in parts])
     sds = np.array([part.upper - part.mean for part in parts]) / scores[1]
     means, sds = means + offset, np.hypot(sds, sd)
     mixture = (np.nan_to_num(means), np.nan_to_num(sds), posterior.weights, scores)
     mean = posterior.weights @ means
     lower, upper, least, most = array(mixture_quantiles(*map(tensor, mixture))) + 0 * mean
-    rounding = fit._problem.scales.resolution
+    rounding = solution.problem.scales.resolution
     return Cut(mean, lower, upper, (least > rounding).astype(np.float64) - (most < -rounding))
 
 
-def draws_along(fit: Fit, index: int, grid: Floats, others: Floats, size: int) -> Floats:
+def draws_along(solution: Solution, index: int, grid: Floats, others: Floats, size: int) -> Floats:
     """Joint draws of the same quantity, a row for each."""
-    problem, x = fit._problem, _along(others, index, grid)
+    problem, x = solution.problem, _along(others, index, grid)
     defined, gaps = is_defined(problem, x), np.zeros((size, len(x)))
     if defined.any():
-        joint = fit._posterior.joint(x[defined])
+        joint = solution.posterior.joint(x[defined])
         f = joint.sample(size, np.random.default_rng(problem.seed))
         gaps[:, defined] = f - joint.marginals.model
     counts = defined.reshape(len(grid), -1).sum(axis=1)

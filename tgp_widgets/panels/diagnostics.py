@@ -6,8 +6,8 @@ import numpy as np
 
 from tgp_widgets._types import Floats
 from tgp_widgets.calibration.check import Calibration
-from tgp_widgets.engine.result import Fit
-from tgp_widgets.engine.tensors import seeded_sample
+from tgp_widgets.engine.numerics.tensors import seeded_sample
+from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.description import Layer, Panel, Scale, input_scale
 from tgp_widgets.panels.ecdf_band import ecdf_band
 from tgp_widgets.panels.spread import Residuals, Spread
@@ -56,20 +56,23 @@ _COVERAGE = Panel(
 )
 
 
-def evidence_panel(fit: Fit, lengths: Floats, evidences: Floats) -> Panel:
+def evidence_panel(solution: Solution, lengths: Floats, evidences: Floats) -> Panel:
     """From `lengthscale_profile`. With one for each input, `lengths` are factors on them all."""
-    if fit.lengthscale is None or not len(lengths):
+    if solution.lengthscale is None or not len(lengths):
         return replace(_EVIDENCE, message="This kernel has no lengthscale.")
-    axis = fit._problem.rows.axis
-    if isinstance(fit.lengthscale, np.ndarray):
+    axis = solution.problem.rows.axis
+    if isinstance(solution.lengthscale, np.ndarray):
         present, label = 1.0, "factor on every lengthscale"
     else:
-        present, label = fit.lengthscale, "lengthscale" + f", in {axis.unit}" * (not axis.inputs)
+        present, label = (
+            solution.lengthscale,
+            "lengthscale" + f", in {axis.unit}" * (not axis.inputs),
+        )
     drop = evidences - evidences.max()
     here = float(np.interp(np.log(present), np.log(lengths), drop))
     depth = max(min(-drop.min(), _SHOWN_NATS), -1.2 * here, 4)
     ends = min(float(lengths[0]), present) / 1.1, max(float(lengths[-1]), present) * 1.1
-    mark = "median" if len(fit._posterior.members) > 1 else "present value"
+    mark = "median" if len(solution.posterior.members) > 1 else "present value"
     layers = (
         Layer("line", "guide", "", np.array(ends), np.full(2, -3.0)),
         Layer("line", "mean", "evidence", lengths, drop),
@@ -79,22 +82,11 @@ def evidence_panel(fit: Fit, lengths: Floats, evidences: Floats) -> Panel:
     return replace(_EVIDENCE, x=Scale(label, "log", ends), y=y, layers=layers)
 
 
-def _remedy(fit: Fit) -> str:
-    problem = fit._problem
-    if problem.likelihood.per_row != "noise_sd":
-        return "Outside them, the data scatter more than this likelihood allows; inside, less."
-    if "noise_sd" in problem.rows.per_row:
-        return "Outside them, the error bars are too small; inside, too large."
-    if problem.noise_shape or problem.rows.component:
-        return "If they do not, the noise is not as this fit assumes."
-    return 'If they widen or narrow along x, the noise varies: use noise_sd="varying".'
-
-
-def scatter_panel(fit: Fit) -> Panel:
+def scatter_panel(solution: Solution) -> Panel:
     """With several inputs, along the one where the spread is most uneven."""
-    every = fit._problem.rows
+    every = solution.problem.rows
     rows = every.take(seeded_sample(len(every), _MAX_RESIDUALS))
-    residuals = Residuals.of(fit, rows)
+    residuals = Residuals.of(solution, rows)
     columns = [residuals.mean] if rows.component else list(rows.x.reshape(len(rows), -1).T)
     spreads = [Spread.along(x, residuals.scaled) for x in columns]
     index = int(np.argmax([spread.unevenness for spread in spreads]))
@@ -114,7 +106,10 @@ def scatter_panel(fit: Fit) -> Panel:
     if rows.component:
         scale = replace(scale, label=f"predicted {rows.y_name}")
     chosen = " The input shown is the one along which it varies most." * (len(columns) > 1)
-    help_text, y = _SCATTER_HELP + _remedy(fit) + chosen, Scale("residual / predicted SD")
+    help_text, y = (
+        _SCATTER_HELP + solution.problem.noise.advice + chosen,
+        Scale("residual / predicted SD"),
+    )
     title = "Is the noise as predicted?"
     return Panel("scatter", title, help_text, scale, y, layers, section="diagnostics")
 

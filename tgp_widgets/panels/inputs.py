@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import spatial
 
+from tgp_widgets._memo import kept
 from tgp_widgets._text import listing
 from tgp_widgets._types import Floats
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.engine.problem import Problem
-from tgp_widgets.engine.result import Fit
-from tgp_widgets.engine.tensors import tensors, thinned
+from tgp_widgets.engine.numerics.tensors import tensors, thinned
+from tgp_widgets.engine.problem.record import Problem
+from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.curves import DISCREPANCY_HELP, typical_gap
 from tgp_widgets.panels.cuts import affordable, cut_along, draws_along, other_inputs
 from tgp_widgets.panels.description import Layer, Panel, Scale
 from tgp_widgets.panels.layout import Range
 from tgp_widgets.panels.maps import map_layer
-from tgp_widgets.panels.memory import kept
 from tgp_widgets.panels.observations import point_layer
 from tgp_widgets.panels.remainder import NOTHING, remainder
 
@@ -62,15 +62,15 @@ def _is_far(problem: Problem, held: list[int], at: Floats) -> bool:
     return bool(np.linalg.norm(x - at[held] / spans, axis=1).min() > max(min(2 * usual, 0.6), 0.15))
 
 
-def telling_view(fit: Fit) -> InputView:
+def telling_view(solution: Solution) -> InputView:
     """Along the inputs that carry the most discrepancy."""
-    first, second = np.argsort(-fit._importance, kind="stable")[:2].tolist()
+    first, second = np.argsort(-solution.importance, kind="stable")[:2].tolist()
     return InputView(first, (min(first, second), max(first, second)))
 
 
-def _others(fit: Fit, view: InputView, shown: tuple[int, ...]) -> tuple[str, str]:
+def _others(solution: Solution, view: InputView, shown: tuple[int, ...]) -> tuple[str, str]:
     """What became of the inputs that a panel does not show: for its title, and for its help."""
-    axis, spacings = fit._problem.rows.axis, fit._problem.scales.spacings
+    axis, spacings = solution.problem.rows.axis, solution.problem.scales.spacings
     rest = [index for index in range(len(axis.inputs)) if index not in shown]
     names = listing([axis.inputs[i] for i in rest])
     if not rest:
@@ -85,7 +85,7 @@ def _others(fit: Fit, view: InputView, shown: tuple[int, ...]) -> tuple[str, str
         [f"{axis.inputs[i]} = {axis.parts[i].format(view.at[i], spacings[i].span)}" for i in rest]
     )
     title = f" at {held if len(rest) <= 2 else 'the chosen values'}"
-    if _is_far(fit._problem, rest, np.array(view.at)):
+    if _is_far(solution.problem, rest, np.array(view.at)):
         return (
             f"{title}: far from all data",
             f" It is taken at {held}, where it rests on the kernel.",
@@ -93,29 +93,33 @@ def _others(fit: Fit, view: InputView, shown: tuple[int, ...]) -> tuple[str, str
     return title, f" It is taken at {held}."
 
 
-def residual_panel(fit: Fit, view: InputView) -> Panel:
-    x, name = _scale(fit._problem, view.along), fit._problem.rows.f_name
+def residual_panel(solution: Solution, view: InputView) -> Panel:
+    x, name = _scale(solution.problem, view.along), solution.problem.rows.f_name
     zero = Layer("line", "model", "model M", np.array(x.domain), np.zeros(2))
     y = Scale(f"{name} − model", include=(0,))
     return Panel("fit", "Data minus model", _FIT_HELP, x, y, (zero,), section="curves")
 
 
-def slice_panel(fit: Fit, view: InputView, draws: int = 0, zoom: Range | None = None) -> Panel:
-    problem, others = fit._problem, other_inputs(fit, view.at)
+def slice_panel(
+    solution: Solution, view: InputView, draws: int = 0, zoom: Range | None = None
+) -> Panel:
+    problem, others = solution.problem, other_inputs(solution, view.at)
     scale, lengths = (
         _scale(problem, view.along),
-        problem.lengthscales(tensors(fit._posterior.values)),
+        problem.lengthscales(tensors(solution.posterior.values)),
     )
     low, high = ends = np.array(scale.domain)
     wanted = 0 if lengths is None else 4 * (high - low) / lengths[view.along]
-    most = np.clip(affordable(fit, len(others)) / 2, 40, 300)
+    most = np.clip(affordable(solution, len(others)) / 2, 40, 300)
     x = np.linspace(low, high, int(min(max(wanted, 80), most)))
     if zoom:
         x = np.union1d(x, np.linspace(*zoom, 60).clip(low, high))
-    missed = remainder(fit, [view.along], others) if len(others) > 1 else NOTHING
-    cut = cut_along(fit, view.along, x, others, missed.offset(x[:, None]), missed.sd)
+    rest = remainder(solution, [view.along], others) if len(others) > 1 else NOTHING
+    cut = cut_along(solution, view.along, x, others, rest.offset(x[:, None]), rest.sd)
     coarse = np.linspace(low, high, min(len(x), _MAX_DRAW_POINTS // len(others)))
-    samples = draws_along(fit, view.along, coarse, others, draws) if draws else np.empty((0, 1))
+    samples = (
+        draws_along(solution, view.along, coarse, others, draws) if draws else np.empty((0, 1))
+    )
     edges = np.concatenate([[low], (x[1:] + x[:-1]) / 2, [high]])
     changes = np.flatnonzero(np.diff(cut.side, prepend=0, append=0))
     is_off = cut.side[changes[:-1]] != 0
@@ -125,12 +129,12 @@ def slice_panel(fit: Fit, view: InputView, draws: int = 0, zoom: Range | None = 
         Layer("band", "band", "95% band", x, low=cut.lower, high=cut.upper),
         *(
             Layer("line", "draw", "draws of f", coarse, gap)
-            for gap in samples + missed.offset(coarse[:, None])
+            for gap in samples + rest.offset(coarse[:, None])
         ),
         Layer("line", "model", "", ends, np.zeros(2)),
         Layer("line", "mean", "f − M", x, cut.mean),
     )
-    reach, (title, sentence) = typical_gap(problem.scales), _others(fit, view, (view.along,))
+    reach, (title, sentence) = typical_gap(problem.scales), _others(solution, view, (view.along,))
     return Panel(
         "discrepancy",
         f"Discrepancy{title}",
@@ -143,10 +147,12 @@ def slice_panel(fit: Fit, view: InputView, draws: int = 0, zoom: Range | None = 
     )
 
 
-def map_panel(fit: Fit, view: InputView) -> Panel:
-    names, at = [part.label for part in fit._problem.rows.axis.parts], view.at
+def map_panel(solution: Solution, view: InputView) -> Panel:
+    names, at = [part.label for part in solution.problem.rows.axis.parts], view.at
     held = at and tuple(value for index, value in enumerate(at) if index not in view.pair)
-    cells = kept(fit, "map", lambda: map_layer(fit, view.pair, at), (view.pair, held or None))
+    cells = kept(
+        solution, "map", lambda: map_layer(solution, view.pair, at), (view.pair, held or None)
+    )
     x, y = (
         Scale(names[index], domain=(float(edges[0]), float(edges[-1])))
         for index, edges in zip(view.pair, (cells.x, cells.y), strict=True)
@@ -158,12 +164,12 @@ def map_panel(fit: Fit, view: InputView) -> Panel:
             for index, scale in zip(view.pair, (x, y), strict=True)
         ]
         layers.append(Layer("line", "slice", "the slice", ends[0], ends[1]))
-    title, sentence = _others(fit, view, view.pair)
+    title, sentence = _others(solution, view, view.pair)
     return Panel("map", f"Map{title}", _MAP_HELP + sentence, x, y, tuple(layers), section="inputs")
 
 
-def _ranks(fit: Fit) -> Layer:
-    sizes, inputs = fit._importance, fit._problem.rows.axis.inputs
+def _ranks(solution: Solution) -> Layer:
+    sizes, inputs = solution.importance, solution.problem.rows.axis.inputs
     order = np.argsort(-sizes, kind="stable")
     heights, names = (
         len(order) - 0.5 - np.arange(len(order), dtype=float),
@@ -172,8 +178,8 @@ def _ranks(fit: Fit) -> Layer:
     return Layer("ranks", "rank", "", sizes[order], heights, ids=order.astype(float), names=names)
 
 
-def ranking_panel(fit: Fit) -> Panel:
-    bars, problem = kept(fit, "ranking", lambda: _ranks(fit)), fit._problem
+def ranking_panel(solution: Solution) -> Panel:
+    bars, problem = kept(solution, "ranking", lambda: _ranks(solution)), solution.problem
     top = max(1.1 * float(bars.x[0]), typical_gap(problem.scales) / 2)
     x = Scale(f"discrepancy carried, in {problem.rows.f_name}", domain=(0, top))
     y = Scale("", domain=(0, len(bars.x)))
@@ -181,11 +187,11 @@ def ranking_panel(fit: Fit) -> Panel:
 
 
 def input_panels(
-    fit: Fit, view: InputView, draws: int = 0, zoom: Range | None = None
+    solution: Solution, view: InputView, draws: int = 0, zoom: Range | None = None
 ) -> tuple[Panel, ...]:
     """The observations are not among the layers: see `input_point_layers`."""
-    curves = residual_panel(fit, view), slice_panel(fit, view, draws, zoom)
-    return (*curves, map_panel(fit, view), ranking_panel(fit))
+    curves = residual_panel(solution, view), slice_panel(solution, view, draws, zoom)
+    return (*curves, map_panel(solution, view), ranking_panel(solution))
 
 
 def input_point_layers(

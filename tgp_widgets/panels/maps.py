@@ -4,11 +4,11 @@ import numpy as np
 from scipy import spatial
 
 from tgp_widgets._types import Floats
-from tgp_widgets.engine.marginals import Marginals
-from tgp_widgets.engine.regions import side_of
-from tgp_widgets.engine.result import Fit
-from tgp_widgets.engine.slices import is_defined
-from tgp_widgets.engine.tensors import seeded_sample, tensor
+from tgp_widgets.engine.numerics.tensors import seeded_sample, tensor
+from tgp_widgets.engine.posterior.marginals import Marginals
+from tgp_widgets.engine.posterior.regions import side_of
+from tgp_widgets.engine.posterior.slices import is_defined
+from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.cells import Cells
 from tgp_widgets.panels.curves import typical_gap
 from tgp_widgets.panels.cuts import affordable, cut_along, other_inputs
@@ -18,9 +18,9 @@ from tgp_widgets.panels.remainder import remainder
 _PREVIEW_VARIANCES = 300
 
 
-def _previewed(fit: Fit, x: Floats, size: int) -> Marginals:
+def _previewed(solution: Solution, x: Floats, size: int) -> Marginals:
     """Means are cheap and variances dear, so most cells borrow a neighbour's variance."""
-    problem, latent, inputs = fit._problem, fit._posterior.members[0], tensor(x)
+    problem, latent, inputs = solution.problem, solution.posterior.members[0], tensor(x)
     known, position = seeded_sample(len(x), size), x / np.ptp(x, axis=0).clip(1e-300)
     nearest = np.asarray(spatial.KDTree(position[known]).query(position)[1])
     prior = problem.prior(latent.values, inputs, problem.model_at(x))
@@ -28,44 +28,55 @@ def _previewed(fit: Fit, x: Floats, size: int) -> Marginals:
     return Marginals(x, prior, prior.mean + latent.means(inputs), variance)
 
 
-def _held(fit: Fit, pair: list[int], others: Floats) -> tuple[Cells, Floats, Floats]:
-    most = affordable(fit, 1)
-    cells = Cells.over(fit._problem.design.x[:, pair], 60, 6_000 if fit._is_preview else most)
+def _held(solution: Solution, pair: list[int], others: Floats) -> tuple[Cells, Floats, Floats]:
+    most = affordable(solution, 1)
+    cells = Cells.over(
+        solution.problem.design.x[:, pair], 60, 6_000 if solution.is_preview else most
+    )
     x = np.tile(others, (len(cells.centres), 1))
     x[:, pair] = cells.centres
     gap, side, shown = np.full(len(x), np.nan), np.zeros(len(x)), cells.has_data.copy()
-    shown[shown] = is_defined(fit._problem, x[shown])
+    shown[shown] = is_defined(solution.problem, x[shown])
     if shown.any():
         size = max(int(most), _PREVIEW_VARIANCES)
-        is_rushed = fit._is_preview and shown.sum() > size
-        at = _previewed(fit, x[shown], size) if is_rushed else fit._posterior.marginals(x[shown])
-        gap[shown], side[shown] = at.moments[0] - at.model, side_of(at, fit._score)
+        is_rushed = solution.is_preview and shown.sum() > size
+        at = (
+            _previewed(solution, x[shown], size)
+            if is_rushed
+            else solution.posterior.marginals(x[shown])
+        )
+        gap[shown], side[shown] = at.moments[0] - at.model, side_of(at, solution.score)
     return cells, gap, side
 
 
-def _averaged(fit: Fit, pair: list[int], others: Floats) -> tuple[Cells, Floats, Floats]:
-    size = 12 if fit._is_preview or len(fit._posterior.members) > 1 else 30
-    most = min(affordable(fit, len(others)), size**2)
-    cells = Cells.over(fit._problem.design.x[:, pair], size, most)
+def _averaged(solution: Solution, pair: list[int], others: Floats) -> tuple[Cells, Floats, Floats]:
+    size = 12 if solution.is_preview or len(solution.posterior.members) > 1 else 30
+    most = min(affordable(solution, len(others)), size**2)
+    cells = Cells.over(solution.problem.design.x[:, pair], size, most)
     gap, side = np.full(len(cells.centres), np.nan), np.zeros(len(cells.centres))
-    missed = remainder(fit, pair, others)
+    rest = remainder(solution, pair, others)
     for height in np.unique(cells.centres[cells.has_data, 1]):
         row = cells.has_data & (cells.centres[:, 1] == height)
         moved = np.where(np.arange(others.shape[1]) == pair[1], height, others)
         cut = cut_along(
-            fit, pair[0], cells.centres[row, 0], moved, missed.offset(cells.centres[row]), missed.sd
+            solution,
+            pair[0],
+            cells.centres[row, 0],
+            moved,
+            rest.offset(cells.centres[row]),
+            rest.sd,
         )
         gap[row], side[row] = cut.mean, cut.side
     return cells, gap, side
 
 
-def map_layer(fit: Fit, pair: tuple[int, int], at: tuple[float, ...] | None) -> Layer:
+def map_layer(solution: Solution, pair: tuple[int, int], at: tuple[float, ...] | None) -> Layer:
     """The other inputs are held at their values in `at`, or averaged over the data."""
-    problem, others = fit._problem, other_inputs(fit, at)
+    problem, others = solution.problem, other_inputs(solution, at)
     if at is None and others.shape[1] > 2:
-        cells, gap, side = _averaged(fit, list(pair), others)
+        cells, gap, side = _averaged(solution, list(pair), others)
     else:
-        cells, gap, side = _held(fit, list(pair), others[:1])
+        cells, gap, side = _held(solution, list(pair), others[:1])
     limit = float(np.nanmax(np.append(np.abs(gap), typical_gap(problem.scales))))
     states = np.where(np.isnan(gap), NO_DATA, np.where(side == 0, UNCERTAIN, CLEAR))
     return Layer(

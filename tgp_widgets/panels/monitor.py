@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tgp_widgets.calibration.verdict import LEVEL
+from tgp_widgets.engine.result import solution_of
 from tgp_widgets.panels.description import Layer, Panel, Scale
 from tgp_widgets.studies.monitor import ALARM, Monitor
 
@@ -36,7 +37,7 @@ def monitor_panels(monitor: Monitor) -> tuple[Panel, ...]:
     if history.empty:
         return tuple(replace(p, message="No batch was added yet.") for p in (_P_VALUES, _SURPRISE))
     batch, ends = history.index.to_numpy(float), np.array([0.5, len(history) + 0.5])
-    kernels = np.append(history["kernel"].to_numpy(), monitor.fit._problem.kernel.name)
+    kernels = np.append(history["kernel"].to_numpy(), solution_of(monitor.fit).problem.kernel.name)
     is_alarm, is_repair = history["surprise"].to_numpy() >= ALARM, kernels[1:] != kernels[:-1]
     events = (
         Layer("rule", "repair", "kernel repaired", batch[is_repair]),

@@ -4,7 +4,8 @@ import numpy as np
 
 from tgp_widgets._types import Floats, Indices, totals
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.engine.tensors import seeded_sample
+from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.engine.numerics.tensors import seeded_sample
 from tgp_widgets.panels.description import Layer
 
 LABELS = {
@@ -34,7 +35,7 @@ def wilson(successes: Floats, trials: Floats) -> tuple[Floats, Floats]:
 
 def point_layer(rows: Observations, role: str, ids: Floats | None = None) -> Layer:
     low = high = np.empty(0)
-    if (bars := rows.per_row.get("noise_sd")) is not None:
+    if (bars := rows.per_row.get(NOISE_SD)) is not None:
         low, high = rows.y - bars, rows.y + bars
     elif "trials" in rows.per_row:
         low, high = wilson(rows.y, rows.size)

@@ -1,4 +1,4 @@
-"""A pinned result, drawn faintly behind the present one."""
+"""An earlier result, drawn faintly behind the present one."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,16 +10,16 @@ _FAINT = {"band": "pinned-band"} | dict.fromkeys(
 )
 
 
-def _overlaid(panel: Panel, pinned: Panel | None) -> Panel:
-    if pinned is None or panel.message or pinned.message:
+def _overlaid(panel: Panel, earlier: Panel | None) -> Panel:
+    if earlier is None or panel.message or earlier.message:
         return panel
-    if (panel.x.label, panel.y.label) != (pinned.x.label, pinned.y.label):
+    if (panel.x.label, panel.y.label) != (earlier.x.label, earlier.y.label):
         return panel
-    if panel.name == "chi2" and panel.x.domain != pinned.x.domain:
+    if panel.name == "chi2" and panel.x.domain != earlier.x.domain:
         return panel  # χ² means nothing against another reference
     faint = [
         replace(layer, role=_FAINT[layer.role], label="" if layer.kind == "band" else "pinned")
-        for layer in pinned.layers
+        for layer in earlier.layers
         if layer.role in _FAINT
     ]
     return replace(panel, layers=(*faint, *panel.layers))

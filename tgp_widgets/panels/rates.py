@@ -7,10 +7,9 @@ import numpy as np
 
 from tgp_widgets._types import Floats, Mask, totals
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.engine.design import Design
-from tgp_widgets.engine.likelihoods import Binomial
-from tgp_widgets.engine.predictive import expected_rates
-from tgp_widgets.engine.result import Fit
+from tgp_widgets.engine.model.design import design_of
+from tgp_widgets.engine.posterior.predictive import expected_rates
+from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.description import Layer, Panel, Scale
 from tgp_widgets.panels.observations import FEW_TRIALS, LABELS, pooled_layer, wilson
 
@@ -21,15 +20,15 @@ _HELP = (
 
 
 def rates_panel(
-    fit: Fit,
+    solution: Solution,
     rows: Observations,
     held_out: Mask,
     added: Observations | None = None,
     names: Sequence[str] = (),
 ) -> Panel:
     """A point's id is its site among `rows`; the `added` rows have none."""
-    design, is_binary = Design.of(rows), isinstance(fit._problem.likelihood, Binomial)
-    corrected, plain = expected_rates(fit._posterior, design)
+    design, is_binary = design_of(rows), solution.problem.likelihood.counts_successes
+    corrected, plain = expected_rates(solution.posterior, design)
 
     def by_site(part: Mask) -> tuple[Floats, Floats, Mask]:
         y, size = (totals(design.of_row, values * part) for values in (rows.y, rows.size))
@@ -49,9 +48,9 @@ def rates_panel(
             )
         )
     if added is not None and len(added):
-        own = Design.of(added)
+        own = design_of(added)
         observed = totals(own.of_row, added.y) / totals(own.of_row, added.size)
-        predicted = expected_rates(fit._posterior, own)[0]
+        predicted = expected_rates(solution.posterior, own)[0]
         layers.append(Layer("points", "held-out", LABELS["held-out"], predicted, observed))
     if needs_pooling:
         alone = pooled_layer(plain[seen], y, size)

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from tgp_widgets._memo import kept
 from tgp_widgets._text import number, probability
-from tgp_widgets.calibration.check import Calibration
-from tgp_widgets.engine.result import Fit
-from tgp_widgets.panels.memory import kept
+from tgp_widgets.calibration.check import Calibration, statistics_of
+from tgp_widgets.engine.solution import Solution
 
 _RANDOMISED = " For counts it involves chance, so the verdict does not use it."
 
@@ -19,36 +19,36 @@ class Reading:
     help: str
 
 
-def _kind_of_evidence(fit: Fit) -> str:
+def _kind_of_evidence(solution: Solution) -> str:
     """Named where the Likelihood menu has both kinds, whose numbers cannot be compared."""
-    problem, rows = fit._problem, fit._problem.rows
+    problem, rows = solution.problem, solution.problem.rows
     has_both = not (rows.per_row or rows.component) and kept(
         problem, "counts", lambda: bool(((rows.y % 1 == 0) & (rows.y >= 0)).all())
     )
     return (" (probability)" if problem.likelihood.is_discrete else " (density)") * has_both
 
 
-def readings(fit: Fit, check: Calibration | None) -> list[Reading]:
-    y = fit._problem.rows.f_name
-    bound = "" if fit._problem.is_gaussian else " Here it is a lower bound."
+def readings(solution: Solution, check: Calibration | None) -> list[Reading]:
+    y = solution.problem.rows.f_name
+    bound = "" if solution.problem.is_gaussian else " Here it is a lower bound."
     found = [
         Reading(
             "delta",
             "δ",
-            number(fit.delta),
+            number(solution.delta),
             f"How wrong the model is: the average gap between it and the corrected curve, in the "
             f"units of {y}.",
         ),
         Reading(
             "u_delta",
             "u_δ",
-            number(fit.u_delta),
+            number(solution.u_delta),
             f"How unsure that is: the average width of the 95% band on f, in the units of {y}.",
         ),
         Reading(
             "log_evidence",
-            "log evidence" + _kind_of_evidence(fit),
-            f"{fit.log_evidence:.1f}".replace("-", "−"),
+            "log evidence" + _kind_of_evidence(solution),
+            f"{solution.log_evidence:.1f}".replace("-", "−"),
             "How well these settings explain the training data. Higher is better, and a "
             f"difference of 3 or more matters. Compare only on the same rows, and never a "
             f"density (of continuous noise) with a probability (of counts).{bound}",
@@ -65,7 +65,7 @@ def readings(fit: Fit, check: Calibration | None) -> list[Reading]:
                 "until this passes uses up the held-out points.",
             )
         )
-    if check is not None and check._beta is not None:
+    if check is not None and statistics_of(check).posterior is not None:
         shape = f"a {number(check.beta_a)}, b {number(check.beta_b)}"
         found.append(
             Reading(
@@ -73,7 +73,7 @@ def readings(fit: Fit, check: Calibration | None) -> list[Reading]:
                 "Beta",
                 f"{shape}, p {probability(check.beta_p_value)}",
                 "The shape of the held-out errors. Both a and b should be near 1; a small p "
-                "means that they are not." + _RANDOMISED * fit._problem.likelihood.is_discrete,
+                "means that they are not." + _RANDOMISED * solution.problem.likelihood.is_discrete,
             )
         )
     if check is not None and not math.isnan(check.correlation_p_value):

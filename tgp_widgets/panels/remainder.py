@@ -12,9 +12,9 @@ import numpy as np
 from scipy import interpolate
 
 from tgp_widgets._types import Floats
-from tgp_widgets.engine.result import Fit
-from tgp_widgets.engine.slices import is_defined, typical_rows
-from tgp_widgets.engine.tensors import array, tensor
+from tgp_widgets.engine.numerics.tensors import array, tensor
+from tgp_widgets.engine.posterior.slices import is_defined, typical_rows
+from tgp_widgets.engine.solution import Solution
 
 _ROWS = 2_000
 _NODES = {1: 9, 2: 4}  # along each input that moves
@@ -29,9 +29,9 @@ class Remainder:
 NOTHING = Remainder(lambda x: np.zeros(len(x)), 0.0)
 
 
-def _gaps(fit: Fit, x: Floats) -> Floats:
+def _gaps(solution: Solution, x: Floats) -> Floats:
     """f - M at the mean of r, where M is defined."""
-    problem, latent = fit._problem, fit._posterior.members[0]
+    problem, latent = solution.problem, solution.posterior.members[0]
     x = x[is_defined(problem, x)]
     if not len(x):
         return np.zeros(1)
@@ -39,8 +39,8 @@ def _gaps(fit: Fit, x: Floats) -> Floats:
     return array(prior.f(prior.mean + latent.means(tensor(x))) - prior.model)
 
 
-def remainder(fit: Fit, moving: Sequence[int], few: Floats) -> Remainder:
-    problem, size = fit._problem, 2 if fit._is_preview else _NODES[len(moving)]
+def remainder(solution: Solution, moving: Sequence[int], few: Floats) -> Remainder:
+    problem, size = solution.problem, 2 if solution.is_preview else _NODES[len(moving)]
     many, offsets, spreads = typical_rows(problem, _ROWS), [], []
     seen = [problem.rows.spacings[index].x for index in moving]
     axes = [np.linspace(values[0], values[-1], size) for values in seen]
@@ -48,7 +48,7 @@ def remainder(fit: Fit, moving: Sequence[int], few: Floats) -> Remainder:
         moved = [rows.copy() for rows in (many, few)]
         for rows in moved:
             rows[:, moving] = node
-        gaps, of_few = (_gaps(fit, rows) for rows in moved)
+        gaps, of_few = (_gaps(solution, rows) for rows in moved)
         offsets.append(gaps.mean() - of_few.mean())
         spreads.append(gaps.var())
     grid = np.reshape(offsets, [size] * len(moving))

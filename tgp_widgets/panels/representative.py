@@ -4,8 +4,8 @@ import numpy as np
 from scipy import spatial
 
 from tgp_widgets._types import Floats
-from tgp_widgets.engine.problem import Problem
-from tgp_widgets.engine.slices import typical_rows
+from tgp_widgets.engine.posterior.slices import typical_rows
+from tgp_widgets.engine.problem.record import Problem
 
 ROWS = 24
 _CANDIDATES = 600

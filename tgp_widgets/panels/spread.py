@@ -8,10 +8,10 @@ from scipy import special
 
 from tgp_widgets._types import Floats, Indices, totals
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.engine.design import Design
-from tgp_widgets.engine.likelihoods import Gaussian, Likelihood, Settings, size_of
-from tgp_widgets.engine.predictive import expected_rates
-from tgp_widgets.engine.result import Fit
+from tgp_widgets.engine.model.design import design_of
+from tgp_widgets.engine.model.likelihoods import Likelihood, Scatter, size_of
+from tgp_widgets.engine.posterior.predictive import site_moments
+from tgp_widgets.engine.solution import Solution
 
 _MAX_RUNS = 12
 _BATCHES, _BATCH = 10, 100  # of simulated data sets
@@ -23,16 +23,17 @@ class Residuals:
     scaled: Floats
     noise_variance: Floats
     likelihood: Likelihood
-    settings: Settings
+    settings: Scatter
 
     @classmethod
-    def of(cls, fit: Fit, rows: Observations) -> Self:
+    def of(cls, solution: Solution, rows: Observations) -> Self:
         """Of some of the training rows."""
-        posterior, design, likelihood = fit._posterior, Design.of(rows), fit._problem.likelihood
-        if rows.component:
-            mean, variance = expected_rates(posterior, design)[0], np.zeros(len(design.reads))
-        else:
-            mean, variance = posterior.marginals(design.x).moments
+        posterior, design, likelihood = (
+            solution.posterior,
+            design_of(rows),
+            solution.problem.likelihood,
+        )
+        mean, variance = site_moments(posterior, design)
         mean, variance = mean[design.of_row].clip(*likelihood.support), variance[design.of_row]
         settings = posterior.typical_settings(rows.per_row, rows.x)
         noise = likelihood.mean_variance(mean, 0 * variance, settings).clip(1e-300)
@@ -47,7 +48,7 @@ class Residuals:
         """Those that every run's root mean square keeps within, about 95% of the time."""
         counts = np.bincount(run)
         tails = np.array([0.025, len(counts) - 0.025]) / len(counts)
-        if isinstance(self.likelihood, Gaussian):
+        if self.likelihood.is_gaussian:
             return np.sqrt(special.chdtri(counts, 1 - tails[:, None]) / counts)
         # With rare events or heavy tails, a mean square is nothing like a χ².
         random, f, sums = np.random.default_rng(0), np.tile(self.mean, (_BATCH, 1)), []

@@ -1,1 +1,4 @@
-"""Studies built on many fits."""
+"""What takes many fits: cohorts, comparison, monitoring and repair.
+
+It may import: data, calibration, engine.
+"""

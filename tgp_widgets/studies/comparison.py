@@ -16,19 +16,19 @@ from tgp_widgets.calibration.scores import standard_error
 from tgp_widgets.data.columns import is_table
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.splits import read_groups, read_split
-from tgp_widgets.engine.arguments import ARGUMENTS, Arguments
-from tgp_widgets.engine.cross_validation import MAX_SCORED, cross_validate, scored_sample
-from tgp_widgets.engine.curve import Curve
-from tgp_widgets.engine.kernels import kernel_label, read_kernel
-from tgp_widgets.engine.model import Model
-from tgp_widgets.engine.new_rows import read_held_out
-from tgp_widgets.engine.pairing import default_transform, read_likelihood
-from tgp_widgets.engine.preparation import check_settings, read_seed
-from tgp_widgets.engine.result import fit_arguments
-from tgp_widgets.engine.scoring import score_rows
-from tgp_widgets.engine.search import part_of
-from tgp_widgets.engine.transforms import TRANSFORMS, Transform
-from tgp_widgets.engine.validation import validate_rows
+from tgp_widgets.engine.arguments.methods import read_seed
+from tgp_widgets.engine.arguments.pairing import default_transform, read_likelihood
+from tgp_widgets.engine.arguments.reader import Reader
+from tgp_widgets.engine.arguments.record import ARGUMENTS, Arguments
+from tgp_widgets.engine.checks.cross_validation import MAX_SCORED, scored_sample
+from tgp_widgets.engine.checks.scoring import score_rows
+from tgp_widgets.engine.curves.calling import Model
+from tgp_widgets.engine.curves.curve import Curve, function_of
+from tgp_widgets.engine.fit import score_by_folds, solve
+from tgp_widgets.engine.model.kernels import kernel_label, read_kernel
+from tgp_widgets.engine.model.transforms import TRANSFORMS, Transform
+from tgp_widgets.engine.numerics.progress import Tasks, as_one_task, part_of
+from tgp_widgets.engine.problem.preparation import check_settings
 from tgp_widgets.studies.leakage import seen_notes
 
 MAX_CANDIDATES = 500
@@ -70,28 +70,21 @@ class Contest:
     split_by: Any = None  # for cross-validation
 
     def _judge(
-        self, arguments: Arguments, tick: Callable[[float], None]
+        self, arguments: Arguments, tasks: Tasks
     ) -> tuple[dict[str, Any], Floats, Indices | None]:
-        fit = fit_arguments(arguments, progress=tick)
-        row = {name: getattr(fit, name) for name in ("delta", "u_delta", "log_evidence")}
+        solution = solve(arguments, tasks=tasks)
+        row = {name: getattr(solution, name) for name in ("delta", "u_delta", "log_evidence")}
         row |= {
-            "is_elbo": not fit._problem.is_gaussian,
-            "notes": " ".join([*seen_notes(fit._problem), *fit.notes]),
+            "is_elbo": not solution.problem.is_gaussian,
+            "notes": (*seen_notes(solution.problem), *solution.notes),
+            "discrepancy_p_value": solution.test_discrepancy().p_value,
         }
-        row["discrepancy_p_value"] = fit.test_discrepancy().p_value
         if self.held_out is None:
-            found = cross_validate(
-                arguments,
-                fit._posterior,
-                self.folds,
-                self.split_by,
-                lambda rest: fit_arguments(rest, progress=tick)._posterior,
-                _SCORED,
-            )
-            return row, found._scores.log_score, found._groups
-        check = validate_rows(fit._posterior, self.held_out, "symmetric", bool(fit._estimated))
-        kept, _ = scored_sample(self.held_out, _SCORED, fit._problem.seed)
-        scores = score_rows(fit._posterior, self.held_out.take(kept)).log_score
+            found = score_by_folds(solution, self.folds, self.split_by, _SCORED, tasks)
+            return row, found.scores.log_score, found.groups
+        check = solution.validate(self.held_out)
+        kept, _ = scored_sample(self.held_out, _SCORED, solution.problem.seed)
+        scores = score_rows(solution.posterior, self.held_out.take(kept)).log_score
         row |= {name: getattr(check, name) for name in _CHECKS}
         return row, scores, None if self.groups is None else self.groups[kept]
 
@@ -102,7 +95,7 @@ class Contest:
         kernels: Mapping[str, Any],
         progress: Callable[[float], None],
     ) -> pd.DataFrame:
-        """Each mapping is from a label to the argument. `progress` may raise to abandon it."""
+        """Each mapping is from a label to the argument. The table's notes are tuples."""
         candidates = list(itertools.product(models, transforms, kernels))
         rows, scores, groups = [], {}, None
         pins = _pins_by_kernel(self.training, kernels)
@@ -118,11 +111,11 @@ class Contest:
             row = {"model": model, "transform": transform, "kernel": kernel}
             try:
                 found, scores[index], groups = self._judge(
-                    arguments, part_of(progress, index, len(candidates))
+                    arguments, as_one_task(part_of(progress, index, len(candidates)))
                 )
                 rows.append({**row, **found, "error": ""})
             except (ValueError, TypeError) as error:
-                rows.append({**row, "is_elbo": False, "notes": "", "error": error_text(error)})
+                rows.append({**row, "is_elbo": False, "notes": (), "error": error_text(error)})
             progress((index + 1) / len(candidates))
         best = max(scores.values(), key=np.mean, default=np.empty(0))
         for index, own in scores.items():
@@ -153,7 +146,7 @@ def _labelled(argument: str, given: Any, label: Callable[[Any], str]) -> dict[st
 
 
 def _model_label(model: Any) -> str:
-    source = model._function if isinstance(model, Curve) else model
+    source = function_of(model)
     return (
         str(getattr(source, "__name__", type(source).__name__))
         .strip("_")
@@ -170,7 +163,7 @@ def _contest(
         raise ValueError("Give held_out or folds, not both.")
     if is_table(held_out):
         likelihood = read_likelihood(given.likelihood, rows)
-        return Contest(given, read_held_out(given, rows, likelihood, held_out, {}))
+        return Contest(given, Reader(given, rows, likelihood).held_out(held_out))
     groups = None if split_by is None else read_groups(given.data, split_by, rows, given.given_rows)
     random = np.random.default_rng(read_seed(given.seed))
     mask = read_split(held_out, rows, given.given_rows, groups, random)
@@ -206,6 +199,16 @@ def compare(
         folds: For cross-validation, as in `Fit.cross_validate`.
         progress: Whether to show a progress bar.
         arguments: The others of `tgp.fit`. A pin applies to the kernels that have its parameter.
+
+    Returns:
+        A row for each combination: its `log_score`, how far it is `behind` the best, each with
+        a standard error; δ and u_δ; the tests; `notes` and `error`.
+
+    Example:
+        >>> growth, models = tgp.datasets.growth(), [tgp.models.linear, tgp.models.jpps]
+        >>> table = tgp.compare(growth, x="age", y="height", model=models, held_out=0.2)
+        >>> table.set_index("model")["delta"].idxmin()
+        'jpps'
     """
     reject_unknown("compare", arguments, [*ARGUMENTS, "held_out", "split_by", "folds", "progress"])
     given = Arguments().updated("compare", data=data, **arguments)
@@ -237,4 +240,4 @@ def compare(
         table = contest.run(models, transforms, kernels, advance)
     if table["error"].ne("").all():
         raise ValueError(f"No combination could be fitted. The first: {table['error'][0]}")
-    return table
+    return table.assign(notes=table["notes"].map(" ".join))

@@ -11,15 +11,16 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from tgp_widgets._keywords import reject_unknown
+from tgp_widgets._notes import Note, codes
 from tgp_widgets._text import count, error_text
 from tgp_widgets._types import Indices
 from tgp_widgets.data.splits import read_labels
-from tgp_widgets.engine.arguments import ARGUMENTS, Arguments
-from tgp_widgets.engine.curve import FittedCurve
-from tgp_widgets.engine.estimation import COLLAPSED
-from tgp_widgets.engine.preparation import check_settings
-from tgp_widgets.engine.result import fit_arguments
-from tgp_widgets.studies.cohort import MEASURES, Cohort, Summary
+from tgp_widgets.engine.arguments.record import ARGUMENTS, Arguments
+from tgp_widgets.engine.curves.curve import FittedCurve
+from tgp_widgets.engine.fit import solve
+from tgp_widgets.engine.hyperparameters.estimation import COLLAPSED, Estimate
+from tgp_widgets.engine.problem.preparation import check_settings
+from tgp_widgets.studies.cohort import MEASURES, Cohort, Groups, Summary
 
 MAX_GROUPS = 100_000
 _INTERRUPTED = "Interrupted before this group was fitted."
@@ -27,15 +28,15 @@ _INTERRUPTED = "Interrupted before this group was fitted."
 
 def _summarise(key: Hashable, arguments: Arguments) -> tuple[Hashable, Summary]:
     try:
-        fit = fit_arguments(arguments)
-        problem, notes = fit._problem, fit.notes
-        params = fit.model.params if isinstance(fit.model, FittedCurve) else {}
+        solution = solve(arguments)
+        problem, model = solution.problem, solution.problem.model.source
+        params = model.params if isinstance(model, FittedCurve) else {}
+        values = {name: solution.posterior.values[name] for name in problem.parameters}
         return key, Summary(
             params=params | problem.component_params,
-            measures={name: getattr(fit, name) for name in MEASURES},
-            values={name: fit._posterior.values[name] for name in problem.parameters},
-            estimation_notes=notes[len(problem.notes) : len(notes) - len(fit._posterior.notes)],
-            notes=notes,
+            measures={name: getattr(solution, name) for name in MEASURES},
+            estimate=Estimate(values, solution.estimate_notes),
+            notes=solution.notes,
             rows=len(problem.rows),
             at_bound=problem.model_at_bound,
         )
@@ -85,16 +86,17 @@ def _run(
                 batches += filter(None, [left[in_flight:], *([key] for key in left[:in_flight])])
 
 
-def _label_notes(labels: pd.DataFrame, index: pd.Index) -> list[str]:
+def _label_notes(labels: pd.DataFrame, index: pd.Index) -> list[Note]:
     notes = []
     if missing := int(labels.isna().any(axis=1).sum()):
-        notes.append(f"Dropped {count(missing, 'row')} with no group.")
+        notes.append(Note("dropped_rows", f"Dropped {count(missing, 'row')} with no group."))
     spellings = index.to_frame().map(lambda label: str(label).strip().casefold())
     if len(alike := index[spellings.duplicated(keep=False).to_numpy()]):
-        notes.append(
+        text = (
             f"Some labels, such as {alike[0]!r}, differ from another only in case or spaces. They "
             "were fitted as separate groups."
         )
+        notes.append(Note("alike_labels", text))
     return notes
 
 
@@ -112,6 +114,15 @@ def fit_groups(
             `joblib.parallel_config` says otherwise.
         progress: Whether to show a progress bar.
         arguments: Those of `tgp.fit`.
+
+    Returns:
+        A `Cohort`: a table with a row for each group, and each group's `Fit`.
+
+    Example:
+        >>> rates, model = tgp.datasets.puromycin(), tgp.models.michaelis_menten
+        >>> cohort = tgp.fit_groups(rates, by="state", x="conc", y="rate", model=model)
+        >>> cohort.table["vmax"].round().to_dict()
+        {'treated': 213.0, 'untreated': 160.0}
     """
     reject_unknown("fit_groups", arguments, [*ARGUMENTS, "by", "n_jobs", "progress"])
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
@@ -138,16 +149,19 @@ def fit_groups(
         try:
             _run(list(index), lambda key: given.take(positions[key]), n_jobs, finish)
         except KeyboardInterrupt:
-            notes.append(f"Interrupted after {len(finished):,} of {count(len(index), 'group')}.")
+            text = f"Interrupted after {len(finished):,} of {count(len(index), 'group')}."
+            notes.append(Note("interrupted", text))
     if failed := [key for key in index if key in finished and finished[key].error]:
         first = f"{failed[0]!r}: {finished[failed[0]].error}"
-        notes.append(f"{count(len(failed), 'group')} failed; see the table's error column. {first}")
-    flat = sum(COLLAPSED in summary.notes for summary in finished.values())
+        text = f"{count(len(failed), 'group')} failed; see the table's error column. {first}"
+        notes.append(Note("failed_groups", text))
+    flat = sum(COLLAPSED.code in codes(summary.notes) for summary in finished.values())
     if flat:
-        notes.append(
+        text = (
             f"In {flat:,} of {count(len(index), 'group')} the amplitude collapsed to zero. Their δ "
             "and u_δ near zero are overconfident, and do not show that the model is right: fit "
             "with hyperparameters='average'."
         )
+        notes.append(Note(COLLAPSED.code, text))
     summaries = {key: finished.get(key, Summary(error=_INTERRUPTED)) for key in index}
-    return Cohort(tuple(notes), given, index, positions, summaries)
+    return Cohort(Groups(given, index, positions, summaries, tuple(notes)))

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from tgp_widgets.engine.curve import FittedCurve
-from tgp_widgets.engine.problem import Problem
+from tgp_widgets._notes import Note
+from tgp_widgets.engine.curves.curve import FittedCurve
+from tgp_widgets.engine.problem.record import Problem
 
-SEEN = (
+SEEN = Note(
+    "seen_rows",
     "A model that has seen the rows cannot be scored on them: its rank is then too good. Fit it "
-    "on other rows, or give a tgp.Curve, which is fitted without those that score it."
+    "on other rows, or give a tgp.Curve, which is fitted without those that score it.",
 )
 _MIN_SITES = 12
 
@@ -15,7 +17,7 @@ _MIN_SITES = 12
 def _follows_the_noise(problem: Problem) -> bool:
     """Whether M zigzags along with the observations, as only a model that knows them can."""
     rows, site, model = problem.rows, problem.design.of_row, problem.sites.model
-    if rows.x.ndim > 1 or len(model) < _MIN_SITES:
+    if not rows.is_plottable or len(model) < _MIN_SITES:
         return False
     own, observed = (
         np.diff(values, 2) for values in (model, np.bincount(site, rows.rate) / np.bincount(site))
@@ -31,12 +33,12 @@ def _follows_the_noise(problem: Problem) -> bool:
     return bool(zigzags and turns and np.mean(own * observed > 0) > 0.5 + 1.5 / len(own) ** 0.5)
 
 
-def seen_notes(problem: Problem) -> list[str]:
+def seen_notes(problem: Problem) -> list[Note]:
     source = problem.model.source
-    if problem.kernel.tangent:  # a Curve, fitted here
+    if problem.jacobian:  # a Curve, fitted here
         return []
     if isinstance(source, FittedCurve) or hasattr(source, "predict") or not callable(source):
-        return [f"This model was fitted beforehand, perhaps on these rows. {SEEN}"]
+        return [Note(SEEN.code, f"This model was fitted beforehand, perhaps on these rows. {SEEN}")]
     if _follows_the_noise(problem):
-        return [f"This model follows the scatter of these very rows. {SEEN}"]
+        return [Note(SEEN.code, f"This model follows the scatter of these very rows. {SEEN}")]
     return []

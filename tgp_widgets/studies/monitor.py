@@ -8,23 +8,26 @@ import numpy as np
 import pandas as pd
 
 from tgp_widgets._keywords import reject_unknown, suggests_keywords
+from tgp_widgets._plotting import draw
 from tgp_widgets._text import count, html_report, number, text_report
-from tgp_widgets.calibration.check import Calibration, far_tail
+from tgp_widgets.calibration.check import Calibration, far_tail, statistics_of
 from tgp_widgets.calibration.verdict import LEVEL
-from tgp_widgets.engine.arguments import ARGUMENTS, Arguments
-from tgp_widgets.engine.new_rows import read_held_out, trained_on
-from tgp_widgets.engine.result import Fit, fit_arguments
-from tgp_widgets.engine.validation import validate_rows
+from tgp_widgets.engine.arguments.record import ARGUMENTS, Arguments
+from tgp_widgets.engine.arguments.tables import trained_on
+from tgp_widgets.engine.fit import solve, solve_again
+from tgp_widgets.engine.result import Fit, solution_of
+from tgp_widgets.engine.solution import Solution
 from tgp_widgets.studies.repair import find_repair, rival_of
 
 ALARM = 1 / LEVEL
 _COLUMNS = ("rows", "kernel", "p_value", "correlation_p_value", "status", "surprise", "action")
 
 
-def _rivals_lead(fit: Fit) -> float:
+def _rivals_lead(solution: Solution) -> float:
     """The log evidence of a rougher kernel, less that of the present one."""
-    rival = rival_of(fit._arguments.kernel)
-    return 0.0 if rival is None else fit.replace(kernel=rival).log_evidence - fit.log_evidence
+    if (rival := rival_of(solution.arguments.kernel)) is None:
+        return 0.0
+    return solve_again(solution, kernel=rival).log_evidence - solution.log_evidence
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class _Wager:
 
     def after(self, check: Calibration, lead: float) -> "_Wager":
         # At the floor of a simulated p-value, no one batch could raise the alarm, however wrong.
-        simulated = check._simulated_chi2
+        simulated = statistics_of(check).simulated_chi2
         chi2 = check.p_value if simulated is None else far_tail(simulated, check.chi2)
         tests = np.array([chi2, check.correlation_p_value, check.pooled_p_value])
         payout = float(np.mean(0.5 / np.sqrt(tests[~np.isnan(tests)].clip(1e-100))))
@@ -61,10 +64,19 @@ class _Wager:
 
 
 class Monitor:
-    """Follows data as they are acquired. It takes the arguments of `tgp.fit`, for the first rows.
+    """Follows data as they are acquired, and raises an alarm when the predictions fail.
 
-    Hyperparameters are averaged over unless you say otherwise, since estimates from the first few
-    rows would raise false alarms. With `repair=False`, an alarm is only recorded.
+    Args:
+        data: A table of the first rows. Optional when x and y are arrays.
+        repair: Whether an alarm changes the kernel, or is only recorded.
+        arguments: Those of `tgp.fit`. Hyperparameters are averaged over unless you say otherwise,
+            since estimates from the first few rows would raise false alarms.
+
+    Example:
+        The examples of the methods go on from here.
+
+        >>> growth = tgp.datasets.growth().sample(frac=1, random_state=0)
+        >>> monitor = tgp.Monitor(growth[:40], x="age", y="height", model=tgp.models.linear)
     """
 
     def __init__(self, data: Any = None, *, repair: bool = True, **arguments: Any) -> None:
@@ -72,8 +84,9 @@ class Monitor:
         self._first = Arguments(hyperparameters="average").updated(
             "Monitor", data=data, **arguments
         )
-        self._fit, self._repairs = fit_arguments(self._first), repair
-        self._wager, self._records = _Wager(_rivals_lead(self._fit)), list[tuple[Any, ...]]()
+        first = solve(self._first)
+        self._fit, self._repairs = Fit(first), repair
+        self._wager, self._records = _Wager(_rivals_lead(first)), list[tuple[Any, ...]]()
 
     @property
     def fit(self) -> Fit:
@@ -97,39 +110,67 @@ class Monitor:
         trials: Any = None,
         exposure: Any = None,
     ) -> Calibration:
-        """Check a batch against the predictions, then absorb it. If this fails, nothing changes."""
-        fit, problem = self._fit, self._fit._problem
-        columns = {"x": x, "y": y, "noise_sd": noise_sd, "trials": trials, "exposure": exposure}
-        batch = read_held_out(self._first, problem.rows, problem.likelihood, data, columns)
-        for name in set(batch.per_row) - set(problem.rows.per_row):
-            raise ValueError(f"{name}: the first rows had none, so a batch cannot. Leave it out.")
-        check = validate_rows(fit._posterior, batch, "symmetric", bool(fit._estimated))
-        kernel = {name: getattr(fit._arguments, name) for name in ("kernel", "kernel_params")}
+        """Check a batch against the predictions, then absorb it. If this fails, nothing changes.
+
+        Args:
+            data: A table with the first rows' columns. Optional when x and y are arrays.
+            x: A column name or an array. None takes the first rows' column.
+            y: Likewise.
+            noise_sd: Likewise, for error bars.
+            trials: Likewise, for binomial counts.
+            exposure: Likewise, for Poisson counts.
+
+        Returns:
+            The check of the batch, from before it was absorbed.
+
+        Example:
+            >>> monitor.add(growth[40:60]).dof
+            20
+            >>> monitor.history["rows"].tolist()
+            [20]
+        """
+        last = solution_of(self._fit)
+        problem = last.problem
+        batch = replace(last.reader, arguments=self._first).alike(
+            data, x=x, y=y, noise_sd=noise_sd, trials=trials, exposure=exposure
+        )
+        check = last.validate(batch)
+        kernel = {name: getattr(last.arguments, name) for name in ("kernel", "kernel_params")}
         arguments = replace(trained_on(self._first, problem.rows.joined(batch)), **kernel)
-        fit = fit_arguments(arguments)
-        wager, action = self._wager.after(check, _rivals_lead(fit)), ""
+        new = solve(arguments)
+        wager, action = self._wager.after(check, _rivals_lead(new)), ""
         if wager.wealth >= ALARM:
-            found = find_repair(arguments, fit._problem, lambda _: None) if self._repairs else None
+            found = find_repair(arguments, new.problem, lambda _: None) if self._repairs else None
             action = (
                 found.sentence if found else "The predictions are implausible; the kernel was kept."
             )
             if found:
-                fit = fit.replace(kernel=found.kernel, kernel_params=found.kernel_params)
-        self._fit, self._wager = fit, _Wager(_rivals_lead(fit)) if action else wager
+                new = solve_again(new, kernel=found.kernel, kernel_params=found.kernel_params)
+        self._fit, self._wager = Fit(new), _Wager(_rivals_lead(new)) if action else wager
         tests = (check.p_value, check.correlation_p_value, check.status)
         self._records.append((len(batch), problem.kernel.name, *tests, wager.wealth, action))
         return check
 
     def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
-        """A matplotlib figure of the panels, or of the one named. Given `ax`, it returns that."""
-        from tgp_widgets.export.figures import plot_monitor
+        """Draw it with matplotlib.
 
-        return plot_monitor(self, panel, ax)
+        Args:
+            panel: "p_values" or "surprise". None draws both.
+            ax: Axes of your own, to draw one panel in.
+
+        Returns:
+            A Figure; or `ax`, if that was given.
+
+        Example:
+            >>> monitor.plot().savefig("monitor.png")
+        """
+        return draw(self, panel, ax)
 
     def _report(self) -> tuple[str, list[tuple[str, str]], list[str]]:
+        problem = solution_of(self._fit).problem
         rows = [
-            ("rows", f"{len(self._fit._problem.rows):,}"),
-            ("kernel", self._fit._problem.kernel.name),
+            ("rows", f"{len(problem.rows):,}"),
+            ("kernel", problem.kernel.name),
             ("surprise", f"{number(self._wager.wealth, 2)} (an alarm at {ALARM:g})"),
         ]
         actions = [f"Batch {n}: {action}" for n, action in self.history["action"].items() if action]

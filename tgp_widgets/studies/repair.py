@@ -13,16 +13,17 @@ from tgp_widgets._text import listing
 from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.calibration.whitening import BASES
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.engine.arguments import Arguments
-from tgp_widgets.engine.estimation import affordable
-from tgp_widgets.engine.kernel_names import parse_kernel
-from tgp_widgets.engine.kernels import kernel_label, read_kernel
-from tgp_widgets.engine.optima import survey
-from tgp_widgets.engine.problem import Problem
-from tgp_widgets.engine.result import Fit, fit_arguments
-from tgp_widgets.engine.search import Progress, Search, best_of, part_of, ticker
-from tgp_widgets.engine.tensors import recording
-from tgp_widgets.engine.validation import validate_rows
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.fit import solve
+from tgp_widgets.engine.hyperparameters.estimation import affordable
+from tgp_widgets.engine.hyperparameters.optima import find_optima
+from tgp_widgets.engine.hyperparameters.search import Search, best_of
+from tgp_widgets.engine.model.kernel_names import parse_kernel
+from tgp_widgets.engine.model.kernels import kernel_label, read_kernel
+from tgp_widgets.engine.numerics.progress import Progress, as_one_task, part_of, ticker
+from tgp_widgets.engine.numerics.tensors import recording
+from tgp_widgets.engine.problem.record import Problem
+from tgp_widgets.engine.solution import Solution
 
 _ROUGHER = {
     "rbf": ("matern52", "matern32", "matern12"),
@@ -74,7 +75,7 @@ def _rougher(kernel: Any, problem: Problem) -> list[tuple[Any, str]]:
         (re.sub(rf"\b{smooth}\b", rough, spelling, count=1), "which is rougher")
         for rough in _ROUGHER.get(smooth, ())
     ]
-    added = ["matern32"] + ["periodic"] * (problem.rows.x.ndim == 1 and "periodic" not in names)
+    added = ["matern32"] + ["periodic"] * (problem.rows.is_plottable and "periodic" not in names)
     return found + [
         (f"{spelling} + {name}", "with a new component")
         for name in added
@@ -103,10 +104,10 @@ def _helps(before: Calibration, after: Calibration) -> bool:
 
 
 def checked_repair(
-    fit: Fit, held_out: Observations, check: Calibration, progress: Progress
+    solution: Solution, held_out: Observations, check: Calibration, progress: Progress
 ) -> Repair:
     """The first kernel with which the check passes, or else the one that helps it most."""
-    arguments, problem = fit._arguments, fit._problem
+    arguments, problem = solution.arguments, solution.problem
     basis = check.basis if check.basis in BASES else "symmetric"
     is_cautious = check.status == "too_wide"
     candidates = _smoother(arguments.kernel) if is_cautious else _rougher(arguments.kernel, problem)
@@ -115,8 +116,8 @@ def checked_repair(
         changed = replace(arguments, kernel=repair.kernel, kernel_params=repair.kernel_params)
         tick = part_of(part_of(progress, 1, 2), index, len(ranked))
         with contextlib.suppress(ValueError):  # a kernel that cannot be fitted is no repair
-            trial = fit_arguments(changed, progress=tick)
-            after = validate_rows(trial._posterior, held_out, basis, bool(trial._estimated))
+            trial = solve(changed, tasks=as_one_task(tick))
+            after = trial.validate(held_out, basis)
             if after.status == "ok":
                 return repair
             helping += [(abs(np.log(after.error_ratio)), repair)] * _helps(check, after)
@@ -154,7 +155,9 @@ def _ranked(
         )
         with recording():
             best = best_of(
-                survey(search, pins, is_sketch=True).optima if free else [search.evaluate(pins)]
+                find_optima(search, pins, is_sketch=True).optima
+                if free
+                else [search.evaluate(pins)]
             )
         sentence = (
             f"Changed the kernel from {problem.kernel.name} to {kernel_label(candidate)}, {how}."

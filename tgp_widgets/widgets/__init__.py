@@ -1,1 +1,4 @@
-"""The live explorer. It adds no mathematics to the engine."""
+"""The explorer and the view of a cohort.
+
+It may import: data, calibration, engine, studies, panels, export.
+"""

@@ -1,5 +1,6 @@
 """The view of a cohort: an overview, and below it the explorer of the group that is picked."""
 
+import functools
 import re
 from collections.abc import Hashable
 from numbers import Real
@@ -11,14 +12,15 @@ import numpy as np
 import pandas as pd
 import traitlets
 
-from tgp_widgets._text import count, error_text, number
+from tgp_widgets._text import count, error_text, number, text_report
 from tgp_widgets._types import Indices
 from tgp_widgets.data.splits import read_labels
 from tgp_widgets.export.page import bundled
 from tgp_widgets.panels.cohort import cohort_panels
-from tgp_widgets.studies.cohort import Cohort
+from tgp_widgets.studies.cohort import Cohort, Groups, groups_of
 from tgp_widgets.widgets.explorer import Explorer
-from tgp_widgets.widgets.wire import encode
+from tgp_widgets.widgets.messages.wire import encode
+from tgp_widgets.widgets.session.session import Session
 
 _SYMBOLS = {"delta": "δ", "u_delta": "u_δ", "log_evidence": "log evidence"}
 
@@ -27,14 +29,14 @@ def _label(key: Hashable) -> str:
     return ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
-def _natural_order(cohort: Cohort) -> Indices:
+def _natural_order(groups: Groups) -> Indices:
     """S2 comes before S10. Keys that are not text are in order already."""
 
     def words(part: Any) -> list[Any]:
         pieces = re.split(r"(\d+)", part.casefold())
         return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 
-    levels = cohort._index.to_frame(index=False)
+    levels = groups.index.to_frame(index=False)
     ranks = [
         values.map({v: i for i, v in enumerate(sorted(set(values), key=words))})
         if pd.api.types.infer_dtype(values) == "string"
@@ -44,11 +46,11 @@ def _natural_order(cohort: Cohort) -> Indices:
     return np.argsort(np.lexsort([np.asarray(each) for each in ranks[::-1]]))
 
 
-def _columns(cohort: Cohort) -> list[dict[str, Any]]:
+def _columns(groups: Groups) -> list[dict[str, Any]]:
     """Each has the text to show, and numbers to sort by."""
-    table = cohort._table
-    title, names = ", ".join(map(str, table.index.names)), [_label(key) for key in cohort]
-    columns = [{"label": title, "text": names, "order": _natural_order(cohort)}]
+    table = groups.table
+    title, names = ", ".join(map(str, table.index.names)), [_label(key) for key in groups.index]
+    columns = [{"label": title, "text": names, "order": _natural_order(groups)}]
     for name, values in table.drop(columns=["rows", "at_bound", "notes", "error"]).items():
         show = "{:.1f}".format if name == "log_evidence" else number
         text = [show(value) if np.isfinite(value) else "" for value in values]
@@ -73,11 +75,22 @@ class _Overview(anywidget.AnyWidget):
 
 
 class CohortExplorer(ipywidgets.VBox):  # type: ignore[misc]
-    """What `tgp.explore(cohort)` returns."""
+    """What `tgp.explore(cohort)` returns: an overview, and the explorer of the chosen group.
+
+    Example:
+        The examples of the methods go on from here.
+
+        >>> rates, model = tgp.datasets.puromycin(), tgp.models.michaelis_menten
+        >>> view = tgp.explore(tgp.fit_groups(rates, by="state", x="conc", y="rate", model=model))
+        >>> view.selected = "treated"
+        >>> view.explorer
+        Explorer of rate against conc: 12 rows, 0 held-out points
+    """
 
     selected = traitlets.Any(None, help="The key of the group that is open, or None.")
 
     def __init__(self, cohort: Cohort, held_out: Any, split_by: Any) -> None:
+        groups = groups_of(cohort)
         if held_out is not None and not (isinstance(held_out, Real) and 0 <= float(held_out) < 1):
             raise TypeError(
                 "held_out must be a fraction for a cohort, whose groups differ in size."
@@ -85,16 +98,17 @@ class CohortExplorer(ipywidgets.VBox):  # type: ignore[misc]
         if split_by is not None:
             if not all(isinstance(name, str) for name in np.atleast_1d(split_by)):
                 raise TypeError("split_by must name columns for a cohort.")
-            read_labels(cohort._arguments.data, split_by, "split_by", cohort._arguments.given_rows)
-        self._cohort, self._keys, self._split = cohort, list(cohort), (held_out, split_by)
+            read_labels(groups.arguments.data, split_by, "split_by", groups.arguments.given_rows)
+        self._groups, self._keys, self._split = groups, list(cohort), (held_out, split_by)
         # Kept, so that coming back to a group finds its settings and held-out points.
         self._explorers: dict[int, Explorer] = {}
+        self._sessions: dict[int, Session] = {}
         self._by_group: bool | None = None  # the unit to hold out, once one has been chosen
-        table = cohort._table
+        table = groups.table
         described = {
-            "title": cohort._report()[0],
-            "panels": cohort_panels(cohort),
-            "columns": _columns(cohort),
+            "title": groups.report()[0],
+            "panels": cohort_panels(table),
+            "columns": _columns(groups),
             "remarks": (table["error"] + table["notes"]).tolist(),
             "notes": cohort.notes,
         }
@@ -104,7 +118,7 @@ class CohortExplorer(ipywidgets.VBox):  # type: ignore[misc]
 
     @traitlets.validate("selected")
     def _check_key(self, proposal: Any) -> Any:
-        self._cohort._arguments_of(proposal.value)
+        self._groups.arguments_of(proposal.value)
         return self._keys[self._keys.index(proposal.value)]
 
     def _picked(self, change: Any) -> None:
@@ -116,26 +130,31 @@ class CohortExplorer(ipywidgets.VBox):  # type: ignore[misc]
         picked = self._overview.picked
         return None if picked is None else self._explorers.get(picked)
 
-    def _explore(self, key: Any) -> Explorer:
-        arguments, (held_out, split_by) = self._cohort._arguments_of(key), self._split
+    def _explore(self, picked: int) -> None:
+        arguments, (held_out, split_by) = self._groups.arguments_of(self._keys[picked]), self._split
         try:
-            explorer = Explorer(arguments, held_out, split_by, None, self._by_group)
+            session = Session(arguments, held_out, split_by, by_group=self._by_group)
+            explorer = Explorer(session)
         except ValueError:
             if not held_out:
                 raise
             # The group may be too small to spare any rows.
-            explorer = Explorer(arguments, None, split_by, None, self._by_group)
-        explorer.observe(self._share_unit, "_by_group")
-        return explorer
+            explorer = Explorer(
+                session := Session(arguments, None, split_by, by_group=self._by_group)
+            )
+        session.listeners.append(functools.partial(self._share_unit, picked))
+        self._explorers[picked], self._sessions[picked] = explorer, session
 
-    def _share_unit(self, change: Any) -> None:
-        self._by_group = change.new
-        for explorer in self._explorers.values():
-            explorer._by_group = change.new
+    def _share_unit(self, picked: int, changed: set[str]) -> None:
+        if "by_group" in changed:
+            self._by_group = self._sessions[picked].view.by_group
+            for session in self._sessions.values():
+                if session.view.by_group != self._by_group:
+                    session.look(by_group=self._by_group)
 
-    def _caption(self, explorer: Explorer) -> str:
-        rows = len(explorer._editor.rows)
-        if self._split[0] and not len(explorer._editor.present):
+    def _caption(self, session: Session) -> str:
+        rows = len(session.editor.rows)
+        if self._split[0] and not len(session.held_out):
             return f"Nothing is held out of its {count(rows, 'row')}."
         return (
             f"The table is fitted to all {rows:,} of its rows, so δ below differs while some are "
@@ -147,22 +166,29 @@ class CohortExplorer(ipywidgets.VBox):  # type: ignore[misc]
         picked, failure = None if change.new is None else self._keys.index(change.new), ""
         if picked is not None and picked not in self._explorers:
             try:
-                self._explorers[picked] = self._explore(change.new)
+                self._explore(picked)
             except (ValueError, TypeError) as error:
                 failure = error_text(error)
         with self._overview.hold_sync():
             self._overview.picked, self._overview.failure = picked, failure
-            self._overview.caption = self._caption(self.explorer) if self.explorer else ""
+            self._overview.caption = (
+                self._caption(self._sessions[picked]) if picked in self._sessions else ""
+            )
         self.children = [self._overview, *filter(None, [self.explorer])]
 
     def close(self) -> None:
+        """Close it, and the explorer of every group that was opened.
+
+        Example:
+            >>> view.close()
+        """
         if self.comm is not None:
             for widget in (*self._explorers.values(), self._overview):
                 widget.close()
                 widget.layout.close()
-                widget.unobserve_all()
+            self._overview.unobserve_all()
             self.layout.close()
         super().close()
 
     def __repr__(self) -> str:
-        return repr(self._cohort)
+        return text_report(*self._groups.report())

@@ -1,9 +1,10 @@
-"""The explorer's public members. widgets/live.py has its inside."""
+"""`Explorer`: traits and messages, joined to a session and its controller."""
 
-from functools import cached_property
 from typing import Any
 
+import anywidget
 import pandas as pd
+import traitlets
 
 from tgp_widgets._keywords import suggests_keywords
 from tgp_widgets._text import count, error_text, suggestion
@@ -11,55 +12,169 @@ from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.export.files import PathLike, write_atomically
 from tgp_widgets.export.page import bundled
-from tgp_widgets.widgets import saving, takeaway
-from tgp_widgets.widgets.callbacks import Callback, Callbacks
+from tgp_widgets.widgets.control.callbacks import Callback
+from tgp_widgets.widgets.control.controller import Controller
 from tgp_widgets.widgets.heap import release_freed_memory
-from tgp_widgets.widgets.live import Live
-from tgp_widgets.widgets.request import Outcome
-from tgp_widgets.widgets.wire import encode
+from tgp_widgets.widgets.messages import takeaway
+from tgp_widgets.widgets.messages.wire import encode
+from tgp_widgets.widgets.session.editor import Editor
+from tgp_widgets.widgets.session.session import Session
+from tgp_widgets.widgets.session.setting_table import SETTINGS
+from tgp_widgets.widgets.session.settings import CHOICES
 
 _PATIENCE_SECONDS = 4.0  # for a result that a picture or a download is waiting for
+_OF_THE_PAGE = ("dragging", "moving", "tab", "slice", "zoom", "by_group")
 
 
-class Explorer(Live):
-    """The live dashboard that `tgp.explore` returns. docs/api.md lists its traits."""
+class _Checked(traitlets.Any):
+    allow_none = False  # or traitlets would let None past the validator
+
+
+def _setting(name: str) -> traitlets.Any:
+    trait = _Checked(SETTINGS[name].default, help=SETTINGS[name].meaning).tag(sync=True)
+    if name not in CHOICES:
+        return trait
+
+    # The browser knows a user's object only by its name in the menu.
+    def to_json(value: Any, explorer: "Explorer") -> str:
+        return explorer._session.settings.menus[name].name_of(value)
+
+    def from_json(text: str, explorer: "Explorer") -> Any:
+        return text if name == "model" else explorer._session.settings.menus[name].options[text]
+
+    return trait.tag(to_json=to_json, from_json=from_json)
+
+
+def _output(name: str) -> traitlets.Any:
+    """Sent with send_state and never assigned: traitlets' notifications are not thread-safe."""
+    return traitlets.Any(read_only=True).tag(
+        sync=True, to_json=lambda _, explorer: explorer._controller.outputs.get(name)
+    )
+
+
+class Explorer(anywidget.AnyWidget):
+    """The live dashboard that `tgp.explore` returns.
+
+    Each control is a trait, which is checked on assignment and can be observed and linked. The
+    results follow in the background.
+
+    Example:
+        The examples of the methods go on from here.
+
+        >>> growth, line = tgp.datasets.growth(), tgp.models.linear
+        >>> explorer = tgp.explore(growth, x="age", y="height", model=line, held_out=0.2)
+        >>> explorer.kernel = "matern32"
+    """
 
     _esm = bundled("explorer.js")
     _css = bundled("explorer.css")
 
-    @cached_property
-    def _callbacks(self) -> Callbacks:
-        return Callbacks()
+    model = _setting("model")
+    likelihood = _setting("likelihood")
+    transform = _setting("transform")
+    kernel = _setting("kernel")
+    lengthscale = _setting("lengthscale")
+    amplitude = _setting("amplitude")
+    noise_sd = _setting("noise_sd")
+    inverse_temperature = _setting("inverse_temperature")
+    likelihood_params = _setting("likelihood_params")
+    kernel_params = _setting("kernel_params")
+    limits = _setting("limits")
+    correction = _setting("correction")
+    hyperparameters = _setting("hyperparameters")
+    inference = _setting("inference")
+    basis = _setting("basis")
+    draws = _setting("draws")
 
-    @cached_property
-    def _parts(self) -> dict[str, Any]:
-        """Of a dashboard."""
-        return {}
+    # Traits, because the browser drops stale values of a trait but queues every message.
+    _dragging = traitlets.Bool(False).tag(sync=True)
+    _moving = traitlets.Any(None).tag(sync=True)
+    _tab = traitlets.Unicode("checks").tag(sync=True)
+    _slice = traitlets.Any(None).tag(sync=True)
+    _zoom = traitlets.Any(None).tag(sync=True)
+    _by_group = traitlets.Bool(False).tag(sync=True)
+
+    _options = _output("_options")
+    _rows = _output("_rows")
+    _added = _output("_added")
+    _points = _output("_points")
+    _frame = _output("_frame")
+    _status = _output("_status")
+    _job = _output("_job")
+    _fault = _output("_fault")
+    _comparison = _output("_comparison")
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._controller = session, Controller(session)
+        self._parts: dict[str, Any] = {}  # of a dashboard
+        self._is_mirroring = False
+        self._mirror({*SETTINGS, *_OF_THE_PAGE})
+        super().__init__()
+        self.on_msg(lambda _, action, __: self._receive(action))
+        session.listeners.append(self._mirror)
+        self._controller.watchers.append(self.send_state)
+        self._controller.start()
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in SETTINGS}
+
+    def _mirror(self, changed: set[str]) -> None:
+        """From the session to the traits."""
+        state = self._session.settings.values | {
+            f"_{name}": getattr(self._session.view, name) for name in _OF_THE_PAGE
+        }
+        outer, self._is_mirroring = self._is_mirroring, True
+        try:
+            for name, value in state.items():
+                if name.lstrip("_") in changed:
+                    setattr(self, name, value)
+        finally:
+            self._is_mirroring = outer
+        if not (outer or self._cross_validation_lock):  # in which traits are not checked yet
+            self._pass_on()  # an observer of the user's may have set another trait meanwhile
+
+    @traitlets.validate(*SETTINGS)
+    def _check(self, proposal: Any) -> Any:
+        name, value, settings = proposal.trait.name, proposal.value, self._session.settings
+        if value is settings[name]:
+            return value
+        checked = settings.checked(name, value, self._settings())
+        for other, implied in settings.along_with(name, value, self._settings()).items():
+            setattr(self, other, implied)
+        return checked
+
+    @traitlets.observe(*SETTINGS, *(f"_{name}" for name in _OF_THE_PAGE))
+    def _pass_on(self, _: Any = None) -> None:
+        """From the traits to the session. Those that were set together arrive together."""
+        with self._session.lock:
+            if not self._is_mirroring:
+                view = {name: getattr(self, f"_{name}") for name in _OF_THE_PAGE}
+                self._session.accept(self._settings(), **view)
 
     @property
     def fit(self) -> Fit:
         """The last finished result, as `tgp.fit` gives it. After a change, `wait()` first."""
-        return self._outcome().noted_fit
+        return self._controller.outcome().fit
 
     @property
     def calibration(self) -> Calibration | None:
         """The check of `fit` on the held-out points, or None if there are none."""
-        return self._outcome().calibration
+        return self._controller.outcome().calibration
 
     @property
     def error(self) -> str | None:
         """Why the last update failed, which leaves `fit` out of date; or why a callback did."""
-        failure = self._runner.error
-        return (self._callbacks.fault or None) if failure is None else error_text(failure)
+        failure, fault = self._controller.runner.error, self._controller.callbacks.fault
+        return (fault or None) if failure is None else error_text(failure)
 
     @property
     def held_out(self) -> pd.DataFrame:
         """The held-out points. Assign a fraction, a mask, a table or None to replace them."""
-        return self._editor.table()
+        return self._session.editor.table()
 
     @held_out.setter
     def held_out(self, held_out: Any) -> None:
-        self._edit(lambda: self._editor.replace_all(held_out))
+        self._session.edit(lambda editor: editor.replace_all(held_out))
 
     @suggests_keywords
     def add_held_out(
@@ -72,107 +187,200 @@ class Explorer(Live):
         trials: Any = None,
         exposure: Any = None,
     ) -> None:
-        """Add points to check against: a table with the training columns, or x= and y=."""
-        per_row = {"noise_sd": noise_sd, "trials": trials, "exposure": exposure}
-        self._edit(lambda: self._editor.add(data, x=x, y=y, **per_row))
+        """Add points to check against.
+
+        Args:
+            data: A table with the training columns. Optional when x and y are arrays.
+            x: A column name or an array. None takes the training column.
+            y: Likewise.
+            noise_sd: Likewise, for error bars.
+            trials: Likewise, for binomial counts.
+            exposure: Likewise, for Poisson counts.
+
+        Example:
+            >>> explorer.add_held_out(x=[7.5], y=[127.0])
+            >>> len(explorer.held_out)
+            121
+        """
+        self._session.edit(
+            lambda editor: editor.add(
+                data, x=x, y=y, noise_sd=noise_sd, trials=trials, exposure=exposure
+            )
+        )
 
     def absorb(self) -> None:
-        """Train on the held-out points too, except those placed by hand. `undo` takes it back."""
-        self._edit(self._editor.absorb)
+        """Train on the held-out points too, except those placed by hand. `undo` takes it back.
+
+        Example:
+            >>> explorer.absorb()
+            >>> len(explorer.held_out)
+            0
+        """
+        self._session.edit(Editor.absorb)
 
     def undo(self) -> None:
-        """Take back the last change to the held-out points, or the last repair."""
-        self._step(self._editor.history.undo)
+        """Take back the last change to the held-out points, or the last repair.
+
+        Example:
+            >>> explorer.held_out = None
+            >>> explorer.undo()
+            >>> len(explorer.held_out)
+            120
+        """
+        self._session.undo()
 
     def redo(self) -> None:
-        self._step(self._editor.history.redo)
+        """Do again what `undo` took back.
+
+        Example:
+            >>> explorer.held_out = None
+            >>> explorer.undo()
+            >>> explorer.redo()
+            >>> len(explorer.held_out)
+            0
+        """
+        self._session.redo()
 
     def wait(self, timeout: float | None = None) -> None:
-        """Return once the results match the controls, or raise the error that prevented it."""
-        if self.comm is None:
-            raise ValueError("The explorer is closed, so no result will come. Open another.")
-        # A page that was closed in the middle of a drag never sent the release.
-        self._dragging, self._moving = False, None
-        if not self._runner.wait(timeout):
-            raise TimeoutError(f"The explorer was still working after {timeout} s.")
-        if self._runner.error is not None:
-            raise self._runner.error
+        """Return once the results match the controls, or raise the error that prevented it.
+
+        Args:
+            timeout: Seconds after which to raise TimeoutError. None waits for ever.
+
+        Example:
+            >>> explorer.lengthscale = 3
+            >>> explorer.wait()
+            >>> explorer.fit.lengthscale
+            3.0
+        """
+        self._controller.wait(timeout)
 
     def figure(self, name: str) -> Any:
-        """A panel as a live bqplot Figure: "fit", "discrepancy", "chi2", "residuals", "beta"."""
-        from tgp_widgets.widgets.dashboard.figure import LiveFigure, panel_name
+        """One panel, live, for a dashboard of your own.
 
-        name = panel_name(self, name)
+        Args:
+            name: "fit", "discrepancy", "chi2", "residuals", "beta", "ecdf", "coverage",
+                "evidence" or "scatter"; and "map", "ranking", "rates" or "reliability", where the
+                data have them.
+
+        Returns:
+            A bqplot Figure that follows the explorer.
+
+        Example:
+            >>> explorer.figure("discrepancy").title
+            'Discrepancy'
+        """
+        from tgp_widgets.widgets.dashboard.figure import LiveFigure, panel_name  # slow to import
+
+        name = panel_name(self._controller, name)
         if name not in self._parts:
-            self._parts[name] = LiveFigure(self, name).figure
+            self._parts[name] = LiveFigure(self._controller, name).figure
         return self._parts[name]
 
     def controls(self) -> Any:
-        """A box of ipywidgets that are linked to the traits. `box["kernel"]` is one of them."""
+        """The controls, for a dashboard of your own.
+
+        Returns:
+            A box of ipywidgets that are linked to the traits. Index it by a trait's name, by
+            "held_out" or by "readout", for one of them.
+
+        Example:
+            >>> kernel_menu = explorer.controls()["kernel"]
+        """
         from tgp_widgets.widgets.dashboard.controls import Controls
 
         if "controls" not in self._parts:
-            self._parts["controls"] = Controls(self)
+            self._parts["controls"] = Controls(self._controller)
         return self._parts["controls"]
 
     def on_result(self, callback: Callback, *, remove: bool = False) -> None:
-        """Call `callback(fit, calibration)` now, and in the background after every update.
+        """Have a function called now, and in the background after every update.
 
-        One that raises is named on the screen and in `error`, and gives way to the next of the
-        same name. With `remove`, it is called no more.
+        Args:
+            callback: `callback(fit, calibration)`. One that raises is named on the screen and in
+                `error`, and gives way to the next of the same name.
+            remove: Whether to stop calling it instead.
+
+        Example:
+            >>> explorer.on_result(lambda fit, check: print(check.dof, "points checked"))
+            120 points checked
         """
         if remove:
-            self._callbacks.remove(callback)
+            self._controller.callbacks.remove(callback)
         else:
             self.wait()
             callback(self.fit, self.calibration)
-            self._callbacks.add(callback)
-        self._publish_fault()
+            self._controller.callbacks.add(callback)
+        self._controller.publish_fault()
 
     def to_code(self) -> str:
-        """Python that gives the present result with `tgp.fit`."""
-        return takeaway.as_code(self._settled())
+        """The present result, as a program.
+
+        Returns:
+            Python that gives it with `tgp.fit`, and spares the names that you already use.
+
+        Example:
+            >>> "kernel='matern32'" in explorer.to_code()
+            True
+        """
+        return takeaway.as_code(self._controller.settled())
 
     def to_html(self, path: PathLike) -> None:
-        """Write the present result as one page, which needs no kernel and no network."""
-        write_atomically(path, takeaway.as_page(self._settled()))
+        """Write the present result as one page, which needs no kernel and no network.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> explorer.to_html("growth.html")
+        """
+        write_atomically(path, takeaway.as_page(self._controller.settled()))
 
     def save(self, path: PathLike) -> None:
-        """Write the settings and the held-out points as JSON, for `load`."""
-        with self._lock:
-            shown = self._runner.outcome
-            view = self._slice or (shown and encode(shown.request.view))
-            saving.write(path, self, self._editor.present, view, self._by_group)
+        """Write the settings and the held-out points as JSON, for `load`.
+
+        Args:
+            path: The file to write. It holds neither your table nor your model.
+
+        Example:
+            >>> explorer.save("growth.json")
+        """
+        shown = self._controller.runner.outcome
+        self._session.save(path, shown and encode(shown.request.view))
 
     def load(self, path: PathLike) -> None:
-        """Take the settings and held-out points that `save` wrote for the same data."""
-        with self._lock:
-            saved = saving.read(path, self, self._editor.present)
-            self._restore(saved.settings, saved.amplitudes)
-            self._editor.history.commit(saved.held_out)
-            self._unlike_saved = self._arguments().model if saved.note else None, saved.note
-            by_group = self._editor.grouping.is_given if saved.by_group is None else saved.by_group
-            self._assign({"_slice": saved.view, "_by_group": by_group})
-            self._held_out_changed()
+        """Take the settings and held-out points from a file. If this fails, nothing changes.
+
+        Args:
+            path: A file that `save` wrote for the same data.
+
+        Example:
+            >>> explorer.save("growth.json")
+            >>> later = tgp.explore(growth, x="age", y="height", model=line)
+            >>> later.load("growth.json")
+            >>> later.kernel
+            'matern32'
+        """
+        self._session.load(path)
 
     def close(self) -> None:
-        """Stop the background thread and remove every view."""
+        """Stop the background thread and remove every view. The last results stay.
+
+        Example:
+            >>> explorer.close()
+        """
         if self.comm is not None:
-            self._runner.close()
+            self._controller.close()
             for part in self._parts.values():
                 part.close()
-            # Without its cycles it is freed at once, and not at some rare full collection.
-            self.unobserve(self._control_changed, self.trait_names(control=True))
+            self._parts.clear()
             self._msg_callbacks.callbacks.clear()
-            for held in (self._parts, self._watchers, self._outputs):
-                held.clear()
-            self._steps.close()
             self.layout.close()
             release_freed_memory()
         super().close()
 
     def __repr__(self) -> str:
-        rows, held_out = self._editor.rows, len(self._editor.present)
+        rows, held_out = self._session.editor.rows, len(self._session.held_out)
         return (
             f"Explorer of {rows.y_name} against {rows.axis.name}: {count(len(rows), 'row')}, "
             f"{count(held_out, 'held-out point')}"
@@ -180,50 +388,21 @@ class Explorer(Live):
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         bundle = super()._repr_mimebundle_(**options)
-        if bundle is not None and (outcome := self._at_rest()) is not None:
+        if bundle is not None and (outcome := self._controller.at_rest(_PATIENCE_SECONDS)):
             bundle[0].update(takeaway.still(outcome))
         return bundle
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_") and not hasattr(type(self), name):
-            controls = [n for n in self.trait_names(control=True) if not n.startswith("_")]
-            raise AttributeError(f"The explorer has no {name!r}. {suggestion(name, controls)}")
+            raise AttributeError(f"The explorer has no {name!r}. {suggestion(name, SETTINGS)}")
         super().__setattr__(name, value)
-
-    def _outcome(self) -> Outcome:
-        if self._runner.outcome is None:
-            self.wait()
-        if self._runner.outcome is None:
-            raise ValueError("The explorer was closed before its first result.")
-        return self._runner.outcome
-
-    def _settled(self) -> Outcome:
-        if self.comm is not None or not self._runner.is_current:
-            self.wait()
-        return self._outcome()
-
-    def _publish(self, name: str, message: Any) -> None:
-        super()._publish(name, message)
-        if name == "_frame" and not (outcome := self._outcome()).is_preview:
-            self._callbacks.call(outcome.noted_fit, outcome.calibration)
-            self._publish_fault()
-
-    def _publish_fault(self) -> None:
-        if self._callbacks.fault != self._outputs.get("_fault", ""):
-            self._publish("_fault", self._callbacks.fault)
-
-    def _at_rest(self) -> Outcome | None:
-        """The result for the present controls, unless it failed or takes long."""
-        is_current = self._runner.wait(_PATIENCE_SECONDS) and self._runner.error is None
-        outcome = self._runner.outcome
-        return outcome if is_current and outcome and not outcome.is_preview else None
 
     def _export(self, form: str, ticket: str) -> None:
         """The ticket tells the view that asked from the others."""
         try:
-            if (outcome := self._at_rest()) is None:
+            if (outcome := self._controller.at_rest(_PATIENCE_SECONDS)) is None:
                 raise ValueError("There is no result for these settings yet.")
-            table = self._outputs.get("_comparison")
+            table = self._controller.outputs.get("_comparison")
             self.send({"ticket": ticket, "error": ""}, [takeaway.download(form, outcome, table)])
         except Exception as error:  # no cell would show it
             self.send({"ticket": ticket, "error": error_text(error)})
@@ -232,4 +411,4 @@ class Explorer(Live):
         if action.get("type") == "export":
             self._export(action["form"], action["ticket"])
         else:
-            super()._receive(action)
+            self._controller.receive(action)

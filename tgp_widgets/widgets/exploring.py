@@ -6,11 +6,12 @@ from typing import Any
 from gpytorch.kernels import Kernel
 
 from tgp_widgets._keywords import suggests_keywords
-from tgp_widgets.engine.arguments import ARGUMENTS, Arguments
-from tgp_widgets.engine.transforms import Transform
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.model.transforms import Transform
 from tgp_widgets.studies.cohort import Cohort
 from tgp_widgets.widgets.cohort import CohortExplorer
 from tgp_widgets.widgets.explorer import Explorer
+from tgp_widgets.widgets.session.session import Session
 
 
 @suggests_keywords
@@ -40,7 +41,7 @@ def explore(
     split_by: Any = None,
     truth: Callable[..., Any] | None = None,
 ) -> Any:
-    """Open the live `Explorer`. It takes the arguments of `tgp.fit`, and these.
+    """Open the live `Explorer`. The arguments that are not listed here are those of `tgp.fit`.
 
     Args:
         data: A table; or a `Cohort`, which opens a `CohortExplorer`.
@@ -48,15 +49,43 @@ def explore(
         held_out: A fraction of the rows, a boolean mask, or a table with the same columns.
         split_by: A column, columns or labels. Rows that share them are held out together.
         truth: A function that simulates y at an array of x, noise included.
+
+    Returns:
+        The widget. End a cell with it, to show it.
+
+    Example:
+        >>> growth = tgp.datasets.growth()
+        >>> tgp.explore(growth, x="age", y="height", model=tgp.models.linear, held_out=0.2)
+        Explorer of height against age: 600 rows, 120 held-out points
     """
-    given = {name: value for name, value in locals().items() if name in ARGUMENTS}
+    given = Arguments().updated(
+        "explore",
+        data=None if isinstance(data, Cohort) else data,
+        x=x,
+        y=y,
+        model=model,
+        transform=transform,
+        limits=limits,
+        correction=correction,
+        kernel=kernel,
+        kernel_params=kernel_params,
+        lengthscale=lengthscale,
+        amplitude=amplitude,
+        noise_sd=noise_sd,
+        likelihood=likelihood,
+        trials=trials,
+        exposure=exposure,
+        inverse_temperature=inverse_temperature,
+        hyperparameters=hyperparameters,
+        inference=inference,
+        domain=domain,
+        seed=seed,
+    )
     if not isinstance(data, Cohort):
-        return Explorer(Arguments().updated("explore", **given), held_out, split_by, truth)
-    for name, value in (given | {"truth": truth}).items():
-        default = getattr(Arguments, name, None)
-        if name != "data" and not (type(value) is type(default) and value == default):
-            raise TypeError(
-                f"{name} cannot be given with a cohort, which has its own settings. Only "
-                "held_out and split_by can."
-            )
+        return Explorer(Session(given, held_out, split_by, truth))
+    for name in [*given.differing_from_default(), *["truth"] * (truth is not None)]:
+        raise TypeError(
+            f"{name} cannot be given with a cohort, which has its own settings. Only held_out "
+            "and split_by can."
+        )
     return CohortExplorer(data, held_out, split_by)

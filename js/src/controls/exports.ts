@@ -1,4 +1,4 @@
-// The buttons that take the result away. Python makes each form: see widgets/takeaway.py.
+// The buttons that take the result away. Python makes each form: see widgets/messages/takeaway.py.
 
 import { button, h, setText } from "../dom";
 import type { Link } from "../link";

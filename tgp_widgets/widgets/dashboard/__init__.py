@@ -1,1 +1,4 @@
-"""The explorer in parts: bqplot figures and ipywidgets controls, for a layout of your own."""
+"""The bqplot painter, and the ipywidgets controls that go with it.
+
+Within widgets, it may import: session, background, messages, control.
+"""

@@ -4,17 +4,15 @@ import contextvars
 import functools
 import html
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ipywidgets
 
 from tgp_widgets._text import choice, error_text
-from tgp_widgets.widgets.controls import HELP
+from tgp_widgets.widgets.control.controller import Controller
 from tgp_widgets.widgets.dashboard.inputs import INPUTS
-from tgp_widgets.widgets.settings import SETTINGS
-
-if TYPE_CHECKING:
-    from tgp_widgets.widgets.explorer import Explorer
+from tgp_widgets.widgets.session.menus import HELP
+from tgp_widgets.widgets.session.setting_table import SETTINGS
 
 _RELEASE_SECONDS = 0.4  # ipywidgets reports no release, so a pause ends a drag
 _BUTTONS: dict[str, dict[str, Any]] = {
@@ -50,17 +48,17 @@ def _readout(outputs: dict[str, Any], refusal: str) -> str:
 class Controls(ipywidgets.VBox):  # type: ignore[misc]
     """`controls[name]` is the control of a trait, the "held_out" buttons, or the "readout"."""
 
-    def __init__(self, explorer: "Explorer") -> None:
-        if "_frame" not in explorer._outputs:
-            explorer.wait()
-        self._explorer, self._refusal = explorer, ""
+    def __init__(self, controller: Controller) -> None:
+        if "_frame" not in controller.outputs:
+            controller.wait()
+        self._controller, self._refusal = controller, ""
         self._lock = threading.RLock()
         self._showing_on: int | None = None  # the thread whose changes are not the user's
         self._release: threading.Timer | None = None
         self._parts: dict[str, Any] = {}
-        for name, trait in SETTINGS.items():
-            kind, label = trait.metadata["setting"], trait.metadata["label"]
-            is_single = kind == "lengths" and not explorer._editor.rows.axis.inputs
+        for name, setting in SETTINGS.items():
+            kind, label = setting.kind, setting.label
+            is_single = kind == "lengths" and not controller.session.editor.rows.axis.inputs
             make = INPUTS["pin" if is_single else kind]
             self._parts[name] = make(label, functools.partial(self._assign, name))
             if label:  # a tooltip on a box breaks its view
@@ -74,8 +72,8 @@ class Controls(ipywidgets.VBox):  # type: ignore[misc]
         for part in self._parts.values():
             # These keep MathJax away from a "$" in a name.
             part.add_class("mathjax_ignore").add_class("tex2jax_ignore")
-        explorer._watchers.append(self._show)
-        explorer.observe(self._show, list(SETTINGS))
+        controller.watchers.append(self._show)
+        controller.session.listeners.append(self._show)
         self._show()
 
     def __getitem__(self, name: str) -> Any:
@@ -83,37 +81,38 @@ class Controls(ipywidgets.VBox):  # type: ignore[misc]
 
     def _button(self, label: str) -> Any:
         button = ipywidgets.Button(description=label, layout={"width": "auto"})
-        button.on_click(lambda _: self._explorer._receive(_BUTTONS[label]))
+        button.on_click(lambda _: self._controller.receive(_BUTTONS[label]))
         return button
 
     def _assign(self, name: str, value: Any, is_drag: bool = False) -> None:
         if self._showing_on == threading.get_ident():
             return
-        explorer, self._refusal = self._explorer, ""
+        session, self._refusal = self._controller.session, ""
         if self._release is not None:
             self._release.cancel()
-        explorer._dragging = is_drag
+        if session.view.dragging != is_drag:
+            session.look(dragging=is_drag)
         if is_drag:
-            release = (setattr, explorer, "_dragging", False)
+            release = functools.partial(session.look, dragging=False)
             self._release = threading.Timer(
-                _RELEASE_SECONDS, contextvars.copy_context().run, release
+                _RELEASE_SECONDS, contextvars.copy_context().run, [release]
             )
             self._release.start()
         try:
-            setattr(explorer, name, explorer._from_json(name, value))
+            session.assign(**{name: session.settings.from_json(name, value)})
         except (ValueError, TypeError) as error:
             self._refusal = f"{error_text(error)} Nothing was changed."
         self._show()
 
     def _show(self, _: Any = None) -> None:
-        explorer = self._explorer
-        if self.comm is None or explorer._restoring:
+        controller = self._controller
+        if self.comm is None:
             return
         with self._lock:
-            outputs, outer = explorer._outputs, self._showing_on
+            outputs, outer = controller.outputs, self._showing_on
             self._showing_on = threading.get_ident()
             try:
-                for name, value in explorer._as_json().items():
+                for name, value in controller.session.settings.as_json().items():
                     options = outputs["_options"]["menus"].get(name, [])
                     shown = {
                         "value": value,

@@ -1,6 +1,6 @@
 """Adding, moving and deleting held-out points on a bqplot figure."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import bqplot
@@ -10,9 +10,7 @@ import pandas as pd
 
 from tgp_widgets._types import Floats
 from tgp_widgets.panels.description import Scale
-
-if TYPE_CHECKING:
-    from tgp_widgets.widgets.explorer import Explorer
+from tgp_widgets.widgets.control.controller import Controller
 
 EDITABLE = "tgp-editable"
 _STYLE = f"<style>.{EDITABLE} .curve {{ pointer-events: none }}</style>"
@@ -21,8 +19,8 @@ _STYLE = f"<style>.{EDITABLE} .curve {{ pointer-events: none }}</style>"
 class Editing:
     """Turns bqplot's events into the actions that the explorer's own page sends."""
 
-    def __init__(self, explorer: "Explorer", x: Scale, scales: dict[str, Any]) -> None:
-        self._act, self._x = explorer._receive, x
+    def __init__(self, controller: Controller, x: Scale, scales: dict[str, Any]) -> None:
+        self._act, self._x = controller.receive, x
         self._dragged = False
         self.ids: WeakKeyDictionary[Any, Floats | None] = WeakKeyDictionary()
         # A click on the background has no coordinates, but one that adds to a hidden mark does.

@@ -2,25 +2,22 @@
 
 import threading
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import bqplot
 
+from tgp_widgets._memo import kept
 from tgp_widgets._text import choice
-from tgp_widgets.engine.likelihoods import Binomial
 from tgp_widgets.export.ticks import tick_values
 from tgp_widgets.panels.catalogue import traced_evidence
 from tgp_widgets.panels.description import Layer, Panel, Scale
 from tgp_widgets.panels.diagnostics import coverage_panel, ecdf_panel, scatter_panel
 from tgp_widgets.panels.layout import Range, is_empty, positions, with_points, x_range, y_range
-from tgp_widgets.panels.memory import kept
+from tgp_widgets.widgets.control.controller import Controller
 from tgp_widgets.widgets.dashboard.editing import EDITABLE, Editing
 from tgp_widgets.widgets.dashboard.keys import ColourKey, name_ticks
 from tgp_widgets.widgets.dashboard.marks import Mark, View, marks_of
-from tgp_widgets.widgets.frame import bare_panels, with_all_points
-
-if TYPE_CHECKING:
-    from tgp_widgets.widgets.explorer import Explorer
+from tgp_widgets.widgets.messages.frame import bare_panels, with_all_points
 
 _SCALES = {"linear": bqplot.LinearScale, "log": bqplot.LogScale, "time": bqplot.DateScale}
 _UNCHECKED = "No held-out points yet."
@@ -31,10 +28,10 @@ _THROUGH = {"pointer-events": "none"}
 _CLICK_THROUGH = {"selected": [0], "selected_style": _THROUGH, "unselected_style": _THROUGH}
 
 
-def panel_name(explorer: "Explorer", name: str) -> str:
-    outcome = explorer._outcome()
+def panel_name(controller: Controller, name: str) -> str:
+    outcome = controller.outcome()
     names = [panel.name for panel in bare_panels(outcome, _UNCHECKED)]
-    if isinstance(outcome.fit._problem.likelihood, Binomial) and "reliability" not in names:
+    if outcome.solution.problem.likelihood.counts_successes and "reliability" not in names:
         names.append("reliability")
     return choice("name", name, [*names, *_OF_THE_CHECK, *_OF_THE_FIT])
 
@@ -50,8 +47,8 @@ def _settled(shown: Range | None, wanted: Range) -> Range:
 class LiveFigure:
     """Marks are kept and updated, and those that the user adds to the figure are left alone."""
 
-    def __init__(self, explorer: "Explorer", name: str) -> None:
-        self._explorer, self._name = explorer, name
+    def __init__(self, controller: Controller, name: str) -> None:
+        self._controller, self._name = controller, name
         self._lock = threading.RLock()
         self._marks: dict[tuple[Any, ...], Any] = {}
         self._view: View | None = None
@@ -84,35 +81,34 @@ class LiveFigure:
             },
         )
         self._key = ColourKey(self.figure) if name == "map" else None
-        self._editing, rows = None, explorer._editor.rows
-        if name == "fit" and not (rows.component or rows.axis.inputs):
-            self._editing = Editing(explorer, panel.x, self._scales)
+        self._editing, rows = None, controller.session.editor.rows
+        if name == "fit" and rows.is_plottable:
+            self._editing = Editing(controller, panel.x, self._scales)
             self.figure.add_class(EDITABLE).marks = [self._editing.catcher]
-        explorer._watchers.append(self._update)
+        controller.watchers.append(self._update)
         self._update("_frame")
 
     def _panel(self) -> Panel:
-        outcome, name = self._explorer._outcome(), self._name
+        outcome, name = self._controller.outcome(), self._name
         if name in _OF_THE_CHECK:
             return _OF_THE_CHECK[name](outcome.calibration, _UNCHECKED)
         if name in _OF_THE_FIT:
-            return kept(outcome.fit, name, lambda: _OF_THE_FIT[name](outcome.fit))
+            return kept(outcome.solution, name, lambda: _OF_THE_FIT[name](outcome.solution))
         for panel in bare_panels(outcome, _UNCHECKED):
             if panel.name == name:
-                has_inputs = bool(outcome.fit._problem.rows.axis.inputs)
-                return with_all_points(outcome, panel) if has_inputs else panel
+                return with_all_points(outcome, panel) if outcome.request.view else panel
         return Panel(self._name, self._name.capitalize(), "", Scale(""), Scale(""), (), _UNCHECKED)
 
     def _update(self, changed: str) -> None:
         if self.figure.comm is None:
             return
         with self._lock:
-            is_late = self._name in _OF_THE_FIT and self._explorer._outcome().fit._is_preview
+            is_late = self._name in _OF_THE_FIT and self._controller.outcome().solution.is_preview
             if changed == "_frame" and is_late and self._view:
                 self._title = "Out of date until you let go"
             elif changed == "_frame" or (changed == "_added" and self._editing):
                 self._paint(self._panel())
-            outputs = self._explorer._outputs
+            outputs = self._controller.outputs
             refusal = outputs["_added"]["refusal"] if self._editing else ""
             stale = "Out of date: the last change failed" if outputs["_status"]["error"] else ""
             self.figure.title = stale or refusal or self._title
@@ -121,7 +117,7 @@ class LiveFigure:
         self._title = panel.message or panel.title
         added: list[Layer] = []
         if self._editing:
-            held_out = self._explorer._editor.present
+            held_out = self._controller.session.editor.present
             added = held_out.added_layers()
             panel = with_points(panel, held_out.row_layers(), added)
         view = self._paint_axes(panel)

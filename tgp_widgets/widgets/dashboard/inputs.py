@@ -7,8 +7,8 @@ from typing import Any
 import ipywidgets
 import numpy as np
 
-from tgp_widgets.widgets.controls import HELP
-from tgp_widgets.widgets.settings import MAX_DRAWS
+from tgp_widgets.widgets.session.menus import HELP
+from tgp_widgets.widgets.session.setting_table import MAX_DRAWS
 
 # Takes a new value for the setting, and whether it comes from a drag.
 Assign = Callable[..., None]

@@ -1,0 +1,10 @@
+"""How a result's `plot` method reaches a painter, which lies above it and cannot be imported."""
+
+import functools
+from typing import Any
+
+
+@functools.singledispatch
+def draw(result: object, panel: str | None, ax: Any) -> Any:
+    """export/plotting.py registers each kind of result."""
+    raise TypeError(f"A {type(result).__name__} has no plot.")

@@ -1,0 +1,103 @@
+"""`tgp.fit`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gpytorch.kernels import Kernel
+
+from tgp_widgets._keywords import suggests_keywords
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.fit import solve
+from tgp_widgets.engine.model.transforms import Transform
+from tgp_widgets.engine.result import Fit
+
+
+@suggests_keywords
+def fit(
+    data: Any = None,
+    *,
+    x: Any,
+    y: Any,
+    model: Any,
+    transform: str | Transform | None = None,
+    limits: tuple[float, float] | None = None,
+    correction: str = "exact",
+    kernel: str | Kernel = "rbf",
+    kernel_params: Mapping[str, float | None] | None = None,
+    lengthscale: Any = None,
+    amplitude: float | None = None,
+    noise_sd: Any = None,
+    likelihood: Any = None,
+    trials: Any = None,
+    exposure: Any = None,
+    inverse_temperature: float | None = None,
+    hyperparameters: str = "optimize",
+    inference: str = "auto",
+    domain: Any = None,
+    seed: int = 0,
+) -> Fit:
+    """Fit the discrepancy between a model M and data: f = h(h⁻¹(M) + r), with r a Gaussian process.
+
+    Args:
+        data: A table. Optional when x and y are arrays.
+        x: One input, numbers or dates: a column name or an array. Several: a list of columns or
+            an (n, d) array. Or `Lotteries`, or another `Component`, when each observation depends
+            on f at several places.
+        y: The observations: a column name or an array.
+        model: A function of an array, an object with `predict`, or a `Curve` to fit first.
+        transform: h: "identity", "exp", "sigmoid", or a `Transform`. None suits the likelihood.
+        limits: The range of the sigmoid, if not (0, 1).
+        correction: How E[f] is kept at M: "exact", "analytic", "taylor" or "none".
+        kernel: "rbf", "matern12", "matern32", "matern52", "rq", "periodic", "linear", sums and
+            products of these, or a GPyTorch kernel.
+        kernel_params: Pins other kernel parameters, such as {"periodic.period": 1.0}.
+        lengthscale: In the units of x, or in days for dates. None estimates it. Several
+            inputs take a list or a dict; one number or "shared" gives them one between them.
+        amplitude: The prior standard deviation of r. None estimates it.
+        noise_sd: In the units of y: a number, or error bars for each row. None estimates it,
+            and "varying" estimates a smooth level along x.
+        likelihood: "gaussian", "student_t", "gamma", "bernoulli", "binomial", "poisson", or an
+            object of `tgp.likelihoods`. None is Gaussian unless other arguments imply another.
+        trials: For binomial counts: how many trials each is out of.
+        exposure: For Poisson counts: f is the rate for one unit of it.
+        inverse_temperature: β, for choices. None fits it under the model.
+        hyperparameters: "optimize" takes the best values as known. "average" integrates over
+            them, and over the parameters of a `Curve`, for honest bands on small data.
+        inference: "auto" approximates large data; "exact" does not; "mcmc" samples, with Pyro.
+        domain: (start, end), over which δ is averaged; for several inputs, one such pair each.
+            The default is the range of one input, or the observed values of several.
+        seed: For draws and for simulated p-values.
+
+    Returns:
+        The `Fit`: δ and u_δ, the bands, the stretches where M is off, and the checks.
+
+    Example:
+        >>> growth = tgp.datasets.growth()
+        >>> fit = tgp.fit(growth, x="age", y="height", model=lambda age: 67.4 + 6.5 * age)
+        >>> round(fit.delta)
+        9
+    """
+    arguments = Arguments().updated(
+        "fit",
+        data=data,
+        x=x,
+        y=y,
+        model=model,
+        transform=transform,
+        limits=limits,
+        correction=correction,
+        kernel=kernel,
+        kernel_params=kernel_params,
+        lengthscale=lengthscale,
+        amplitude=amplitude,
+        noise_sd=noise_sd,
+        likelihood=likelihood,
+        trials=trials,
+        exposure=exposure,
+        inverse_temperature=inverse_temperature,
+        hyperparameters=hyperparameters,
+        inference=inference,
+        domain=domain,
+        seed=seed,
+    )
+    return Fit(solve(arguments))

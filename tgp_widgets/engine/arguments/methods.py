@@ -1,0 +1,33 @@
+"""The arguments that choose how a problem is solved."""
+
+import numpy as np
+
+from tgp_widgets._text import choice
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.model.corrections import CORRECTIONS
+
+HYPERPARAMETERS = ("optimize", "average")
+INFERENCE = ("auto", "exact", "mcmc")
+
+
+def read_seed(seed: object) -> int:
+    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
+        raise ValueError(f"seed must be a whole number, zero or more, not {seed!r}.")
+    return int(seed)
+
+
+def read_methods(arguments: Arguments) -> tuple[str, str]:
+    """How the hyperparameters are treated, and the kind of inference."""
+    treatment = choice("hyperparameters", arguments.hyperparameters, HYPERPARAMETERS)
+    inference = choice("inference", arguments.inference, INFERENCE)
+    if treatment == "average" and inference == "mcmc":
+        raise ValueError(
+            "inference='mcmc' samples at the fitted hyperparameters, so it cannot go with "
+            "hyperparameters='average'. Choose one."
+        )
+    if (
+        treatment == "average"
+        and choice("correction", arguments.correction, CORRECTIONS) == "taylor"
+    ):
+        raise ValueError("hyperparameters='average' cannot go with correction='taylor'. Use exact.")
+    return treatment, inference

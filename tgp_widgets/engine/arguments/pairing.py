@@ -1,0 +1,77 @@
+"""Choose the likelihood, and refuse what does not go with it."""
+
+from typing import Any
+
+from tgp_widgets._text import choice
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.per_row import SIZES
+from tgp_widgets.engine.arguments.pinned_likelihoods import PinnedLikelihood, name_of_pinned
+from tgp_widgets.engine.model.likelihoods import LIKELIHOODS, Likelihood
+from tgp_widgets.engine.model.transforms import Bijector, Identity
+
+
+def _gives_log_odds(rows: Observations) -> bool:
+    return rows.component is not None and rows.component.log_odds
+
+
+def likelihood_name(given: Any, rows: Observations) -> str:
+    if isinstance(given, PinnedLikelihood):
+        return name_of_pinned(given)
+    if given is not None:
+        return choice("likelihood", given, LIKELIHOODS)
+    sizes = [name for name in SIZES if name in rows.per_row]
+    implied = (name for name, each in LIKELIHOODS.items() if each.per_row in sizes)
+    return next(implied, "bernoulli" if _gives_log_odds(rows) else "gaussian")
+
+
+def read_likelihood(given: Any, rows: Observations) -> Likelihood:
+    likelihood = LIKELIHOODS[likelihood_name(given, rows)]
+    for name in rows.per_row:
+        if name != likelihood.per_row:
+            takers = " or ".join(n for n, other in LIKELIHOODS.items() if other.per_row == name)
+            raise ValueError(
+                f"{name} is for the {takers} likelihood, not {likelihood.name}. Leave it out, "
+                "or change the likelihood."
+            )
+    if _gives_log_odds(rows) and not likelihood.counts_successes:
+        raise ValueError(
+            f"x gives log-odds, so the likelihood must be bernoulli or binomial, not "
+            f"{likelihood.name}. Leave it as None."
+        )
+    likelihood.check(rows)
+    return likelihood
+
+
+def support_of_f(likelihood: Likelihood, rows: Observations) -> tuple[float, float]:
+    """A component's f is not the mean of an observation, so the likelihood does not bound it."""
+    return Likelihood.support if rows.component else likelihood.support
+
+
+def default_transform(likelihood: Likelihood, rows: Observations) -> str:
+    return "identity" if rows.component else likelihood.default_transform
+
+
+def respects(transform: Bijector, likelihood: Likelihood, rows: Observations) -> bool:
+    low, high = support_of_f(likelihood, rows)
+    return low <= transform.low and transform.high <= high
+
+
+def check_pairing(
+    transform: Bijector, correction: str, likelihood: Likelihood, rows: Observations
+) -> None:
+    low, high = support_of_f(likelihood, rows)
+    needs = f"The {likelihood.name} likelihood needs f " + (
+        "between 0 and 1" if high == 1 else "to be positive"
+    )
+    if not respects(transform, likelihood, rows):
+        remedy = "the sigmoid, with limits within 0 and 1" if high == 1 else "exp"
+        raise ValueError(
+            f"{needs}, which the {transform.name} transform does not ensure. Use {remedy}."
+        )
+    if correction == "taylor" and low == 0:
+        raise ValueError(f"{needs}, which the taylor correction does not ensure. Use exact.")
+
+
+def is_conjugate(rows: Observations, transform: Bijector, likelihood: Likelihood) -> bool:
+    """Whether, given the hyperparameters, the posterior and the predictions are Gaussian."""
+    return likelihood.is_gaussian and isinstance(transform, Identity) and rows.component is None

@@ -1,0 +1,145 @@
+"""Read inputs and held-out rows that arrive after training, by the training rows' rules."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._types import Floats
+from tgp_widgets.data.columns import (
+    as_table,
+    column,
+    is_table,
+    numbers,
+    require_equal_lengths,
+    row_label,
+)
+from tgp_widgets.data.components import Component
+from tgp_widgets.data.headers import header_of
+from tgp_widgets.data.inputs import input_columns, is_unnamed, read_columns
+from tgp_widgets.data.observations import (
+    MAX_JOINT,
+    Observations,
+    per_row_column,
+    read_observations,
+    require_positive,
+)
+from tgp_widgets.data.per_row import PER_ROW
+from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column
+from tgp_widgets.engine.arguments.tables import column_names
+from tgp_widgets.engine.model.likelihoods import Likelihood
+
+
+def _with_defaults(
+    arguments: Arguments, table: pd.DataFrame | None, given: dict[str, Any]
+) -> dict[str, Any]:
+    """What was left out names the same column as in training, or is the same single number."""
+    found = {argument: value for argument, value in given.items() if value is not None}
+    if table is not None:
+        if isinstance(arguments.x, Component):
+            found.setdefault("x", arguments.x)
+        for argument, name in column_names(arguments).items():
+            if isinstance(name, list) and argument not in found:
+                found[argument] = [column(table, each, "x") for each in name]
+            elif argument in ("x", "y") or header_of(table, name) is not None:
+                found.setdefault(argument, name)
+    for argument, value in arguments.per_row.items():
+        if not is_array_or_column(value):
+            found.setdefault(argument, value)
+    return found
+
+
+def _per_row(given: dict[str, Any], likelihood: Likelihood) -> dict[str, Any]:
+    per_row = {name: value for name, value in given.items() if name not in ("x", "y")}
+    for name in per_row:
+        if name != likelihood.per_row:
+            raise ValueError(f"{name} has no meaning for a {likelihood.name} fit. Leave it out.")
+    return per_row
+
+
+def _dimensions(x: Any) -> int:
+    """np.ndim, which refuses a list of quantities."""
+    return 1 + _dimensions(x[0]) if isinstance(x, list | tuple) and x else int(np.ndim(x))
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    arguments: Arguments
+    training: Observations
+    likelihood: Likelihood
+
+    def held_out(self, data: Any, **columns: Any) -> Observations:
+        """`columns` are x, y and the per-row quantities; None stands for as in training."""
+        table = as_table(data)
+        given = _with_defaults(self.arguments, table, columns)
+        per_row = _per_row(given, self.likelihood)
+        for name in self.training.per_row:
+            if name not in per_row:
+                raise ValueError(
+                    f"{name} is missing: the training rows have "
+                    f"{PER_ROW[name].noun}, so held-out rows need the same. "
+                    f"Pass {name}=, as a column name, an array or one number."
+                )
+        x = given.get("x")
+        if self.training.component and not isinstance(x, Component):
+            raise TypeError("The fit has a component as x, so give a table with its columns.")
+        rows = read_observations(table, x, given.get("y"), per_row, self.training)
+        self.likelihood.check(rows)
+        return rows
+
+    def inputs(self, x: Any, **columns: Any) -> tuple[Floats, dict[str, Floats], pd.Index]:
+        """From values of x or a table that has them: x, the per-row quantities, and an index."""
+        table = as_table(x, "x") if is_table(x) else None
+        axis = self.training.axis
+        by_position = (
+            is_unnamed(list(axis.inputs))
+            if axis.inputs
+            else column_names(self.arguments)["x"] == "x"
+        )
+        if table is None or (table.shape[1] == len(axis.parts) and by_position):
+            # One point may come without its brackets.
+            is_point = table is None and _dimensions(x) == int(bool(axis.inputs))
+            table, columns = None, {**columns, "x": [x] if is_point else x}
+        elif self.training.component:
+            raise TypeError(
+                f"x must be the values of {self.training.axis.name} to give f at, not a table."
+            )
+        given = _with_defaults(self.arguments, table, columns)
+        series = input_columns(table, given["x"])
+        inputs = read_columns(series, axis)
+        if len(missing := np.nonzero(np.isnan(inputs))[0]):
+            raise ValueError(f"x is missing in {row_label(series[0], missing[0])}. Drop it.")
+        if not len(inputs):
+            raise ValueError("x is empty. Give at least one value.")
+        per_row = {}
+        for name, value in _per_row(given, self.likelihood).items():
+            extra = per_row_column(table, value, name, len(inputs))
+            require_equal_lengths({"x": len(inputs), name: len(extra)})
+            per_row[name] = numbers(extra, name, self.training.units.get(name))
+            require_positive(per_row[name], extra, name)
+            if np.isnan(per_row[name]).any() or (
+                PER_ROW[name].is_whole and (per_row[name] % 1).any()
+            ):
+                kind = "a whole number" if PER_ROW[name].is_whole else "a number"
+                raise ValueError(f"{name} must be {kind} for every x. Correct it, or leave it out.")
+        return inputs, per_row, series[0].index
+
+    def joint_inputs(self, x: Any) -> Floats:
+        inputs, _, _ = self.inputs(x)
+        if len(inputs) > MAX_JOINT:
+            raise ValueError(
+                f"x has {len(inputs):,} values; the limit for a joint distribution is "
+                f"{MAX_JOINT:,}. Use fewer."
+            )
+        return inputs
+
+    def alike(self, data: Any, **columns: Any) -> Observations:
+        """Rows that may join the training ones later, and so can have nothing that those lack."""
+        rows = self.held_out(data, **columns)
+        for name in set(rows.per_row) - set(self.training.per_row):
+            raise ValueError(
+                f"{name}: the training rows have no {PER_ROW[name].noun}, so rows that may join "
+                "them cannot either. Leave it out, or use the fit's validate."
+            )
+        return rows

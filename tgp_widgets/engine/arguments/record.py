@@ -1,0 +1,121 @@
+"""The arguments of `tgp.fit` as one value, which `Fit.replace` and the explorer vary."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from gpytorch.kernels import Kernel
+
+from tgp_widgets._keywords import reject_unknown
+from tgp_widgets._types import Indices
+from tgp_widgets.data.columns import as_series, as_table, column, lists_columns
+from tgp_widgets.data.inputs import as_input_table
+from tgp_widgets.data.observations import Observations, read_observations
+from tgp_widgets.data.per_row import NOISE_SD, PER_ROW
+from tgp_widgets.engine.model.transforms import Transform
+
+UNCOPIED = ("model", "transform")
+
+
+def is_array_or_column(value: Any) -> bool:
+    return isinstance(value, str | list | tuple) or np.ndim(value) > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Arguments:
+    data: pd.DataFrame | None = None
+    x: Any = None
+    y: Any = None
+    model: Any = None
+    transform: str | Transform | None = None
+    limits: Any = None
+    correction: str = "exact"
+    kernel: str | Kernel = "rbf"
+    kernel_params: Mapping[str, float | None] | None = None
+    lengthscale: Any = None
+    amplitude: Any = None
+    noise_sd: Any = None
+    likelihood: Any = None
+    trials: Any = None
+    exposure: Any = None
+    inverse_temperature: Any = None
+    hyperparameters: str = "optimize"
+    inference: str = "auto"
+    domain: Any = None
+    seed: int = 0
+
+    def updated(self, function: str, **changes: Any) -> Self:
+        """Takes copies, so that what the user edits later cannot reach a result."""
+        reject_unknown(function, changes, ARGUMENTS)
+        for name, value in changes.items():
+            if name == "data":
+                changes[name] = as_table(value)
+            elif name == "x" and (inputs := as_input_table(value)) is not None:
+                changes[name] = inputs
+            elif hasattr(value, "detach"):
+                changes[name] = value.detach().clone()
+            elif name not in UNCOPIED:
+                changes[name] = copy.deepcopy(value)
+        return replace(self, **changes)
+
+    @property
+    def noise_varies(self) -> bool:
+        if not (isinstance(self.noise_sd, str) and self.noise_sd.strip().lower() == "varying"):
+            return False
+        if self.data is not None and self.noise_sd in self.data.columns:
+            raise ValueError(
+                f"noise_sd={self.noise_sd!r} is ambiguous, because a column has that name. "
+                "Rename the column."
+            )
+        return True
+
+    @property
+    def shares_lengthscale(self) -> bool:
+        """Whether several inputs have one lengthscale between them."""
+        given = self.lengthscale
+        return not (given is None or isinstance(given, Mapping | list | tuple) or np.ndim(given))
+
+    @property
+    def per_row(self) -> dict[str, Any]:
+        """The quantities that were given for each row. A single noise_sd is a pin, and not data."""
+        given = {name: getattr(self, name) for name in PER_ROW}
+        if self.noise_varies or not is_array_or_column(self.noise_sd):
+            del given[NOISE_SD]
+        return {name: value for name, value in given.items() if value is not None}
+
+    @property
+    def noise_pin(self) -> Any:
+        """noise_sd, if it is one value for all the rows."""
+        return None if is_array_or_column(self.noise_sd) else self.noise_sd
+
+    def differing_from_default(self) -> list[str]:
+        pairs = {name: (getattr(self, name), getattr(Arguments, name)) for name in ARGUMENTS}
+        return [n for n, (a, b) in pairs.items() if not (type(a) is type(b) and a == b)]
+
+    def read_rows(self) -> Observations:
+        return read_observations(self.data, self.x, self.y, self.per_row)
+
+    @property
+    def given_rows(self) -> int:
+        return len(column(self.data, self.y, "y"))
+
+    def take(self, rows: Indices) -> Self:
+        """The same arguments for some of the user's rows."""
+        given, size = {"x": self.x, "y": self.y, **self.per_row}, self.given_rows
+        arrays = {
+            name: (value if isinstance(value, pd.DataFrame) else as_series(value, name)).iloc[rows]
+            for name, value in given.items()
+            if is_array_or_column(value)
+            and not isinstance(value, str)
+            and not lists_columns(self.data, value)
+            and len(value) == size
+        }
+        used = self.data is not None and len(self.data) == size
+        data = self.data.iloc[rows] if self.data is not None and used else self.data
+        return replace(self, data=data, **arrays)  # type: ignore[arg-type]
+
+
+ARGUMENTS = tuple(field.name for field in fields(Arguments))

@@ -1,0 +1,71 @@
+"""Checked rows as a table again, under the names that they had in training."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets.data.columns import (
+    is_column_name,
+    lists_columns,
+    with_units,
+)
+from tgp_widgets.data.observations import (
+    Observations,
+)
+from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column
+
+
+def column_names(arguments: Arguments) -> dict[str, Any]:
+    """The name that each data argument had in training; for a bare array, the argument's own.
+
+    Several inputs give a list.
+    """
+    given = {"x": arguments.x, "y": arguments.y, **arguments.per_row}
+    single = {name for name, value in arguments.per_row.items() if not is_array_or_column(value)}
+    given = {name: None if name in single else value for name, value in given.items()}
+    names = {
+        argument: value if is_column_name(value, arguments.data) else getattr(value, "name", None)
+        for argument, value in given.items()
+    }
+    if isinstance(arguments.x, pd.DataFrame) or lists_columns(arguments.data, arguments.x):
+        inputs = list(arguments.x)
+        names["x"] = inputs if len(inputs) > 1 else inputs[0]
+    return {argument: argument if name is None else name for argument, name in names.items()}
+
+
+def _input_columns(rows: Observations, names: Mapping[str, Any]) -> dict[Any, Any]:
+    if component := rows.component:
+        return dict(zip(component.columns, np.hstack([rows.x, rows.covariates]).T, strict=True))
+    headings = names["x"] if isinstance(names["x"], list) else [names["x"]]
+    return dict(zip(headings, rows.axis.columns(rows.x), strict=True))
+
+
+def columns_of(rows: Observations, names: Mapping[str, Any]) -> dict[Any, Any]:
+    """Checked rows as the user's columns again, given their `column_names`."""
+    values = {"y": rows.y, **rows.per_row}
+    return _input_columns(rows, names) | {names[name]: each for name, each in values.items()}
+
+
+def table_of(arguments: Arguments, rows: Observations) -> pd.DataFrame:
+    """The rows, under the names that they had in training."""
+    names = column_names(arguments)
+    inputs = _input_columns(rows, names)
+    if any(names[name] in inputs for name in ("y", *rows.per_row)):
+        raise ValueError("x has the name of another data argument. Rename one of the columns.")
+    along_x = [None] * len(inputs) if rows.component else rows.axis.units
+    units = [*along_x, *(rows.units.get(name) for name in ("y", *rows.per_row))]
+    return with_units(pd.DataFrame(columns_of(rows, names)), units)
+
+
+def trained_on(arguments: Arguments, rows: Observations) -> Arguments:
+    """The same arguments with other training rows."""
+    names = column_names(arguments)
+    if rows.component:
+        del names["x"]
+    for name, given in arguments.per_row.items():
+        if not is_array_or_column(given) and (rows.per_row[name] == given).all():
+            del names[name]
+    return replace(arguments, data=table_of(arguments, rows), **names)

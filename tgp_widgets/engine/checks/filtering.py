@@ -1,0 +1,69 @@
+"""Each held-out point's predictive CDF, given the points before it.
+
+Assumed-density filtering: after each point, the latent variable is replaced by the Gaussian with
+the same moments. Given a right model, the results are independent and uniform.
+"""
+
+import math
+
+import numpy as np
+import torch
+from scipy import special
+
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.model.likelihoods import Likelihood, Scatter
+from tgp_widgets.engine.numerics.tensors import array, tensor
+from tgp_widgets.engine.posterior.predictive import Predictive
+
+_COARSE = np.linspace(-8, 8, 161)
+_STEPS = np.linspace(0, 1, 61)
+
+
+def conditional_residuals(
+    predictive: Predictive,
+    y: Floats,
+    likelihood: Likelihood,
+    settings: Scatter,
+    limits: tuple[float, float],
+    random: np.random.Generator,
+) -> Floats:
+    """Normal scores of those CDFs, randomised where y is discrete. f is kept within `limits`."""
+    values, vectors = torch.linalg.eigh(tensor(predictive.latent_covariance))
+    kept = values > 1e-10 * values.max()
+    # The latent variable is mean + root·v, with v standard normal.
+    factor, mean = vectors[:, kept] * values[kept].sqrt(), predictive.latent_mean.copy()
+    rows = array(factor)  # a view, since NumPy is quicker on one row
+    shares, levels = random.uniform(size=len(y)), np.empty(len(y))
+    prior = special.softmax(-(_COARSE**2) / 2)
+    for row in random.permutation(len(y)):
+        site, point = int(predictive.site[row]), y[row : row + 1]
+        own = {name: v[row] if isinstance(v, np.ndarray) else v for name, v in settings.items()}
+        sd = math.sqrt(rows[site] @ rows[site])
+
+        def f_at(z: Floats, site: int = site, sd: float = sd, centre: float = mean[site]) -> Floats:
+            return predictive.link(centre + sd * z, site).clip(*limits)
+
+        f = f_at(_COARSE)
+        levels[row] = likelihood.cdf(point, f, own) @ prior
+        if likelihood.is_discrete:
+            below = likelihood.cdf(point - 1, f, own) @ prior
+            levels[row] = below + shares[row] * (levels[row] - below)
+        if sd == 0:
+            continue
+        # One point can be far sharper than its prediction, so look again where the mass is.
+        z, log_mass = _COARSE, likelihood.log_density(point, f, own) - _COARSE**2 / 2
+        for _ in range(3):
+            heavy = np.flatnonzero(log_mass > log_mass.max() - 15)
+            if len(heavy) > 12:
+                break
+            start, end = z[max(heavy[0] - 1, 0)], z[min(heavy[-1] + 1, len(z) - 1)]
+            z = start + (end - start) * _STEPS
+            log_mass = likelihood.log_density(point, f_at(z), own) - z**2 / 2
+        mass = np.exp(log_mass - log_mass.max())
+        mass /= mass.sum()
+        shift = mass @ z
+        direction = torch.from_numpy(rows[site] / sd)
+        along = factor @ direction
+        mean += shift * array(along)
+        factor.addr_(along, direction, alpha=math.sqrt(mass @ (z - shift) ** 2) - 1)
+    return special.ndtri(levels.clip(1e-15, 1 - 1e-15))

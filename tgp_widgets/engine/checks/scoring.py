@@ -1,0 +1,147 @@
+"""Score rows against their predictive distributions: held out, or each left out in turn."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy import special
+from scipy.stats import qmc
+from torch import Tensor
+
+from tgp_widgets._types import Floats
+from tgp_widgets.calibration.scores import Scores
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.engine.checks.leaving_out import LeavingOut
+from tgp_widgets.engine.inference.elbo import Expectation
+from tgp_widgets.engine.inference.latent import Latent
+from tgp_widgets.engine.model.design import design_of
+from tgp_widgets.engine.model.likelihoods import Likelihood, Scatter
+from tgp_widgets.engine.numerics.tensors import array, recording, tensor
+from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.problem.record import Problem
+from tgp_widgets.engine.problem.sites import Sites
+
+_CHUNK = 400  # rows
+_LATTICE = np.linspace(-9, 9, 73)[:, None]
+_ZOOM, _MAX_ZOOMS = np.linspace(-1, 1, 41)[:, None], 12
+# A Fibonacci lattice over the levels of f and of the noise.
+_LEVELS = (np.arange(377)[:, None] * [1, 233] % 377 + 0.5) / 377
+_DRAWS = 1_024
+
+
+def _normal_scores(y: Floats, mean: Floats, sd: Floats) -> Scores:
+    z = (y - mean) / sd
+    log_density, level = -(z**2 + np.log(2 * np.pi)) / 2, special.ndtr(z)
+    crps = sd * (z * (2 * level - 1) + 2 * np.exp(log_density) - np.pi**-0.5)
+    return Scores(log_density - np.log(sd), crps, level, level)
+
+
+def _mixture_scores(
+    y: Floats, f: Floats, log_weights: Floats, draws: Floats, likelihood: Likelihood, own: Scatter
+) -> Scores:
+    """From weighted values of each row's mean, and equally likely ones for the CRPS."""
+    log_weights = special.log_softmax(log_weights, axis=0)
+    log_score = special.logsumexp(likelihood.log_density(y, f, own) + log_weights, axis=0)
+    up_to = below = (np.exp(log_weights) * likelihood.cdf(y, f, own)).sum(axis=0)
+    if likelihood.is_discrete:
+        below = (np.exp(log_weights) * likelihood.cdf(y - 1, f, own)).sum(axis=0)
+    draws = np.sort(likelihood.quantile(_LEVELS[:, 1:], draws, own), axis=0)
+    spread = np.einsum("k,kn->n", 2 * np.sort(_LEVELS[:, 0]) - 1, draws) / len(draws)
+    crps = (np.abs(draws - y).mean(axis=0) - spread).clip(0)
+    return Scores(log_score + likelihood.log_normaliser(y, own), crps, below, up_to)
+
+
+def _scores_along(
+    y: Floats, mean_at: Callable[[Floats], Floats], likelihood: Likelihood, own: Scatter
+) -> Scores:
+    """`mean_at` maps normal scores to each row's mean."""
+    z, reach = _LATTICE + 0 * y, 0.5
+    # An observation can be far sharper than its prediction, so look again where it points.
+    for zooms in range(0 if likelihood.is_binary else _MAX_ZOOMS):
+        heights = likelihood.log_density(y, mean_at(z), own) - z**2 / 2
+        if zooms >= 2 and ((heights > heights.max(axis=0) - 2).sum(axis=0) > 6).all():
+            break
+        peak = np.take_along_axis(z, heights.argmax(axis=0)[None], axis=0)
+        z, reach = np.sort(np.vstack([z, peak + reach * _ZOOM]), axis=0), reach / 8
+    log_weights = np.log(np.gradient(z, axis=0).clip(1e-300)) - z**2 / 2
+    draws = mean_at(special.ndtri(_LEVELS[:, :1]) + 0 * y)
+    return _mixture_scores(y, mean_at(z), log_weights, draws, likelihood, own)
+
+
+def _row_expectation(problem: Problem, latent: Latent, rows: Observations) -> Expectation:
+    """With a site for each row."""
+    design = design_of(rows).by_row()
+    pooled = design.pool(problem.likelihood, problem.noise.weighted(rows))
+    reads = torch.from_numpy(design.reads)
+    sites = Sites(tensor(design.x), problem.model_at(design.x), pooled, reads)
+    return Expectation(problem, sites, latent.values, design)
+
+
+def _moments(latent: Latent, data: Expectation) -> tuple[Tensor, Tensor]:
+    """Of the r that each row reads."""
+    x, reads = tensor(data.design.x), data.reads
+    if reads.shape[1] == 1:
+        mean, variance = latent.marginals(x)
+        covariance = variance[reads][..., None]
+    else:
+        mean, covariance = latent.joint(x)
+        covariance = covariance[reads[:, :, None], reads[:, None, :]]
+    return data.prior.mean + mean[reads], covariance
+
+
+def _member_scores(
+    problem: Problem, latent: Latent, rows: Observations, own: Scatter, leaving: LeavingOut | None
+) -> Scores:
+    data, likelihood = _row_expectation(problem, latent, rows), problem.likelihood
+    mean, covariance = _moments(latent, data)
+    if leaving:
+        mean, covariance = leaving.moments(rows, data, mean, covariance)
+    if problem.is_gaussian:
+        variance = array(covariance[:, 0, 0]) + np.square(own[NOISE_SD])
+        return _normal_scores(rows.y, array(data.prior.f(mean)[:, 0]), np.sqrt(variance))
+    low, high = likelihood.support
+
+    def mean_at(r: Tensor) -> Floats:
+        predictor = data.design.predictor(data.prior.f(r), problem.component_params)
+        return data.design.mean(array(predictor)).clip(low + 1e-200, high - 1e-16)
+
+    if mean.shape[1] == 1:
+        sd = covariance[:, 0].clamp_min(0).sqrt()
+        return _scores_along(
+            rows.y, lambda z: mean_at(mean + sd * tensor(z)[..., None]), likelihood, own
+        )
+    sizes, vectors = torch.linalg.eigh(covariance)
+    unit = qmc.Sobol(mean.shape[1], scramble=False).random(_DRAWS) + 0.5 / _DRAWS
+    factor = vectors * sizes.clamp_min(0).sqrt()[:, None]
+    f = mean_at(mean + torch.einsum("nij,kj->kni", factor, tensor(special.ndtri(unit))))
+    draws = np.sort(f, axis=0)[(_LEVELS[:, 0] * _DRAWS).astype(int)]
+    return _mixture_scores(rows.y, f, np.zeros_like(f), draws, likelihood, own)
+
+
+def joined(parts: list[Scores]) -> Scores:
+    return Scores(*np.hstack([dataclasses.astuple(part) for part in parts]))
+
+
+def score_rows(posterior: Posterior, rows: Observations, leave_out: bool = False) -> Scores:
+    """With `leave_out`, the rows are among those that the posterior has seen."""
+    chunks, problem = [], posterior.problem
+    leaving = [LeavingOut(problem, latent) if leave_out else None for latent in posterior.members]
+    size = _CHUNK * (50 if problem.is_gaussian else 1)
+    for part in np.array_split(np.arange(len(rows)), -(-len(rows) // size)):
+        some = rows.take(part)
+        members = zip(
+            posterior.members, posterior.settings(some.per_row, some.x), leaving, strict=True
+        )
+        with recording():
+            each = [_member_scores(problem, m, some, own, out) for m, own, out in members]
+        log_score, *others = np.stack([dataclasses.astuple(scores) for scores in each], axis=1)
+        # Without a row, the members that predicted it well count for less.
+        log_weights = np.log(posterior.weights)[:, None] - (
+            log_score if leave_out else 0 * log_score
+        )
+        log_weights = special.log_softmax(log_weights, axis=0)
+        mixed = ((np.exp(log_weights) * values).sum(axis=0) for values in others)
+        chunks.append(Scores(special.logsumexp(log_score + log_weights, axis=0), *mixed))
+    return joined(chunks)

@@ -1,0 +1,155 @@
+"""A fit's predictive distribution at held-out rows, handed to the calibration checks."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._notes import Note, Notes
+from tgp_widgets._text import count
+from tgp_widgets._types import Floats, Indices
+from tgp_widgets.calibration.check import Calibration, check_errors, require_held_out
+from tgp_widgets.calibration.correlation import Neighbours
+from tgp_widgets.calibration.simulated import Simulation, check_simulation
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.checks.extremes import extreme_rows
+from tgp_widgets.engine.checks.filtering import conditional_residuals
+from tgp_widgets.engine.model.likelihoods import Likelihood, Scatter
+from tgp_widgets.engine.numerics.tensors import seeded_sample
+from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.posterior.predictive import Predictive
+from tgp_widgets.engine.problem.record import Problem
+
+MAX_CHECKED = 2_000
+_FEW_ROWS = 100
+_TINY = 1e-12  # keeps a mean off its limit, where an observation could be impossible
+
+
+def checked_sample(posterior: Posterior, rows: Observations, size: int) -> Observations:
+    """The check costs the cube of the number of points, so of very many it takes a sample."""
+    if len(rows) <= size:
+        return rows
+    kept = rows.order()[seeded_sample(len(rows), size, posterior.problem.seed)]
+    note = f"The check uses a random sample of {size:,} of the {len(rows):,} held-out points."
+    if len(far := np.setdiff1d(extreme_rows(posterior, rows), kept)):
+        kept = np.append(kept, far)
+        note += f" It also takes {count(len(far), 'point')} too far out for chance"
+        note += "." if rows.component else f", such as at {rows.axis.locate(rows.x, far[0])}."
+    return replace(rows.take(np.sort(kept)), notes=(*rows.notes, Note("sampled_check", note)))
+
+
+def _simulate(
+    likelihood: Likelihood,
+    f: Floats,
+    members: Indices,
+    settings: list[Scatter],
+    random: np.random.Generator,
+) -> Floats:
+    if len(settings) == 1 or not (likelihood.has_noise or likelihood.own_parameters):
+        return likelihood.simulate(f, settings[0], random)
+    simulated = np.empty_like(f)
+    for index, own in enumerate(settings):
+        simulated[members == index] = likelihood.simulate(f[members == index], own, random)
+    return simulated
+
+
+def validate_rows(
+    posterior: Posterior, rows: Observations, basis: str, estimated: bool
+) -> Calibration:
+    """`estimated` is whether estimates of the hyperparameters are taken as known."""
+    require_held_out(len(rows))
+    problem, likelihood = posterior.problem, posterior.problem.likelihood
+    likelihood.check(rows)
+    is_mixture = len(posterior.members) > 1
+    rows = checked_sample(posterior, rows, MAX_CHECKED // 2 if is_mixture else MAX_CHECKED)
+    notes = rows.notes + _caveats(rows, problem, estimated and not is_mixture)
+    # A fixed order makes every result independent of the user's. Whitening must not see y.
+    order = rows.order()
+    if likelihood.is_gaussian:
+        order = np.lexsort([*rows.per_row.values(), rows.sites()[1]])
+    rows = rows.take(order)
+    for_f, for_y, for_residuals = np.random.default_rng(problem.seed).spawn(3)
+    predictive = Predictive.at(posterior, rows, for_f)
+    settings = posterior.settings(rows.per_row, rows.x)
+    neighbours = Neighbours.among(rows.x) if problem.design.observes_f else None
+
+    site, size = predictive.site, rows.size
+    low, high = likelihood.support
+    limits = low + _TINY * problem.typical_rate, high - _TINY
+    f_mean = predictive.mean[site].clip(*limits)
+    covariance = predictive.covariance[np.ix_(site, site)]
+    noises = [likelihood.mean_variance(f_mean, covariance.diagonal(), own) for own in settings]
+    noise = np.einsum("k,kn->n", posterior.weights, noises)
+    covariance = covariance * np.outer(size, size) + np.diag(noise)
+    mean, simulated = size * f_mean, None
+    if not posterior.is_normal:
+        draws = predictive.draws[:, site].clip(*limits)
+        simulated = _simulate(likelihood, draws, predictive.members, settings, for_y)
+    if likelihood.is_gaussian or simulated is None:
+        errors = None if simulated is None else simulated - mean
+        return check_errors(rows.y - mean, covariance, basis, order, neighbours, errors, notes)
+
+    typical = posterior.typical_settings(rows.per_row, rows.x)
+    residuals = conditional_residuals(
+        predictive, rows.y, likelihood, typical, limits, for_residuals
+    )
+    simulation = Simulation(
+        y=rows.y,
+        mean=mean,
+        covariance=covariance,
+        noise=noise,
+        simulated=simulated,
+        bins=_bins(site, rows.x if rows.is_plottable else f_mean),
+        is_discrete=likelihood.is_discrete,
+        trials=size if likelihood.counts_successes else None,
+        neighbours=neighbours,
+        is_mixture=is_mixture,
+    )
+    return check_simulation(simulation, residuals[np.argsort(order)], notes)
+
+
+def _bins(site: Indices, position: Floats) -> Indices:
+    """The sites if they are few; otherwise about ten runs of neighbouring ones."""
+    if site.max() < 20:
+        return site
+    edges = np.quantile(position, np.linspace(0, 1, min(10, len(site) // 5) + 1)[1:-1])
+    return np.unique(np.searchsorted(edges, position), return_inverse=True)[1]
+
+
+def _caveats(rows: Observations, problem: Problem, estimated: bool) -> Notes:
+    training = problem.rows
+    notes = []
+    if estimated and len(training) < _FEW_ROWS:
+        text = (
+            f"The check treats hyperparameters estimated from {len(training)} rows as known. "
+            "With so few, it can fail even when the kernel is right; averaging over them "
+            "(hyperparameters='average') allows for that."
+        )
+        notes.append(Note("plug_in_check", text))
+    if _repeats_training(rows, problem):
+        text = (
+            "Every held-out row is also a training row. Unless that is chance, this is no "
+            "independent check."
+        )
+        notes.append(Note("repeats_training", text))
+    return tuple(notes)
+
+
+def _repeats_training(rows: Observations, problem: Problem) -> bool:
+    training = problem.rows
+    if problem.design.observes_f and not problem.likelihood.is_discrete:
+        # The training x are sorted by their first input, which nearly always settles it.
+        seen, wanted = (x.reshape(len(x), -1)[:, 0] for x in (problem.design.x, rows.x))
+        if (seen[np.searchsorted(seen, wanted).clip(max=len(seen) - 1)] != wanted).any():
+            return False
+        if not np.isin(rows.y[:3], training.y).all():
+            return False
+        known = pd.MultiIndex.from_arrays(list(np.column_stack([training.x, training.y]).T))
+        return bool(
+            pd.MultiIndex.from_arrays(list(np.column_stack([rows.x, rows.y]).T)).isin(known).all()
+        )
+    # Counts repeat by chance, so only the whole training set is suspect.
+    if len(rows) != len(training):
+        return False
+    first, second = rows.take(rows.order()), training.take(training.order())
+    return np.array_equal(first.x, second.x) and np.array_equal(first.y, second.y)

@@ -1,0 +1,180 @@
+"""`Curve`: a parametric model, fitted to the training rows before its discrepancy is."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tgp_widgets._keywords import suggests_keywords
+from tgp_widgets._text import number
+from tgp_widgets._types import Floats
+from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
+from tgp_widgets.engine.arguments.pairing import read_likelihood
+from tgp_widgets.engine.arguments.pins import model_pins
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.curves.fitting import CurveFit, fit_curve
+from tgp_widgets.engine.curves.formula import Formula, Guess, read_formula
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedCurve:
+    """A `Curve` with values for its parameters, from `Curve.fit` or `Fit.model`.
+
+    Example:
+        >>> line = tgp.models.linear.fit(x=[0, 1, 2, 3], y=[1.1, 2.9, 4.9, 7.1])
+        >>> round(line.params["slope"], 2)
+        2.0
+    """
+
+    _fit: CurveFit
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Where the parameters should not be trusted, in sentences."""
+        return self._fit.notes
+
+    @property
+    def params(self) -> dict[str, float]:
+        """The fitted values, by name."""
+        return dict(zip(self._fit.formula.names, self._fit.values.tolist(), strict=True))
+
+    @property
+    def likelihood_params(self) -> dict[str, float]:
+        """Those of a component, such as the inverse temperature of choices."""
+        return dict(self._fit.component_params)
+
+    @property
+    def standard_errors(self) -> dict[str, float]:
+        """From Fisher's information, if the curve is right. NaN on a bound or if unidentified."""
+        return dict(self._fit.standard_errors)
+
+    def __call__(self, x: Any) -> Floats:
+        """Evaluate it, like any model.
+
+        Args:
+            x: Values of the input; for several inputs, a row for each point.
+
+        Returns:
+            The curve there, or NaN where it is not defined.
+
+        Example:
+            >>> tgp.models.linear.fit(x=[0, 1, 2, 3], y=[1.1, 2.9, 4.9, 7.1])([10]).round(2)
+            array([21.])
+        """
+        columns, known = input_columns(None, x), self._fit.axis
+        axis = axis_of(columns)
+        if (axis.kind, len(axis.parts)) == (known.kind, len(known.parts)):
+            axis = replace(axis, units=known.units, y_unit=known.y_unit)
+        if axis.inputs:
+            return self._fit.at(self._fit.values, read_columns(columns, axis), axis)
+        values = self._fit.at(self._fit.values, axis.read_complete(columns[0], "x"), axis)
+        return values.reshape(-1 if isinstance(x, list | tuple) else np.shape(x))
+
+    def __repr__(self) -> str:
+        errors = {
+            n: f" ± {number(e, 2)}" for n, e in self.standard_errors.items() if np.isfinite(e)
+        }
+        values = ", ".join(f"{n}={number(v, 5)}{errors.get(n, '')}" for n, v in self.params.items())
+        return f"{self._fit.formula.title}({values})"
+
+
+class Curve:
+    """A model with free parameters, written as for `scipy.optimize.curve_fit`.
+
+    Pass it as `model=`, and it is fitted to the training rows before its discrepancy is.
+
+    Args:
+        function: `function(x, *parameters)`.
+        p0: Starting values, in order or by name.
+        bounds: `(lower, upper)`; each is one number, or one for each parameter.
+
+    Example:
+        >>> def decay(t, start, rate):
+        ...     return start * np.exp(-rate * t)
+        >>> tgp.Curve(decay, p0=[1, 0.5], bounds=(0, np.inf))
+        Curve(decay: start, rate)
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        p0: Sequence[float] | Mapping[str, float] | Floats,
+        bounds: tuple[Any, Any] | None = None,
+    ) -> None:
+        self._formula = read_formula(function, p0, bounds)
+
+    def __repr__(self) -> str:
+        return str(self._formula)
+
+    @suggests_keywords
+    def fit(
+        self,
+        data: Any = None,
+        *,
+        x: Any = None,
+        y: Any = None,
+        likelihood: Any = None,
+        noise_sd: Any = None,
+        trials: Any = None,
+        exposure: Any = None,
+        inverse_temperature: float | None = None,
+    ) -> FittedCurve:
+        """Fit the parameters by maximum likelihood, as if the curve were right.
+
+        Args:
+            data: A table. Optional when x and y are arrays.
+            x: The input or inputs, as for `tgp.fit`.
+            y: The observations: a column name or an array.
+            likelihood: As for `tgp.fit`.
+            noise_sd: Error bars for each row, or one number.
+            trials: For binomial counts: how many trials each is out of.
+            exposure: For Poisson counts: the curve is the rate for one unit of it.
+            inverse_temperature: β, for choices. None fits it too.
+
+        Returns:
+            The fitted curve, with its `params` and `standard_errors`. Call it like any model.
+
+        Example:
+            >>> tgp.Curve(lambda x, slope: slope * x, [1]).fit(x=[1, 2, 3], y=[2.1, 3.9, 6.0])
+            curve(slope=1.9929 ± 0.026)
+        """
+        arguments = Arguments().updated(
+            "fit",
+            data=data,
+            x=x,
+            y=y,
+            likelihood=likelihood,
+            noise_sd=noise_sd,
+            trials=trials,
+            exposure=exposure,
+            inverse_temperature=inverse_temperature,
+        )
+        rows = arguments.read_rows()
+        if len(rows) == 0:
+            raise ValueError("Too few rows: none is complete.")
+        chosen = read_likelihood(likelihood, rows)
+        fitted = fit_curve(self._formula, rows, chosen, model_pins(arguments, rows))
+        return FittedCurve(replace(fitted, notes=rows.notes + fitted.notes))
+
+
+def formula_of(model: Any) -> Formula | None:
+    """None for a model that is no `Curve`."""
+    return model._formula if isinstance(model, Curve) else None
+
+
+def self_starting(
+    function: Callable[..., Floats],
+    guess: Guess,
+    lower: Sequence[float],
+    upper: Sequence[float] | float = np.inf,
+) -> Curve:
+    """A curve that finds its own starting values."""
+    curve = Curve(function, np.ones(len(lower)), (lower, upper))
+    curve._formula = replace(curve._formula, guess=guess)
+    return curve
+
+
+def function_of(model: Any) -> Any:
+    """That of a `Curve`; any other model stands for itself."""
+    return model._formula.function if isinstance(model, Curve) else model

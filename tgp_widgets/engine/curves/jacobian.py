@@ -1,0 +1,69 @@
+"""How r would move with the parameters of a fitted curve."""
+
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from tgp_widgets._memo import Memo
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.curves.calling import Model
+from tgp_widgets.engine.curves.fitting import CurveFit
+from tgp_widgets.engine.model.corrections import slope_at
+from tgp_widgets.engine.model.transforms import Bijector
+from tgp_widgets.engine.numerics.finite_differences import Difference, effects
+from tgp_widgets.engine.numerics.tensors import array, tensor
+
+
+class Jacobian:
+    """Its columns are orthonormal over `reference`, so the curve's parameterisation has no say."""
+
+    def __init__(
+        self, curve: CurveFit, model: Model, transform: Bijector, reference: Floats
+    ) -> None:
+        self._curve, self._model, self._transform, self._reference = (
+            curve,
+            model,
+            transform,
+            reference,
+        )
+        self._known = Memo[Tensor](64)
+
+    def _slope(self, x: Floats) -> Floats:
+        f = np.nan_to_num(self._model.where_defined(x))
+        return slope_at(self._transform, f.clip(self._transform.low, self._transform.high))
+
+    @cached_property
+    def _basis(self) -> tuple[list[Difference], Floats]:
+        """Finite differences, and the mixtures of them that are orthonormal."""
+        differences = self._curve.differences(self._reference, self._model.axis)
+        if not differences:
+            return differences, np.empty((0, 0))
+        norms = np.array([np.linalg.norm(difference.change) for difference in differences])
+        _, sizes, directions = np.linalg.svd(effects(differences)[0], full_matrices=False)
+        reach = np.linalg.norm(self._slope(self._reference))
+        return differences, directions.T / sizes / norms[:, None] * reach
+
+    def of_f(self, x: Floats) -> Floats:
+        """Zero where the curve is not defined."""
+        differences, whitener = self._basis
+        at, axis = self._curve.at, self._model.axis
+        changes = np.array(
+            [
+                at(difference.up, x, axis) - at(difference.down, x, axis)
+                for difference in differences
+            ]
+        )
+        return np.einsum("pn,pq->nq", np.nan_to_num(changes).reshape(-1, len(x)), whitener)
+
+    def _of_r(self, x: Floats) -> Tensor:
+        slope = self._slope(x)[:, None]
+        columns = self.of_f(x) / np.where(slope > 1e-100, slope, np.inf)
+        if np.isfinite(self._transform.max_amplitude):
+            # Next to a limit of the transform, a linearisation in r runs away.
+            columns /= np.maximum(np.linalg.norm(columns, axis=1, keepdims=True) / 30, 1)
+        return tensor(columns)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        # Every member of a mixture asks for the same x.
+        return self._known.get(array(x).tobytes(), lambda: self._of_r(array(x)))

@@ -1,0 +1,208 @@
+"""Maximum likelihood under M alone: a curve's parameters, and those of a component."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from tgp_widgets._types import Floats, Mask, totals
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.curves.guard import inner_limits
+from tgp_widgets.engine.model.design import Design
+from tgp_widgets.engine.model.likelihoods import Likelihood
+from tgp_widgets.engine.model.likelihoods.base import Tails
+from tgp_widgets.engine.model.noise import error_bars, read_noise_model
+from tgp_widgets.engine.numerics.finite_differences import effects, independent_differences
+from tgp_widgets.engine.numerics.least_squares import Residuals, minimise, natural_steps
+from tgp_widgets.engine.numerics.noisy_functions import minimise_roughly, noise_of
+
+COMPONENT_BOUNDS = (1e-6, 1e3)  # relative to a parameter's starting value
+_COMPONENT_STARTS = (1.0, 10.0, 100.0, 0.1, 0.01)
+_DESCENTS = 5
+
+
+@dataclass(frozen=True)
+class Optimum:
+    values: Floats  # the curve's, then the component's free ones
+    standard_errors: Floats
+    at_bound: Mask
+    converged: bool
+    steps: Floats  # the change in each that would matter
+    separates: bool = False  # it fits counts at their limits perfectly, so has no optimum
+    noise: float = 0.0  # of the function itself, as a share of the spread of the data
+
+
+class ModelFit:
+    """`model` gives M at the design's distinct x, for values of the curve's parameters."""
+
+    def __init__(
+        self,
+        model: Callable[[Floats], Floats],
+        rows: Observations,
+        design: Design,
+        likelihood: Likelihood,
+        pins: Mapping[str, float],
+    ) -> None:
+        self._model, self._rows, self._design = model, rows, design
+        self._likelihood, self._pins = likelihood, pins
+        own = design.parameters
+        self.pinned = {name: pins[name] for name in own if name in pins}
+        self.free = {name: start for name, start in own.items() if name not in pins}
+        self._row_weights = rows.size * error_bars(rows) ** -2.0
+        self._weights = totals(design.of_row, self._row_weights)
+        self.rates = np.bincount(design.of_row, self._row_weights * rows.rate) / self._weights
+        self._inner = inner_limits(likelihood.support, rows.rate)
+        if likelihood.needs_positive_y:
+            self._inner = min(self._inner[0], 1e-6 * self.rates.min()), np.inf
+
+    def _predictor(self, values: Floats) -> Floats:
+        size = len(values) - len(self.free)
+        parameters = self.pinned | dict(zip(self.free, values[size:].tolist(), strict=True))
+        return self._design.predict(self._model(values[:size]), parameters)
+
+    def _deviance_residuals(self, predictor: Floats) -> Floats:
+        rates = self.rates
+        if self._design.log_odds:
+            lost = -rates * special.log_expit(predictor) - (1 - rates) * special.log_expit(
+                -predictor
+            )
+            deviance = 2 * (lost - special.entr(rates) - special.entr(1 - rates))
+            sign = np.sign(predictor - special.logit(rates))
+            return sign * np.sqrt(self._weights * np.maximum(deviance, 0))
+        mean = predictor.clip(*self._inner)
+        with np.errstate(all="ignore"):
+            size = np.sqrt(np.maximum(self._likelihood.deviance(rates, mean), 0))
+            sign = np.sign(mean - rates)
+            # Past a limit that the data contradict, keep a slope that leads back.
+            past = np.maximum((predictor - mean) * sign, 0)
+        beyond = past / np.sqrt(
+            self._likelihood.unit_variance(np.full(1, rates.mean()).clip(*self._inner))
+        )
+        return np.sqrt(self._weights) * sign * (size + beyond)
+
+    def _scaled(self) -> tuple[Residuals, float]:
+        level = np.average(self.rates, weights=self._weights)
+        constant = np.full(len(self.rates), 0.0 if self._design.log_odds else level)
+        scale = float(np.linalg.norm(self._deviance_residuals(constant)))
+        size = float(np.linalg.norm(np.sqrt(self._weights) * self.rates))
+        scale = scale if scale > 1e-12 * size else size or 1.0
+        return lambda values: self._deviance_residuals(self._predictor(values)) / scale, scale
+
+    def run(
+        self, starts: Sequence[Floats], low: Floats, high: Floats, may_be_noisy: bool
+    ) -> Optimum | None:
+        """None if the model is not finite at any start."""
+        if not len(low) and not self.free:
+            return Optimum(low, low, np.zeros(0, dtype=bool), True, low)
+        residuals, scale = self._scaled()
+        own = np.array(list(self.free.values()))
+        low, high = (
+            np.append(b, own * k) for b, k in zip((low, high), COMPONENT_BOUNDS, strict=True)
+        )
+        usable = []
+        for start in starts:
+            # For each start of the curve, the best of a ladder of the component's parameters.
+            ladder = [np.append(start, own * k) for k in _COMPONENT_STARTS[: 5 if len(own) else 1]]
+            costs = np.nan_to_num(
+                [np.sum(residuals(v) ** 2) for v in ladder], nan=np.inf, posinf=np.inf
+            )
+            if costs.min() < np.inf:
+                usable.append((costs.min(), ladder[int(np.argmin(costs))]))
+        if not usable:
+            return None
+        best_first = [values for _, values in sorted(usable, key=lambda pair: pair[0])]
+        noise = noise_of(residuals, best_first[0], low, high) if may_be_noisy else 0.0
+        values, converged, at_bound = (
+            minimise_roughly(residuals, best_first[0], low, high, noise)
+            if noise
+            else minimise(residuals, best_first[:_DESCENTS], low, high)
+        )
+        if not self._design.observes_f:
+            values, at_bound = _run_to_bounds(
+                lambda v: scale * residuals(v), values, at_bound, low, high
+            )
+            converged |= bool(at_bound.any())
+        steps = natural_steps(residuals, values, low, high)
+        if self._likelihood.has_heavy_tails:
+            values, converged, at_bound, information = self._robustly(values, low, high, noise)
+        else:
+            information = self._information(values)
+        errors = self._standard_errors(values, steps, information, low, high)
+        separates = (
+            self._likelihood.is_discrete
+            and np.isin(self.rates, self._likelihood.support).sum() >= max(len(self.rates) - 1, 1)
+            and scale * float(np.linalg.norm(residuals(values))) < 0.05
+        )
+        errors = np.where(at_bound | separates, np.nan, errors)
+        return Optimum(values, errors, at_bound, converged, steps, bool(separates), noise)
+
+    def _row_errors(self, values: Floats) -> Floats:
+        predictor = self._predictor(values)[self._design.of_row]
+        return (self._rows.rate - predictor) * np.sqrt(self._row_weights)
+
+    def _information(self, values: Floats) -> Floats:
+        """Fisher's, about each site's predictor."""
+        mean = self._design.mean(self._predictor(values))
+        if self._design.log_odds:
+            return self._weights * mean * (1 - mean)
+        variance = self._likelihood.unit_variance(mean.clip(*self._inner))
+        information = self._weights / variance * (mean == mean.clip(*self._inner))
+        if (precision := self._likelihood.known_precision(self._rows, self._pins)) is not None:
+            return information * precision
+        spare = len(self._rows) - len(values)
+        pearson = np.sum(self._row_errors(values) ** 2 / variance[self._design.of_row])
+        return information * spare / max(pearson, 1e-300) if spare > 0 else 0 * information
+
+    def _robustly(
+        self, values: Floats, low: Floats, high: Floats, noise: float
+    ) -> tuple[Floats, bool, Mask, Floats]:
+        """With heavy tails: alternate between the noise and the parameters, from least squares."""
+        level = read_noise_model(self._rows, self._likelihood.has_noise).known_level(self._pins)
+        previous = np.inf
+        for _ in range(5 if noise else 50):
+            tails = self._likelihood.fit_tails(self._row_errors(values), level, self._pins)
+
+            def residuals(values: Floats, tails: Tails = tails) -> Floats:
+                return tails.residuals(self._row_errors(values))
+
+            values, converged, at_bound = (
+                minimise_roughly(residuals, values, low, high, noise)
+                if noise
+                else minimise(residuals, [values], low, high)
+            )
+            settled, previous = previous - tails.cost < 1e-8, tails.cost
+            if settled:
+                break
+        return values, converged and settled, at_bound, tails.information(self._weights)
+
+    def _standard_errors(
+        self, values: Floats, steps: Floats, information: Floats, low: Floats, high: Floats
+    ) -> Floats:
+        """NaN where the data do not tell the parameters apart."""
+        most = float(information.max())
+        if not 0 < most < np.inf:
+            return np.full(len(values), np.nan)
+        weights = np.sqrt(information / most)
+        differences = independent_differences(
+            lambda v: weights * self._predictor(v), values, steps, low, high
+        )
+        if len(differences) < len(values):
+            return np.full(len(values), np.nan)
+        columns, shifts = effects(differences)
+        _, singular, directions = np.linalg.svd(columns, full_matrices=False)
+        return np.linalg.norm(directions / singular[:, None] @ shifts, axis=0) / np.sqrt(most)
+
+
+def _run_to_bounds(
+    residuals: Residuals, values: Floats, at_bound: Mask, low: Floats, high: Floats
+) -> tuple[Floats, Mask]:
+    """Perfectly fitted choices flatten the deviance long before a bound, so try each outright."""
+    at_bound = at_bound.copy()
+    for index, bounds in itertools.product(reversed(range(len(values))), (high, low)):
+        if np.isfinite(bounds[index]) and not at_bound.any():
+            moved = np.where(np.arange(len(values)) == index, bounds, values)
+            if np.sum(residuals(moved) ** 2) <= np.sum(residuals(values) ** 2) + 1e-6:
+                values, at_bound[index] = moved, True
+    return values, at_bound

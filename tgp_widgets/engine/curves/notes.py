@@ -1,0 +1,71 @@
+"""Where the fit of a curve's own parameters should not be trusted."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tgp_widgets._notes import Note
+from tgp_widgets._text import count, listing, number
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.curves.maximum_likelihood import Optimum
+
+SEPARATED = Note(
+    "separated",
+    "The fitted curve predicts every outcome with certainty, so the data do not fix its "
+    "parameters, and the bands are far too narrow. Give the Curve bounds, or add data.",
+)
+_UNIDENTIFIED = Note(
+    "curve_unidentified",
+    "The data do not fix all of the model's parameters, so they have no standard errors. "
+    "One may be redundant, or place a jump, which stays at its p0. If x is far from zero, "
+    "subtract a typical value of it inside the function.",
+)
+_UNCONVERGED = Note(
+    "curve_unconverged", "The fit of the model's own parameters did not converge. Try another p0."
+)
+
+
+def estimate_notes(
+    found: Optimum, values: Mapping[str, float], size: int, sites: int, rows: Observations
+) -> list[Note]:
+    """`size` of the values are the curve's own."""
+    notes = []
+    if size and len(values) >= sites:
+        kind = "rows" if rows.component else f"values of {rows.axis.name}"
+        notes.append(
+            Note(
+                "untestable",
+                f"The model has {count(len(values), 'parameter')} but the data have only "
+                f"{sites} distinct {kind}, so it can pass through them all. It is "
+                "untestable here: a small δ says nothing in its favour.",
+            )
+        )
+    if found.noise:
+        return [
+            *notes,
+            Note(
+                "noisy_function",
+                f"The model's function is noisy: it jumps by about {number(found.noise, 1)} of the "
+                "data's spread as its parameters move, so they are only roughly fitted. If it runs "
+                "a solver, tighten the tolerance, as in solve_ivp(..., rtol=1e-9, atol=1e-9).",
+            ),
+        ]
+    if found.at_bound.any():
+        hit = [
+            f"{name} ({number(value)})"
+            for (name, value), on in zip(values.items(), found.at_bound, strict=True)
+            if on
+        ]
+        notes.append(
+            Note(
+                "curve_at_bound",
+                f"The model's {listing(hit)} reached a bound, so the data do not fix it.",
+            )
+        )
+    elif size and found.separates:
+        notes.append(SEPARATED)
+    elif size and not notes and np.isnan(found.standard_errors).all():
+        notes.append(_UNIDENTIFIED)
+    if not (found.converged or found.separates):
+        notes.append(_UNCONVERGED)
+    return notes

@@ -1,0 +1,85 @@
+"""The pipeline. Every result in the package, the explorer's too, comes through `solve`.
+
+Arguments ─pose→ Problem ─estimate, average or sample→ Posterior → Solution
+"""
+
+from typing import Any
+
+from tgp_widgets.calibration.scores import ScoredRows
+from tgp_widgets.engine.arguments.methods import read_methods
+from tgp_widgets.engine.arguments.record import UNCOPIED, Arguments
+from tgp_widgets.engine.checks.cross_validation import MAX_SCORED, cross_validate
+from tgp_widgets.engine.hyperparameters.averaging import averaged
+from tgp_widgets.engine.hyperparameters.estimation import Estimate, estimate
+from tgp_widgets.engine.hyperparameters.noise_shape import with_varying_noise
+from tgp_widgets.engine.numerics.progress import Tasks, unwatched
+from tgp_widgets.engine.numerics.tensors import recording
+from tgp_widgets.engine.posterior.mcmc import require_pyro, sampled
+from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.problem.keys import Keys
+from tgp_widgets.engine.problem.preparation import prepare
+from tgp_widgets.engine.problem.record import Problem
+from tgp_widgets.engine.solution import Solution
+
+
+def _methods(arguments: Arguments) -> tuple[str, str]:
+    treatment, inference = read_methods(arguments)
+    if inference == "mcmc":
+        require_pyro()
+    return treatment, inference
+
+
+def pose(arguments: Arguments, tasks: Tasks = unwatched) -> Problem:
+    """Everything that the hyperparameters do not touch. `Keys` says for how long it holds."""
+    _methods(arguments)
+    with recording():
+        problem = prepare(arguments)
+        if arguments.noise_varies:
+            return with_varying_noise(problem, tasks("Estimating the noise along x"))
+    return problem
+
+
+def solve(
+    arguments: Arguments,
+    problem: Problem | None = None,
+    best: Estimate | None = None,
+    *,
+    is_preview: bool = False,
+    tasks: Tasks = unwatched,
+) -> Solution:
+    """A caller that has the problem, or the best hyperparameters, spares those steps.
+
+    A preview neither averages nor samples, and settles for a coarser posterior.
+    """
+    treatment, inference = _methods(arguments)
+    problem = problem or pose(arguments, tasks)
+    with recording():
+        pins = problem.read_pins(arguments)
+        if treatment == "average" and not is_preview:
+            return Solution(arguments, pins, averaged(problem, pins, tasks("Averaging")), (), False)
+        best = best or estimate(problem, pins, tasks("Fitting"))
+        if inference == "mcmc" and not is_preview:
+            posterior: Posterior = sampled(problem, best.values, tasks("Sampling"))
+        else:
+            posterior = Posterior.at(problem, best.values, is_preview)
+    return Solution(arguments, pins, posterior, best.notes, is_preview)
+
+
+def solve_again(solution: Solution, **changes: Any) -> Solution:
+    """With some of the arguments changed."""
+    arguments, problem = solution.arguments.updated("replace", **changes), solution.problem
+    old, new = (Keys.of(each, problem.rows) for each in (solution.arguments, arguments))
+    # These are not copied, so the same object may have been changed since.
+    is_same = old.problem == new.problem and not changes.keys() & UNCOPIED
+    return solve(arguments, problem if is_same else None)
+
+
+def score_by_folds(
+    solution: Solution, folds: Any, split_by: Any, most: int = MAX_SCORED, tasks: Tasks = unwatched
+) -> ScoredRows:
+    """Cross-validation, which may solve again without each fold."""
+
+    def refit(rest: Arguments) -> Posterior:
+        return solve(rest, tasks=tasks).posterior
+
+    return cross_validate(solution.arguments, solution.posterior, folds, split_by, refit, most)

@@ -1,0 +1,116 @@
+"""Average over the hyperparameters, and over the parameters of a fitted curve."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from scipy import optimize, special
+
+from tgp_widgets._notes import Note
+from tgp_widgets._types import Floats, Indices
+from tgp_widgets.engine.hyperparameters.estimation import affordable
+from tgp_widgets.engine.hyperparameters.lattice_rule import has_lattice, spectral_rule
+from tgp_widgets.engine.hyperparameters.optima import find_optima
+from tgp_widgets.engine.hyperparameters.rule import values_at
+from tgp_widgets.engine.hyperparameters.sampled_rule import sampled_rule
+from tgp_widgets.engine.hyperparameters.search import Search, best_of
+from tgp_widgets.engine.inference.evidence import evidence_of
+from tgp_widgets.engine.inference.latent import NumericalFailure
+from tgp_widgets.engine.numerics.progress import Progress, ticker
+from tgp_widgets.engine.numerics.tensors import tensors
+from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.problem.record import Problem
+
+_MAX_MEMBERS = 28
+_MAX_ENTRIES = 25_000_000  # in all the members' factorised matrices
+_FEW_EFFECTIVE = 12
+
+_FEW_POINTS = Note(
+    "few_members",
+    "The average over the hyperparameters rests on few points, so its bands may be too "
+    "narrow. Pin some of them, or use a simpler kernel.",
+)
+
+
+def _ranks(values: Floats, weights: Floats) -> Floats:
+    """Under the weights, from 0 to 1."""
+    _, tie = np.unique(values, return_inverse=True)
+    mass = np.bincount(tie, weights)
+    return np.asarray((np.cumsum(mass) - mass / 2)[tie])
+
+
+def _median(values: Floats, weights: Floats) -> float:
+    distinct, first = np.unique(values, return_index=True)
+    return float(np.interp(0.5, _ranks(values, weights)[first], distinct))
+
+
+def _features(positions: Floats, weights: Floats) -> Iterator[Floats]:
+    """Functions of the hyperparameters whose means matter, the most important first."""
+    offsets = positions - weights @ positions
+    z = (offsets / np.sqrt(weights @ offsets**2).clip(1e-12)).T
+    u = [2 * _ranks(column, weights) - 1 for column in positions.T]
+    yield np.ones(len(weights))
+    yield from z
+    yield from z**2 / 2
+    yield from (a * b for a, b in itertools.combinations(z, 2))
+    yield from (special.eval_legendre(degree, each) for degree in (1, 2, 3) for each in u)
+    yield from (a**2 * b for a, b in itertools.permutations(u, 2))
+    yield from (special.eval_legendre(4, each) for each in u)
+
+
+def _recombine(positions: Floats, weights: Floats, size: int) -> tuple[Indices, Floats]:
+    """At most `size` of the points, with weights that keep that many means (Carathéodory)."""
+    features = np.array(list(itertools.islice(_features(positions, weights), size)))
+    # Scaled like this, the solver reaches for heavy points first.
+    scale = np.sqrt(weights / weights.max())
+    solution, _ = optimize.nnls(features * scale, features @ weights, maxiter=100 * size)
+    found = solution * scale
+    chosen = np.argsort(-found)[: np.sum(found > 1e-5)]
+    return chosen, found[chosen] / found[chosen].sum()
+
+
+def averaged(problem: Problem, pins: Mapping[str, float], progress: Progress) -> Posterior:
+    free = [parameter for name, parameter in problem.parameters.items() if name not in pins]
+    searched, notes = affordable(problem)
+    search = Search(searched, free, tick := ticker(progress, 60 * len(free) + 1))
+    best = problem.defaults | dict(pins)
+    # A lattice on a few sites needs no starting point.
+    if free and (search.is_large or not has_lattice(search, best)):
+        best = best_of(find_optima(search, pins, is_sketch=True).optima).values
+    term = problem.curve_term()
+    values, evidence = best, evidence_of(problem.with_term(term))
+    first = evidence.latent(tensors(values))
+    if not free:
+        return Posterior(problem, best, (first,), np.ones(1), first.log_evidence, first.notes)
+    search = Search(searched.with_term(term), free, tick)
+    is_spectral = has_lattice(search, values)
+    rule = (spectral_rule if is_spectral else sampled_rule)(search, values)
+    log_evidence = float(special.logsumexp(rule.log_weights))
+    if not np.isfinite(log_evidence):
+        raise NumericalFailure("The hyperparameters could not be averaged over. Pin some of them.")
+    if searched is not problem:
+        log_evidence += first.log_evidence - search.evaluate(values).log_evidence
+    heavy = rule.weights > 1e-4 * rule.weights.max()
+    positions, weights = rule.positions[heavy], rule.weights[heavy] / rule.weights[heavy].sum()
+    if not is_spectral and np.sum(weights**2) > 1 / _FEW_EFFECTIVE:
+        notes.append(_FEW_POINTS)
+
+    size = min(_MAX_MEMBERS, _MAX_ENTRIES // (2 * len(first.inducing_points) ** 2))
+    chosen, shares = _recombine(positions, weights, max(size, min(2 * len(free) + 1, 7)))
+    at, members = values_at(free, positions), []
+    for row in chosen:
+        tick()
+        member = values | {name: float(column[row]) for name, column in at.items()}
+        members.append(evidence.latent(tensors(member)))
+    middle = [_median(column, weights) for column in positions.T]
+    medians = {name: float(value) for name, value in values_at(free, np.array(middle)).items()}
+    # Of the members' notes on the same subject, the heaviest member's will do.
+    subjects = {note.code: note for latent in reversed(members) for note in latent.notes}
+    return Posterior(
+        problem,
+        {**best, **medians},
+        tuple(members),
+        shares,
+        log_evidence,
+        (*notes, *subjects.values()),
+    )

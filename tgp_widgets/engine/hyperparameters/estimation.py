@@ -1,0 +1,171 @@
+"""Estimate the hyperparameters, and say where the estimate should not be trusted."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tgp_widgets._notes import Note, Notes
+from tgp_widgets._text import number
+from tgp_widgets.data.observations import MAX_JOINT
+from tgp_widgets.engine.hyperparameters.ascent import Point
+from tgp_widgets.engine.hyperparameters.optima import find_optima
+from tgp_widgets.engine.hyperparameters.profiles import STRIDE, walk
+from tgp_widgets.engine.hyperparameters.search import FINE, Search, best_of
+from tgp_widgets.engine.model.parameters import Parameter
+from tgp_widgets.engine.numerics.progress import Progress, ticker
+from tgp_widgets.engine.numerics.tensors import array, seeded_sample, thinned
+from tgp_widgets.engine.posterior.domain_means import domain_means
+from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.problem.record import Problem
+
+PLAUSIBLE_NATS = 2.0  # about a 95% profile-likelihood interval
+UNIDENTIFIED_RATIO = 8.0
+_COLLAPSE_NATS = 1e-3
+_SEARCHED_SITES = 2_000  # of very many that cannot be compressed
+
+COLLAPSED = Note(
+    "amplitude_collapsed",
+    "The amplitude collapsed to zero: the data show no discrepancy, so the band on f has "
+    "shrunk to nothing. That band is overconfident, since a small discrepancy cannot be ruled "
+    "out. Average over the hyperparameters (hyperparameters='average') to see how much the data "
+    "would allow.",
+)
+NOISE_COLLAPSED = "noise_collapsed"  # a code
+_NO_NOISE = (
+    "the discrepancy takes up all the scatter. If the data are noisy, pin noise_sd, use a "
+    "smoother kernel, or average over the hyperparameters"
+)
+_UNCONVERGED = Note(
+    "search_unconverged",
+    "The search for hyperparameters did not converge, so a better fit may exist. Pin "
+    "some of them, or use a simpler kernel.",
+)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    values: Mapping[str, float]  # of every hyperparameter
+    notes: Notes = ()
+
+
+def affordable(problem: Problem) -> tuple[Problem, list[Note]]:
+    """The problem on which to weigh hyperparameters, and a note if that is a sample."""
+    size = len(problem.sites)
+    can_sample = problem.design.can_thin and not problem.forces_exact
+    if size <= MAX_JOINT or problem.compressor or not can_sample:
+        return problem, []
+    note = f"Hyperparameters come from a sample of {_SEARCHED_SITES:,} of the {size:,} distinct x."
+    return problem.on_sites(seeded_sample(size, _SEARCHED_SITES)), [Note("sampled_sites", note)]
+
+
+def estimate(problem: Problem, pins: Mapping[str, float], progress: Progress) -> Estimate:
+    free = [parameter for name, parameter in problem.parameters.items() if name not in pins]
+    if not free:
+        return Estimate(dict(pins))
+    searched, notes = affordable(problem)
+    search = Search(searched, free, ticker(progress, 20 * len(free)))
+    found = find_optima(search, pins)
+    search.restart()
+    best, collapsed = _collapse(search, best_of(found.optima))
+    idle = [p for p in free if p.scaled_by and set(p.scaled_by) <= set(collapsed)]
+    values = best.values | {p.name: p.clip(p.starts[0]) for p in idle}
+    if problem.design.can_thin and not search.is_large:
+        best = search.maximise(values, FINE, hold=[*collapsed, *(p.name for p in idle)])
+        values = best.values
+
+    amplitudes = [name for name, p in problem.parameters.items() if p.role == "amplitude"]
+    if collapsed == amplitudes:
+        notes.append(COLLAPSED)
+    else:
+        notes += [
+            Note("idle_term", f"A term is not needed: {name} collapsed to zero.")
+            for name in collapsed
+        ]
+    if not best.converged:
+        notes.append(_UNCONVERGED)
+    for parameter in free:
+        if parameter not in idle and parameter.name not in collapsed:
+            notes += _bound_note(parameter, searched, values)
+            if parameter.name == "lengthscale":
+                seen = found.profile or walk(
+                    search, best, STRIDE, PLAUSIBLE_NATS, 2 if search.is_large else 8
+                )
+                notes += _unidentified_note(search, best, [*seen, *found.optima])
+    return Estimate(values, tuple(notes))
+
+
+def _collapse(search: Search, best: Point) -> tuple[Point, list[str]]:
+    """On a log scale nothing ever reaches zero, so try the lower bound outright."""
+    collapsed = []
+    for parameter in search.free:
+        is_faint = best.values[parameter.name] < parameter.starts[0] / 10
+        if parameter.role == "amplitude" or (parameter.role == "noise" and is_faint):
+            without = search.evaluate(best.values | {parameter.name: parameter.low})
+            if without.log_evidence >= best.log_evidence - _COLLAPSE_NATS:
+                best = Point(without.values, without.log_evidence, best.converged)
+                collapsed += [parameter.name] if parameter.role == "amplitude" else []
+    return best, collapsed
+
+
+_BOUND_MEANING = {
+    ("lengthscale", "lower"): "the discrepancy may vary faster than can be followed here, or "
+    "stand in for a noise that varies along x",
+    ("lengthscale", "upper"): "the discrepancy is nearly constant",
+    ("noise", "lower"): _NO_NOISE,
+    ("tails", "upper"): "the noise looks Gaussian",
+    ("tails", "lower"): "the noise has very heavy tails, so noise_sd means little",
+    ("amplitude", "upper"): "the model is very far off, or the transform does not suit it",
+}
+
+
+def _bends(problem: Problem, values: Mapping[str, float]) -> bool:
+    """With a large amplitude, the longest lengthscale still makes a tilt or an arch."""
+    at = Posterior.at(problem, values, is_preview=True).marginals(thinned(problem.design.x, 100))
+    r = array(at.r_mean)
+    return bool(np.ptp(r) > 0.3 * np.abs(r).max())
+
+
+def _bound_note(parameter: Parameter, problem: Problem, values: Mapping[str, float]) -> list[Note]:
+    is_switched_off = parameter.input is not None and parameter.role == "lengthscale"
+    for side, bound in (("lower", parameter.low), ("upper", parameter.high))[: 2 - is_switched_off]:
+        if math.isclose(values[parameter.name], bound, rel_tol=0.02):
+            meaning = _BOUND_MEANING.get((parameter.role, side), "the data do not fix its value")
+            if (parameter.role, side) == ("lengthscale", "upper") and _bends(problem, values):
+                if bound > problem.scales.span:
+                    return []
+                meaning = "the data would have it longer than your kernel allows"
+            code = NOISE_COLLAPSED if (parameter.role, side) == ("noise", "lower") else "at_bound"
+            return [
+                Note(
+                    code, f"{parameter.name} reached its {side} bound, {number(bound)}: {meaning}."
+                )
+            ]
+    return []
+
+
+def _unidentified_note(search: Search, best: Point, seen: Sequence[Point]) -> list[Note]:
+    floor = best.log_evidence - PLAUSIBLE_NATS
+    plausible = [point for point in (best, *seen) if point.log_evidence > floor]
+    plausible.sort(key=lambda point: point.values["lengthscale"])
+    lengths = [point.values["lengthscale"] for point in plausible]
+    if not lengths or lengths[-1] < 0.8 * UNIDENTIFIED_RATIO * lengths[0]:
+        return []
+    deltas, last = [], 0.0
+    for length, point in zip(lengths, plausible, strict=True):
+        if length > 1.9 * last or length == lengths[-1] or point is best:
+            search.tick()
+            sketch = Posterior.at(search.problem, point.values, is_preview=True)
+            deltas.append(domain_means(sketch, refine=False).delta)
+            last = length
+    least, most = number(min(deltas), 2), number(max(deltas), 2)
+    effect = f"stays at {least}" if least == most else f"ranges from {least} to {most}"
+    return [
+        Note(
+            "lengthscale_unidentified",
+            f"The lengthscale is not identified: values from {number(lengths[0], 2)} to "
+            f"{number(lengths[-1], 2)} fit about as well (within {PLAUSIBLE_NATS:g} nats), and "
+            f"δ then {effect}.",
+        )
+    ]

@@ -1,0 +1,152 @@
+"""Find the highest maximum of the evidence, from several starts."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tgp_widgets.engine.hyperparameters.ascent import Point
+from tgp_widgets.engine.hyperparameters.profiles import whole_profile
+from tgp_widgets.engine.hyperparameters.search import ROUGH, SKETCH, Search, best_of
+from tgp_widgets.engine.hyperparameters.spectrum import has_spectrum
+from tgp_widgets.engine.inference.evidence import FEW_SITES
+from tgp_widgets.engine.model.parameters import Parameter
+from tgp_widgets.engine.numerics.tensors import seeded_sample
+
+_MAX_SCREENED = 64
+_SUBSET = 200  # sites
+_BINS = 48
+
+
+@dataclass(frozen=True)
+class Optima:
+    optima: list[Point]
+    profile: list[Point]  # along the whole range of the lengthscale, if that was walked
+
+
+def _only_lengthscale(free: Sequence[Parameter]) -> Parameter | None:
+    """If nothing else can give the evidence several peaks."""
+    others = [p for p in free if p.name not in ("lengthscale", "amplitude") and len(p.starts) > 1]
+    return None if others else next((p for p in free if p.name == "lengthscale"), None)
+
+
+def _peaks(profile: list[Point], nats: float) -> list[Point]:
+    heights = np.pad([point.log_evidence for point in profile], 1, constant_values=-np.inf)
+    is_peak = (heights[1:-1] > heights[:-2] + 1e-6) & (heights[1:-1] > heights[2:] - 1e-6)
+    peaks = [p for p, peak in zip(profile, is_peak, strict=True) if peak]
+    peaks = [point for point in peaks if point.log_evidence > heights.max() - nats]
+    return _ranked(peaks or profile)[:3]
+
+
+def _ranked(points: Sequence[Point]) -> list[Point]:
+    return sorted(points, key=lambda point: -round(point.log_evidence, 2))
+
+
+def _screened_starts(search: Search, pins: Mapping[str, float]) -> list[Point]:
+    """The best combination that has each starting value of each parameter.
+
+    The lengthscales of several inputs start together, each in proportion to its range.
+    """
+    sizes = {p.group: len(p.starts) for p in sorted(search.free, key=lambda p: len(p.starts))}
+    sizes = {p.group: sizes[p.group] for p in search.free}
+    if math.prod(sizes.values()) <= _MAX_SCREENED:
+        combinations = list(itertools.product(*map(range, sizes.values())))
+    else:
+        random = np.random.default_rng(0)
+        columns = [random.permutation(np.arange(_MAX_SCREENED) % size) for size in sizes.values()]
+        combinations = list(zip(*columns, strict=True))
+    screened = []
+    for combination in combinations:
+        index = dict(zip(sizes, combination, strict=True))
+        chosen = {p.name: p.clip(p.starts[index[p.group] % len(p.starts)]) for p in search.free}
+        screened.append(search.evaluate({**pins, **chosen}, SKETCH))
+    starts: list[Point] = []
+    for column, size in enumerate(sizes.values()):
+        for choice in range(size):
+            having = [p for p, c in zip(screened, combinations, strict=True) if c[column] == choice]
+            if (start := best_of(having)) not in starts:
+                starts.append(start)
+    return starts
+
+
+def _optima_on_few_sites(search: Search, pins: Mapping[str, float], tolerance: float) -> Optima:
+    profile: list[Point] = []
+    is_fine = has_spectrum(search.problem, search.sites, search.free)
+    if length := _only_lengthscale(search.free):
+        start = {**pins, **{p.name: p.clip(p.starts[0]) for p in search.free}}
+        profile = whole_profile(search, start, length)
+        starts = _peaks(profile, (2 if is_fine else 4) + len(search.sites) / 50)
+    else:
+        starts = _ranked(_screened_starts(search, pins))[: 6 if tolerance == SKETCH else None]
+    if profile and tolerance == SKETCH and not is_fine:
+        return Optima(starts, profile)
+    optima = []
+    for point in starts:
+        search.restart()
+        optima.append(search.maximise(point.values, tolerance if profile else SKETCH))
+    if not profile and tolerance < SKETCH:
+        optima = _ranked(optima)
+        optima[:3] = [search.maximise(point.values, tolerance) for point in optima[:3]]
+    return Optima(optima, profile)
+
+
+def _smaller_searches(search: Search) -> Iterator[Search]:
+    """All the x for the long scales, and ever smaller windows for the short ones."""
+    problem, size = search.problem, len(search.sites)
+    length = _only_lengthscale(search.free)
+    if length is None or problem.compressor is None:
+        x = problem.design.x.reshape(size, -1)
+        offsets = np.abs(x - np.median(x, axis=0)) / np.ptp(x, axis=0)
+        central = np.argsort(offsets.max(axis=1).round(9), kind="stable")[:_SUBSET]
+        yield Search(problem.on_sites(seeded_sample(size, FEW_SITES)), search.free, search.tick)
+        yield Search(problem.on_sites(central), search.free, search.tick)
+        return
+    part, high = problem, length.high
+    while True:
+        span, sites = float(np.ptp(part.design.x)), part.sites
+        low = max(length.low, span / 60)
+        if part.compressor and len(sites) > FEW_SITES:
+            sites = part.compressor.level(_BINS).sites
+        else:
+            low = length.low
+        bounded = replace(length, low=low, high=max(high, 2 * low), starts=(max(span / 5, low),))
+        free = [bounded if p is length else p for p in search.free]
+        if len(sites) <= 10 * FEW_SITES:
+            yield Search(part, free, search.tick, sites)
+        if low == length.low:
+            return
+        kept = max(len(part.sites) // 10, _SUBSET)
+        part, high = problem.on_sites((size - kept) // 2 + np.arange(kept)), 4 * low
+
+
+def _optima_on_many_sites(search: Search, pins: Mapping[str, float], tolerance: float) -> Optima:
+    starts = []
+    for smaller in _smaller_searches(search):
+        distinct: list[Point] = []
+        for point in _ranked(_optima_on_few_sites(smaller, pins, SKETCH).optima):
+            if all(abs(point.log_evidence - other.log_evidence) > 0.1 for other in distinct):
+                distinct.append(point)
+        starts += [point.values for point in distinct[:2]]
+    defaults = {**pins, **{p.name: p.clip(p.starts[0]) for p in search.free}}
+    # A discrepancy too faint for a subset can still show in all the rows.
+    for p in search.free:
+        if p.name == "amplitude" and all(s[p.name] < p.starts[0] / 20 for s in starts):
+            lengths = [q for q in search.free if q.group == "lengthscale"]
+            faint = {**(starts or [defaults])[0], p.name: p.starts[0] / 8}
+            starts += [faint | {q.name: q.clip(q.starts[0] * k) for q in lengths} for k in (1, 0.2)]
+    ranked = _ranked([search.evaluate(start, SKETCH) for start in starts or [defaults]])
+    optima: list[Point] = []
+    for start in ranked[:3]:
+        if not optima or start.log_evidence > optima[0].log_evidence - 5:
+            search.restart()
+            optima.append(search.maximise(start.values, tolerance))
+    return Optima(optima, [])
+
+
+def find_optima(search: Search, pins: Mapping[str, float], is_sketch: bool = False) -> Optima:
+    tolerance = SKETCH if is_sketch else ROUGH * search.problem.design.search_slack
+    return (_optima_on_many_sites if search.is_large else _optima_on_few_sites)(
+        search, pins, tolerance
+    )

@@ -1,0 +1,36 @@
+"""Weak priors on the hyperparameters. Every scale comes from the data, so units play no part."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from tgp_widgets.engine.model.parameters import Parameter
+from tgp_widgets.engine.numerics.tensors import Values
+
+
+def _density(parameter: Parameter, value: Tensor) -> Tensor:
+    """The log density of the logarithm, normalised between the bounds."""
+    low, high, centre = parameter.low, parameter.high, parameter.starts[0]
+    if not parameter.positive:
+        return 0 * value - math.log(high - low)
+    if parameter.role == "period":
+        return 0 * value - math.log(math.log(high / low))
+    if parameter.role in ("amplitude", "noise"):  # half-Cauchy
+        mass = math.atan(high / centre) - math.atan(low / centre)
+        return -(value / centre + centre / value).log() - math.log(mass)
+    width = 1.5 if parameter.input is None else 2.0  # log-normal
+    top = centre * parameter.plateau
+    ends = [math.erf(math.log(end) / width / math.sqrt(2)) for end in (low / centre, high / top)]
+    mass = width * math.sqrt(math.pi / 2) * (ends[1] - ends[0]) + math.log(parameter.plateau)
+    return -((value / value.clamp(centre, top)).log() / width).square() / 2 - math.log(mass)
+
+
+def log_prior(free: Sequence[Parameter], values: Values) -> Tensor:
+    total = torch.zeros((), dtype=torch.float64)
+    for parameter in free:
+        value, slack = values[parameter.name], 1e-9 * parameter.positive
+        inside = (value >= parameter.low * (1 - slack)) & (value <= parameter.high * (1 + slack))
+        total = total + _density(parameter, value).where(inside, -math.inf)
+    return total

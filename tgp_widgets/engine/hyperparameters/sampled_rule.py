@@ -1,0 +1,101 @@
+"""Integrate over any hyperparameters, by adaptive importance sampling on fixed points."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from scipy import special, stats
+from scipy.stats import qmc
+
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.hyperparameters.ascent import ascend
+from tgp_widgets.engine.hyperparameters.priors import log_prior
+from tgp_widgets.engine.hyperparameters.rule import Rule, prior_at, values_at
+from tgp_widgets.engine.hyperparameters.search import ROUGH, SKETCH, Search
+from tgp_widgets.engine.inference.latent import NumericalFailure
+from tgp_widgets.engine.numerics.tensors import Values, array, recording, tensor, tensors
+
+_TAILS = 5  # degrees of freedom of the proposals
+_MAX_ROUNDS = 8
+
+
+def _laplace(search: Search, values: Mapping[str, float]) -> tuple[Floats, Floats]:
+    """The mode of the posterior, and the inverse of its curvature there."""
+    free = search.free
+    start = {
+        **values,
+        **{p.name: max(values[p.name], p.starts[0] / 10) for p in free if p.role == "amplitude"},
+    }
+    if search.is_large or all(start[p.name] == values[p.name] for p in free):
+        start = dict(values)
+
+    def posterior(at: Values) -> torch.Tensor:
+        return search.traced(at, ROUGH) + log_prior(free, at).nan_to_num(neginf=0)
+
+    guess = search.curvatures(free, start) + 0.5
+    mode = ascend(posterior, start, free, guess, SKETCH).values
+    centre = np.array([math.log(mode[p.name]) if p.positive else mode[p.name] for p in free])
+
+    def slope(position: Floats) -> Floats:
+        with recording():
+            moved, at = tensor(position).requires_grad_(), tensors(mode)
+            at |= {p.name: v.exp() if p.positive else v for p, v in zip(free, moved, strict=True)}
+            return array(torch.autograd.grad(posterior(at), moved)[0])
+
+    is_low = [
+        mode[p.name] < (math.sqrt(p.low * p.high) if p.positive else (p.low + p.high) / 2)
+        for p in free
+    ]
+    steps = np.where(is_low, 0.5, -0.5) / np.sqrt(guess)
+    try:
+        here = slope(centre)
+        curvature = (
+            np.array([here - slope(centre + step) for step in np.diag(steps)]) / steps[:, None]
+        )
+        # On a bound, the posterior falls away with the slope and not with the curvature.
+        curvature = (curvature + curvature.T) / 2 + np.diag(here**2)
+    except NumericalFailure:
+        curvature = np.diag(guess)
+    sizes, vectors = np.linalg.eigh(np.nan_to_num(curvature))
+    return centre, vectors / np.maximum(sizes, 0.3) @ vectors.T
+
+
+def sampled_rule(search: Search, values: Mapping[str, float]) -> Rule:
+    """Importance sampling on Sobol points. Each round's proposal is fitted to the rounds before."""
+    free = search.free
+    centre, covariance = _laplace(search, values)
+    size, enough = (32, 36) if len(free) <= 2 else (64, 100)  # in a round; effective, in all
+    unit = qmc.Sobol(len(free), scramble=False).random(size * _MAX_ROUNDS) + 0.5 / (
+        size * _MAX_ROUNDS
+    )
+    normal = special.ndtri(unit)
+    # Student's t has the directions of the normal, with other radii.
+    radii = (normal**2).sum(axis=1)
+    stretched = len(free) * stats.f.ppf(special.chdtr(len(free), radii), len(free), _TAILS)
+    standard = normal * np.sqrt(stretched / radii)[:, None]
+    positions, heights, proposals = np.empty((0, len(free))), np.empty(0), []
+    for part in np.split(standard, _MAX_ROUNDS):
+        fresh = centre + part @ np.linalg.cholesky(covariance).T
+        fresh = fresh[np.argsort(-fresh[:, 0])]  # neighbours start each other's inference
+        at = values_at(free, fresh.clip(-600, 600))
+        found = prior_at(free, at)
+        for row in np.flatnonzero(np.isfinite(found)):
+            point = {**values, **{name: float(column[row]) for name, column in at.items()}}
+            found[row] += search.evaluate(point, SKETCH).log_evidence
+        proposals.append(stats.multivariate_t(centre, covariance, df=_TAILS, allow_singular=True))
+        positions, heights = np.vstack([positions, fresh]), np.append(heights, found)
+        proposed = special.logsumexp([each.logpdf(positions) for each in proposals], axis=0)
+        rule = Rule(positions, heights - proposed - math.log(size))
+        weights = rule.weights
+        if np.sum(weights**2) < 1 / enough:
+            break
+        # With few effective points, stay close to the last proposal.
+        trust = 1 / (1 + 2 * len(free) * np.sum(weights**2))
+        mean = weights @ positions
+        spread = (positions - mean).T * weights @ (positions - mean)
+        centre, covariance = (
+            centre + trust * (mean - centre),
+            covariance + trust * (spread - covariance),
+        )
+    return rule

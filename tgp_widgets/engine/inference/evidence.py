@@ -1,0 +1,84 @@
+"""Choose the inference that suits a problem, and how far its rows can be compressed."""
+
+from dataclasses import replace
+
+from torch import Tensor
+
+from tgp_widgets.data.observations import MAX_JOINT
+from tgp_widgets.engine.inference.exact import ExactEvidence
+from tgp_widgets.engine.inference.inducing import approximation_note
+from tgp_widgets.engine.inference.latent import Evidence, Latent
+from tgp_widgets.engine.inference.sparse import SparseEvidence
+from tgp_widgets.engine.inference.variational import VariationalEvidence
+from tgp_widgets.engine.numerics.gauss_rules import NODES
+from tgp_widgets.engine.numerics.tensors import Values, detached
+from tgp_widgets.engine.problem.compression import BINS, Compressor
+from tgp_widgets.engine.problem.record import Problem
+from tgp_widgets.engine.problem.sites import Sites
+
+FEW_SITES = 300  # up to here, nothing is gained by approximating
+_MAX_TRACE_TERM = 0.003
+
+
+def evidence_on(problem: Problem, sites: Sites, is_preview: bool = False) -> Evidence:
+    if problem.is_gaussian:
+        return ExactEvidence(problem.kernel, sites)
+    return VariationalEvidence(problem, sites, is_preview)
+
+
+def evidence_of(problem: Problem, is_preview: bool = False) -> Evidence:
+    """A preview, in the middle of a drag, settles for a coarser approximation."""
+    if problem.forces_exact or not problem.design.can_thin or len(problem.sites) <= FEW_SITES:
+        return evidence_on(problem, problem.sites, is_preview)
+    if problem.compressor:
+        return CompressedEvidence(problem, problem.compressor, is_preview)
+    if problem.is_gaussian:
+        return SparseEvidence(problem, is_preview)
+    return VariationalEvidence(problem, problem.sites, is_preview)
+
+
+class CompressedEvidence:
+    def __init__(self, problem: Problem, compressor: Compressor, is_preview: bool = False) -> None:
+        self._problem, self._compressor, self._is_preview = problem, compressor, is_preview
+        self._bins = [bins for bins in BINS if NODES * bins < 0.7 * len(problem.sites)]
+        self._current: tuple[Sites, Evidence] | None = None
+
+    def _allowed(self, bins: int) -> float:
+        """Small levels cost next to nothing, so more is asked of them."""
+        return _MAX_TRACE_TERM * min(1, bins / 64) ** 8 * (50 if self._is_preview else 1)
+
+    def choose(self, values: Values, is_strict: bool = True) -> tuple[Sites, bool]:
+        """The fewest sites that are accurate; or else the most that are affordable, and False."""
+        worst = 0.0  # the least that a level of one bin could miss
+        for bins in self._bins:
+            # No kernel gains faster than the ninth power, so there is no need to try.
+            if worst / bins**9 > 2 * self._allowed(bins):
+                continue
+            level = self._compressor.level(bins)
+            trace_term = level.trace_term(self._problem.kernel, values)
+            allowed = self._allowed(bins)
+            if is_strict and allowed / 16 < trace_term <= allowed:
+                # What a smooth kernel misses in one bin has a say in the others too.
+                power = level.smoothness(self._problem.kernel, values, trace_term)
+                allowed /= max(2 ** min(power - 3, 4), 3)
+            if trace_term <= allowed:
+                return level.sites, True
+            worst = min(trace_term, 1e6) * bins**9
+        if len(self._problem.sites) <= MAX_JOINT:
+            return self._problem.sites, True
+        return self._compressor.level(self._bins[-1]).sites, False
+
+    def __call__(self, values: Values, tolerance: float) -> Tensor:
+        sites, _ = self.choose(detached(values), is_strict=False)
+        # A search stays on a level that is a little too fine, since each change is a small jump.
+        if self._current is None or not len(sites) <= len(self._current[0]) <= 1.6 * len(sites):
+            self._current = sites, evidence_on(self._problem, sites)
+        return self._current[1](values, tolerance)
+
+    def latent(self, values: Values) -> Latent:
+        sites, is_accurate = self.choose(values, not self._is_preview)
+        latent = evidence_on(self._problem, sites, self._is_preview).latent(values)
+        if sites is self._problem.sites or (is_accurate and latent.notes):
+            return latent
+        used = f"{len(sites):,} points that stand for the {len(self._problem.sites):,} distinct x"
+        return replace(latent, notes=(*latent.notes, approximation_note(used, is_accurate)))

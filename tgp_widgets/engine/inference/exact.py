@@ -1,0 +1,90 @@
+"""Closed-form inference, for the identity transform with Gaussian noise."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from tgp_widgets.engine.inference.latent import ROUNDING, Gradient, Latent, NumericalFailure
+from tgp_widgets.engine.model.kernels import Kernel
+from tgp_widgets.engine.model.likelihoods import PooledGaussian
+from tgp_widgets.engine.numerics.tensors import Values, row_blocks, tensor
+from tgp_widgets.engine.numerics.triangular import solve_lower, solve_transposed
+from tgp_widgets.engine.problem.sites import Sites
+
+_JITTERS = (0.0, 1e-13, 1e-11, 1e-9)  # relative to the largest variance
+
+
+@dataclass(frozen=True, eq=False)
+class ExactLatent(Latent):
+    cholesky: Tensor
+    whitened: Tensor
+
+    @property
+    def coefficients(self) -> Tensor:
+        return solve_transposed(self.cholesky, self.whitened[:, None])[:, 0]
+
+    def _condition(self, cross: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        projected = solve_lower(self.cholesky, cross)
+        return self.whitened @ projected, projected, projected[:0]
+
+
+class ExactEvidence:
+    def __init__(self, kernel: Kernel, sites: Sites) -> None:
+        self._kernel, self._x = kernel, sites.x
+        self._pooled = cast(PooledGaussian, sites.pooled)
+        self._errors = self._pooled.means - tensor(sites.model)
+
+    def _lower_blocks(self, values: Values) -> Iterator[tuple[slice, Tensor]]:
+        """The kernel matrix is symmetric, so only the rows up to the diagonal are computed."""
+        x = self._x
+        for rows in row_blocks(len(x), len(x)):
+            yield rows, self._kernel.matrix(values, x[rows], x[: rows.stop])
+
+    def _scatter(self, values: Values) -> Tensor:
+        """The log likelihood of the rows, given the mean at each site."""
+        noise = self._pooled.noise_variance(values)
+        at_means = self._pooled.log_likelihood(self._pooled.means, values)
+        return at_means + (2 * math.pi * noise).log().sum() / 2
+
+    @torch.no_grad()
+    def latent(self, values: Values) -> ExactLatent:
+        size = len(self._x)
+        matrix = self._x.new_zeros(size, size)
+        for rows, block in self._lower_blocks(values):
+            matrix[rows, : rows.stop] = block
+        noise = self._pooled.noise_variance(values)
+        diagonal = matrix.diagonal() + noise
+        for jitter in _JITTERS:
+            matrix.diagonal().copy_(diagonal + jitter * diagonal.max())
+            cholesky, failed = torch.linalg.cholesky_ex(matrix)
+            if not failed:
+                break
+        whitened = solve_lower(cholesky, self._errors[:, None])[:, 0]
+        density = -whitened @ whitened / 2 - cholesky.diagonal().log().sum()
+        evidence = float(density - size / 2 * math.log(2 * math.pi) + self._scatter(values))
+        if failed or not math.isfinite(evidence):
+            raise NumericalFailure(
+                "The kernel matrix is not positive definite at these hyperparameters. Try a "
+                "smaller amplitude or a larger noise_sd; if the kernel is your own, check it."
+            )
+        notes = (ROUNDING,) if max(jitter, 1e-15) * diagonal.max() > 0.05 * noise.min() else ()
+        return ExactLatent(self._kernel, values, self._x, evidence, notes, cholesky, whitened)
+
+    def __call__(self, values: Values, tolerance: float) -> Tensor:
+        latent = self.latent(values)
+        gradient = Gradient(values)
+        if not gradient.free:
+            return tensor(latent.log_evidence)
+        # d log p = ½ tr((ααᵀ - K⁻¹) dK). Taking it block by block keeps memory to three matrices.
+        alpha = latent.coefficients[:, None]
+        weights = torch.cholesky_inverse(latent.cholesky).addmm_(alpha, alpha.T, beta=-1).tril_()
+        weights.diagonal().div_(2)
+        noise = self._pooled.noise_variance(values)
+        gradient.add(weights.diagonal() @ noise + self._scatter(values))
+        for rows, block in self._lower_blocks(values):
+            gradient.add((weights[rows, : rows.stop] * block).sum())
+        return gradient.attached_to(latent.log_evidence)

@@ -1,0 +1,79 @@
+"""Gaussian factors exp(shiftᵀr - rᵀ·precision·r/2), one a site, and steps between them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+def times(blocks: Tensor, vectors: Tensor) -> Tensor:
+    return (blocks * vectors[..., None, :]).sum(-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    precision: Tensor  # (sites, inputs, inputs)
+    shift: Tensor  # (sites, inputs)
+
+    def towards(self, target: "Factors", step: float) -> "Factors":
+        return Factors(
+            self.precision.lerp(target.precision, step), self.shift.lerp(target.shift, step)
+        )
+
+    @property
+    def precision_diagonal(self) -> Tensor:
+        return self.precision.diagonal(dim1=1, dim2=2).abs()
+
+
+@dataclass(frozen=True, eq=False)
+class Approximation:
+    """q(v), the prior times the factors, and its marginals of r at the sites."""
+
+    factors: Factors
+    cholesky: Tensor  # of the precision of v
+    weights: Tensor  # the mean of v
+    mean: Tensor
+    covariance: Tensor
+    kl: Tensor  # from the prior
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    elbo: float
+    q: Approximation
+    target: Factors  # where a full natural-gradient step would lead
+
+
+def symmetric_kl(p: Approximation, q: Approximation) -> float:
+    """Over the step squared, this is the slope of the ELBO along the step."""
+    precision, shift = q.factors.precision - p.factors.precision, q.factors.shift - p.factors.shift
+    along_mean = (shift - times(precision, (p.mean + q.mean) / 2)) * (q.mean - p.mean)
+    return float(along_mean.sum() - (precision * (q.covariance - p.covariance)).sum() / 2)
+
+
+def extrapolate(visited: Sequence[Scored], step: float) -> Factors:
+    """Anderson's acceleration. Fisher's metric turns a change of factors into one of moments."""
+    here = visited[-1].q
+
+    def flat(factors: Factors) -> Tensor:
+        centred = factors.shift - times(factors.precision, here.mean)
+        return torch.cat([centred.flatten(), factors.precision.flatten()])
+
+    def moments(q: Approximation) -> Tensor:
+        offset = q.mean - here.mean
+        second = q.covariance + offset[:, :, None] * offset[:, None, :]
+        return torch.cat([offset.flatten(), -second.flatten() / 2])
+
+    factors = torch.stack([flat(state.q.factors) for state in visited])
+    gradients = torch.stack([flat(state.target) for state in visited]) - factors
+    steps, bends = factors.diff(dim=0), gradients.diff(dim=0)
+    effects = torch.stack([moments(state.q) for state in visited]).diff(dim=0)
+    lengths = (steps * effects).sum(1, keepdim=True).abs().sqrt() + 1e-100
+    steps, bends, effects = steps / lengths, bends / lengths, effects / lengths
+    system, right = (effects @ bends.T).nan_to_num(), (effects @ gradients[-1, :, None])
+    mix = torch.linalg.lstsq(system, right.nan_to_num(), rcond=1e-7, driver="gelsd").solution[:, 0]
+    found = factors[-1] - mix @ steps + step * (gradients[-1] - mix @ bends)
+    shift, precision = found.split([here.mean.numel(), here.covariance.numel()])
+    precision = precision.view_as(here.covariance)
+    return Factors(precision, shift.view_as(here.mean) + times(precision, here.mean))

@@ -1,0 +1,123 @@
+"""What every inference method provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tgp_widgets._notes import Note, Notes
+from tgp_widgets.engine.model.kernels import Kernel
+from tgp_widgets.engine.numerics.tensors import Values, tensor
+
+ROUNDING = Note(
+    "rounding",
+    "The noise is so small beside the amplitude that rounding errors rival it. The band near the "
+    "data, and any held-out check, are not reliable.",
+)
+
+
+class NumericalFailure(ValueError):
+    """The evidence cannot be computed at these hyperparameters."""
+
+
+@dataclass(frozen=True, eq=False)
+class Latent(ABC):
+    """A Gaussian posterior of r - μ, through the kernel's values at the inducing points z."""
+
+    kernel: Kernel
+    values: Values
+    inducing_points: Tensor
+    log_evidence: float
+    notes: Notes
+
+    @abstractmethod
+    def _condition(self, cross: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """From k(z, x): the mean, and A and B in the covariance k - AᵀA + BᵀB."""
+
+    @property
+    @abstractmethod
+    def coefficients(self) -> Tensor:
+        """The mean is these times k(z, x)."""
+
+    def marginals(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        means, variances = [], []
+        for part in x.split(max(2**21 // len(self.inducing_points), 1)):
+            mean, removed, added = self._condition(self.cross_covariance(part))
+            change = added.square().sum(0) - removed.square().sum(0)
+            means.append(mean)
+            variances.append(self.kernel.diagonal(self.values, part) + change)
+        return torch.cat(means), torch.cat(variances).clamp_min(0)
+
+    def means(self, x: Tensor) -> Tensor:
+        coefficients, parts = self.coefficients, x.split(max(2**21 // len(self.inducing_points), 1))
+        return torch.cat([coefficients @ self.cross_covariance(part) for part in parts])
+
+    def variances_of_sums(self, x: Tensor, weights: Tensor) -> Tensor:
+        """x holds one run of points for each row of `weights`, which sums r over that run."""
+        runs, size = weights.shape
+        summed = (self.cross_covariance(x).reshape(-1, runs, size) * weights).sum(2)
+        _, removed, added = self._condition(summed)
+        points, (i, j) = x.view(runs, size, -1), torch.triu_indices(size, size)
+        pairs = self.kernel.pairs(self.values, *(points[:, k].flatten(0, 1) for k in (i, j)))
+        prior = (pairs.view(runs, -1) * weights[:, i] * weights[:, j] * (1 + (i != j))).sum(1)
+        return (prior + added.square().sum(0) - removed.square().sum(0)).clamp_min(0)
+
+    def joint(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        mean, removed, added = self._condition(self.cross_covariance(x))
+        covariance = self.kernel.matrix(self.values, x, x) - removed.T @ removed + added.T @ added
+        covariance = (covariance + covariance.T) / 2
+        covariance.diagonal().clamp_(min=0)
+        return mean, covariance
+
+    def draws(self, x: Tensor, size: int, random: np.random.Generator) -> Tensor:
+        """Cheap joint draws, which take as independent what z leaves unexplained."""
+        mean, removed, added = self._condition(self.cross_covariance(x))
+        residual_variance = (self.kernel.diagonal(self.values, x) - (removed**2).sum(0)).clamp_min(
+            0
+        )
+        shared, own = (
+            tensor(random.standard_normal((n, size // 2))).T for n in (len(added), len(x))
+        )
+        offsets = shared @ added + own * residual_variance.sqrt()
+        return mean + torch.cat([offsets, -offsets])
+
+    def low_rank(self, x: Tensor) -> tuple[Tensor, Tensor] | None:
+        """The mean, and B in the covariance BᵀB; None if that misses a thousandth of a variance."""
+        mean, removed, added = self._condition(self.cross_covariance(x))
+        residual_variance = self.kernel.diagonal(self.values, x) - removed.square().sum(0)
+        return None if (residual_variance > 1e-3 * added.square().sum(0)).any() else (mean, added)
+
+    def cross_covariance(self, x: Tensor) -> Tensor:
+        return self.kernel.matrix(self.values, x, self.inducing_points).T
+
+
+class Evidence(Protocol):
+    def __call__(self, values: Values, tolerance: float) -> Tensor:
+        """The log evidence, or its lower bound, to about `tolerance` nats; differentiable.
+
+        It may start from the last call.
+        """
+
+    def latent(self, values: Values) -> Latent:
+        """The posterior, which depends on no earlier call."""
+
+
+class Gradient:
+    """Summed term by term, so that only one term's graph is in memory at a time."""
+
+    def __init__(self, values: Values) -> None:
+        self.free = [value for value in values.values() if value.requires_grad]
+        self._sums = [torch.zeros_like(value) for value in self.free]
+
+    def add(self, term: Tensor) -> None:
+        if term.requires_grad:
+            parts = torch.autograd.grad(term, self.free, materialize_grads=True)
+            for total, part in zip(self._sums, parts, strict=True):
+                total += part
+
+    def attached_to(self, value: float) -> Tensor:
+        moved = torch.stack(self.free)
+        return value + torch.stack(self._sums) @ (moved - moved.detach())

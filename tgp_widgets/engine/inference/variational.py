@@ -1,0 +1,122 @@
+"""Full-rank Gaussian variational inference, on as many inducing points as it takes."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tgp_widgets._notes import Note
+from tgp_widgets.engine.inference.elbo import Expectation, Objective
+from tgp_widgets.engine.inference.factors import Factors, Scored
+from tgp_widgets.engine.inference.inducing import (
+    MAX_TRACE_TERM,
+    SAFE_TRACE_TERM,
+    Basis,
+    InducedLatent,
+    allowed_trace_term,
+    approximation_note,
+    keeps_promise,
+)
+from tgp_widgets.engine.inference.latent import ROUNDING, NumericalFailure
+from tgp_widgets.engine.numerics.tensors import Values, tensor
+from tgp_widgets.engine.problem.record import Problem
+from tgp_widgets.engine.problem.sites import Sites
+
+_FIRST_INDUCING = 24
+_FEW_SITES = 48  # all are inducing points
+
+UNCONVERGED = Note(
+    "variational_unconverged",
+    "Variational inference did not converge, so the bands and δ are not reliable. "
+    "Try a smaller amplitude, a larger noise, or another transform.",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Converged:
+    objective: Objective
+    best: Scored
+    is_converged: bool
+
+
+class VariationalEvidence:
+    def __init__(self, problem: Problem, sites: Sites, is_preview: bool = False) -> None:
+        self._problem, self._sites, self._is_preview = problem, sites, is_preview
+        self._allowed = allowed_trace_term(len(sites), is_preview)
+        uses_all = problem.forces_exact or len(sites) <= _FEW_SITES
+        self._fewest = len(sites) if uses_all else _FIRST_INDUCING
+        self._most = len(sites) if uses_all else sites.most_inducing
+        self._inducing = self._fewest
+        self._factors: Factors | None = None
+
+    def converge(self, values: Values, tolerance: float) -> Converged:
+        """Adds inducing points until the variance they miss costs next to nothing."""
+        problem, sites = self._problem, self._sites
+        data, lengths = Expectation(problem, sites, values), problem.lengthscales(values)
+        with torch.no_grad():
+            factors = self._factors or data.narrow_start()
+        while True:
+            inducing_points = sites.spread_out(self._inducing, lengths)
+            objective = Objective(
+                data, Basis.build(problem.kernel, values, inducing_points, sites.x)
+            )
+            exhausted = self._inducing >= self._most
+            if exhausted or objective.trace_term(factors) < self._allowed:
+                found = self._maximise(objective, factors, tolerance)
+                factors = found.best.q.factors
+                self._factors = factors if found.is_converged else None
+                if exhausted or objective.trace_term(factors) < self._allowed:
+                    return found
+            self._add_points()
+
+    def _add_points(self) -> None:
+        self._inducing = min(self._inducing + self._inducing // 2, self._most)
+
+    @torch.no_grad()
+    def _maximise(self, objective: Objective, start: Factors, tolerance: float) -> Converged:
+        best, converged = objective.maximise(start, tolerance)
+        if self._factors is None and self._problem.likelihood.has_heavy_tails:
+            rival = objective.maximise(objective.gaussian_start(), tolerance)
+            best, converged = rival if rival[0].elbo > best.elbo + 1e-6 else (best, converged)
+        return Converged(objective, best, converged)
+
+    def __call__(self, values: Values, tolerance: float) -> Tensor:
+        found = self.converge(values, tolerance)
+        if found.objective.trace_term(found.best.q.factors) < 1e-6 * MAX_TRACE_TERM:
+            self._inducing = max(self._fewest, self._inducing * 2 // 3)
+        if not any(value.requires_grad for value in values.values()):
+            return tensor(found.best.elbo)
+        # At the optimum, the factors' own dependence on the hyperparameters has no effect.
+        traced = found.objective.gaussian(found.best.q.factors)
+        if traced is None:
+            raise NumericalFailure("The variational posterior is degenerate.")
+        return found.objective.data.expected(traced.mean, traced.covariance) - traced.kl
+
+    def latent(self, values: Values) -> InducedLatent:
+        self._inducing, self._factors = self._fewest, None
+        tolerance = self._problem.design.tolerance
+        found = self.converge(values, 1e-3 if self._is_preview else tolerance)
+        can_refine = not self._is_preview and self._inducing < self._most
+        if can_refine and found.objective.trace_term(found.best.q.factors) > SAFE_TRACE_TERM:
+            self._add_points()
+            found = self.converge(values, tolerance)
+        basis, q, notes = found.objective.basis, found.best.q, []
+        if not found.is_converged:
+            notes.append(UNCONVERGED)
+        trace_term = found.objective.trace_term(q.factors)
+        if len(basis.inducing_points) == len(self._sites):
+            notes += [ROUNDING] * (trace_term > 0.01 * len(q.mean))
+        elif not keeps_promise(trace_term, not (can_refine or self._is_preview)):
+            notes.append(
+                approximation_note(f"{len(basis.inducing_points):,} inducing points", False)
+            )
+        return InducedLatent(
+            self._problem.kernel,
+            values,
+            basis.inducing_points,
+            found.best.elbo,
+            tuple(notes),
+            basis.cholesky,
+            q.cholesky,
+            q.weights,
+        )

@@ -1,0 +1,156 @@
+"""Evaluate a GPyTorch kernel as a pure function of its hyperparameters.
+
+Nothing is cached between calls and no solver of GPyTorch's runs, so `gpytorch.settings` and
+evaluation mode have no say in a result.
+"""
+
+import math
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from gpytorch import constraints, kernels
+from linear_operator import to_dense
+from torch import Tensor
+
+from tgp_widgets.engine.model.kernel_probes import columns_seen
+from tgp_widgets.engine.model.parameters import Role
+from tgp_widgets.engine.numerics.tensors import tensor
+
+# functional_call swaps a module's parameters while it runs, and a Fit is shared between threads.
+_SWAPPING = threading.RLock()
+
+# Correlations under 1e-20 change nothing, and subnormal numbers are very slow.
+_REACH = {kernels.RBFKernel: 10.0, kernels.MaternKernel: 50.0}
+_DIAGONAL_BLOCK = 128
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One number inside a module."""
+
+    owner: kernels.Kernel
+    path: str
+    label: str
+    role: Role
+    value: float
+    low: float
+    high: float
+    frozen: bool
+    input: int | None  # which of several it belongs to
+
+
+def _distance(
+    x1: Tensor,
+    x2: Tensor,
+    diag: bool = False,
+    last_dim_is_batch: bool = False,
+    square_dist: bool = False,
+    *,
+    reach: float,
+    **_: Any,
+) -> Tensor:
+    """GPyTorch expands the square, which loses half the digits between close points."""
+    if last_dim_is_batch:
+        x1, x2 = x1.mT[..., None], x2.mT[..., None]
+    if diag:
+        distance = torch.linalg.vector_norm(x1 - x2, dim=-1)
+    elif x1.shape[-1] == 1:
+        distance = (x1 - x2.mT).abs()
+    else:
+        distance = torch.cdist(x1, x2, compute_mode="donot_use_mm_for_euclid_dist")
+    distance = distance.clamp_max(reach)
+    return distance.square() if square_dist else distance
+
+
+def _meaning(owner: kernels.Kernel, attribute: str) -> tuple[str, Role]:
+    name = attribute.removeprefix("raw_")
+    if name == "lengthscale":
+        dimensionless = isinstance(owner, kernels.PeriodicKernel)
+        return ("shape", "other") if dimensionless else (name, "lengthscale")
+    if name == "period_length":
+        return "period", "period"
+    return ("amplitude", "amplitude") if name == "outputscale" else (name, "other")
+
+
+class PureKernel(torch.nn.Module):
+    """Takes over the module it is given; the slots keep the constraints that it strips."""
+
+    def __init__(self, module: kernels.Kernel, inputs: tuple[str, ...] = ()) -> None:
+        super().__init__()
+        self.module = module.double().eval()
+        self._seen = dict(columns_seen(self.module, list(range(len(inputs) or 1))))
+        self.slots = list(self._take_slots(inputs))
+        self.ignores_diag = False
+        self.shapes = {path: raw.shape for path, raw in self.named_parameters()}
+        for part in self.module.modules():
+            if getattr(type(part), "covar_dist", None) is kernels.Kernel.covar_dist:
+                part.covar_dist = partial(_distance, reach=_REACH.get(type(part), math.inf))
+
+    def _take_slots(self, inputs: tuple[str, ...]) -> Iterator[Slot]:
+        for path, raw in list(self.named_parameters()):
+            owner_path, _, attribute = path.rpartition(".")
+            owner: Any = self.get_submodule(owner_path)
+            label, role = _meaning(owner, attribute)
+            values, low, high = raw.detach(), tensor(-math.inf), tensor(math.inf)
+            constraint = getattr(owner, f"{attribute}_constraint", None)
+            if constraint is not None:
+                values = constraint.transform(values)
+                low, high = constraint.lower_bound, constraint.upper_bound
+                setattr(owner, f"{attribute}_constraint", constraints.Positive(transform=None))
+            if role == "amplitude":
+                values, low, high = values.sqrt(), low.clamp_min(0).sqrt(), high.sqrt()
+            columns = self._seen.get(owner, [])
+            is_each = inputs and 1 < raw.numel() == len(columns) == owner.ard_num_dims
+            each = torch.stack(torch.broadcast_tensors(values, low, high)).reshape(3, -1).T.tolist()
+            for index, (value, least, most) in enumerate(each):
+                own = columns[index] if is_each else None
+                element = f"{label}[{index if own is None else inputs[own]}]"
+                name, frozen = element if raw.numel() > 1 else label, not raw.requires_grad
+                yield Slot(owner, path, name, role, value, least, most, frozen, own)
+
+    def forward(self, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
+        if diag and self.ignores_diag:
+            blocks = zip(x1.split(_DIAGONAL_BLOCK), x2.split(_DIAGONAL_BLOCK), strict=True)
+            return torch.cat([self.forward(*block, False).diagonal() for block in blocks])
+        # Calling the module would pick its inputs, but lazily, and only some time later.
+        if (active := self.module.active_dims) is not None:
+            x1, x2 = x1[:, active], x2[:, active]
+        dense: Tensor = to_dense(self.module.forward(x1, x2, diag=diag))
+        return dense
+
+    def try_out(self, name: str, inputs: int) -> None:
+        """Refuses what is no covariance of one value at each x, and sees whether `diag` works."""
+        x = torch.zeros(3, inputs, dtype=torch.float64)
+        try:
+            shape = tuple(self.evaluate({}, x, x[:2], False).shape)
+        except Exception as error:
+            raise ValueError(
+                f"kernel: {name} raised {type(error).__name__}: {error}. Its forward gets float64 "
+                f"x1 and x2 of shape (n, {inputs}), and diag."
+            ) from error
+        if shape != (3, 2):
+            raise ValueError(
+                f"kernel: {name} gives shape {shape} for 3 points against 2, as a kernel for "
+                "gradients or several tasks does. Use one with a single value for each pair."
+            )
+        try:
+            self.ignores_diag = self.evaluate({}, x, x, True).shape != (3,)
+        except Exception:  # its matrix serves instead
+            self.ignores_diag = True
+
+    def evaluate(self, values: Mapping[int, Tensor], x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
+        """`values` is keyed by position in `slots`; the others keep their own values."""
+        elements: dict[str, list[Tensor]] = {path: [] for path in self.shapes}
+        for position, slot in enumerate(self.slots):
+            value = values[position] if position in values else tensor(slot.value)
+            elements[slot.path].append(value**2 if slot.role == "amplitude" else value)
+        raw = {path: torch.stack(elements[path]).view(shape) for path, shape in self.shapes.items()}
+        with _SWAPPING:
+            matrix: Tensor = torch.func.functional_call(
+                self, raw, (x1, x2, diag), tie_weights=False
+            )
+        return matrix

@@ -1,0 +1,240 @@
+"""The prior covariance of r: a sum of products of GPyTorch kernels, with named hyperparameters."""
+
+import copy
+import functools
+import math
+import operator
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from gpytorch import kernels
+from torch import Tensor
+
+from tgp_widgets._notes import Note, Notes
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.model.kernel_modules import PureKernel, Slot
+from tgp_widgets.engine.model.kernel_names import KERNELS, parse_kernel
+from tgp_widgets.engine.model.parameters import Parameter, Scales
+from tgp_widgets.engine.numerics.tensors import Values, row_blocks, tensor, tensors, thinned
+
+
+def _columns(x: Tensor) -> Tensor:
+    return x[:, None] if x.ndim == 1 else x
+
+
+@dataclass(frozen=True, eq=False)
+class _Factor:
+    pure: PureKernel
+    names: dict[int, str]  # slot position -> hyperparameter
+    centre: Tensor
+    scale: Tensor
+
+    def __call__(self, values: Values, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
+        own = {position: values[name] for position, name in self.names.items()}
+        x1, x2 = ((_columns(x) - self.centre) / self.scale for x in (x1, x2))
+        return self.pure.evaluate(own, x1, x2, diag)
+
+
+@dataclass(frozen=True, eq=False)
+class _Stationary(_Factor):
+    """Its only parameters are lengthscales, so scaling x spares the swap into the module."""
+
+    def __call__(self, values: Values, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
+        if diag and x1 is x2:
+            return x1.new_ones(len(x1))
+        lengths = torch.stack([values[name] for name in self.names.values()])
+        x1, x2 = ((_columns(x) - self.centre) / lengths for x in (x1, x2))
+        return self.pure.forward(x1, x2, diag)
+
+
+@dataclass(frozen=True, eq=False)
+class CurveTerm:
+    """The uncertainty of a fitted curve's parameters, linearised: sd² J(x) J(x′)ᵀ."""
+
+    jacobian: Callable[[Tensor], Tensor]  # of r: a column for each direction of the parameters
+    sd: float
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    name: str
+    factors: list[_Factor]
+    terms: list[tuple[str | None, tuple[int, ...]]]  # amplitude, and positions in `factors`
+    is_users: bool = False
+    notes: Notes = ()
+    curve_term: CurveTerm | None = None
+
+    @property
+    def names(self) -> list[str]:
+        own = [name for factor in self.factors for name in factor.names.values()]
+        return own + [name for name, _ in self.terms if name is not None]
+
+    def _evaluate(self, values: Values, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
+        parts = [factor(values, x1, x2, diag) for factor in self.factors]
+        terms = []
+        for amplitude, positions in self.terms:
+            product = functools.reduce(operator.mul, (parts[position] for position in positions))
+            terms.append(product if amplitude is None else values[amplitude].square() * product)
+        return functools.reduce(torch.add, terms)
+
+    def matrix(self, values: Values, x1: Tensor, x2: Tensor) -> Tensor:
+        blocks = [
+            self._evaluate(values, x1[rows], x2, False) for rows in row_blocks(len(x1), len(x2))
+        ]
+        matrix = blocks[0] if len(blocks) == 1 else torch.cat(blocks)
+        if (term := self.curve_term) is None:
+            return matrix
+        return matrix.addmm(term.jacobian(x1) * (term.sd * term.sd), term.jacobian(x2).T)
+
+    def pairs(self, values: Values, x1: Tensor, x2: Tensor) -> Tensor:
+        """Between each point of x1 and the same one of x2."""
+        own = self._evaluate(values, x1, x2, True)
+        if (term := self.curve_term) is None:
+            return own
+        return own + (term.sd * term.sd) * (term.jacobian(x1) * term.jacobian(x2)).sum(1)
+
+    def diagonal(self, values: Values, x: Tensor) -> Tensor:
+        return self.pairs(values, x, x)
+
+    def own_variance(self, values: Values, x: Tensor) -> Tensor:
+        """Without that of a fitted curve, which the correction is not to undo."""
+        return self._evaluate(values, x, x, True)
+
+    def parameters(self, scales: Scales) -> list[Parameter]:
+        amplitudes = [name for name, _ in self.terms if name is not None]
+        slots = {
+            name: (position, factor.pure.slots[slot])
+            for position, factor in enumerate(self.factors)
+            for slot, name in factor.names.items()
+        }
+        amplitudes += [name for name, (_, slot) in slots.items() if slot.role == "amplitude"]
+        # A user's kernel need not have unit variance at unit amplitude.
+        own = {name: slot.value for name, (_, slot) in slots.items()} | dict.fromkeys(amplitudes, 1)
+        variance = float(self.diagonal(tensors(own), tensor(thinned(scales.x, 5_000))).mean())
+        if not 0 < variance < math.inf:
+            raise ValueError(f"kernel: {self.name} has a variance of {variance} on these x.")
+        found = [scales.parameter(name, "amplitude", math.sqrt(variance)) for name in amplitudes]
+        parameters = {parameter.name: parameter for parameter in found}
+        for name, (position, slot) in slots.items():
+            parameter = parameters.get(name) or scales.parameter(name, slot.role, index=slot.input)
+            if self.is_users:
+                parameter = _as_the_user_set_it(parameter, slot)
+            if slot.role != "amplitude":
+                scaled_by = [a for a, positions in self.terms if a and position in positions]
+                parameter = replace(parameter, scaled_by=tuple(scaled_by or amplitudes))
+            parameters[name] = parameter
+        return sorted(parameters.values(), key=lambda p: (p.group != "lengthscale", "." in p.group))
+
+
+def _as_the_user_set_it(parameter: Parameter, slot: Slot) -> Parameter:
+    """Start from the kernel's own value too, and keep to its constraint."""
+    value, low, high, starts = slot.value, parameter.low, parameter.high, parameter.starts
+    if slot.low < 0:
+        reach = 20 * max(abs(value), 1)
+        low, high, starts = value - reach, value + reach, (value,)
+    elif slot.role == "other" or slot.frozen:
+        low, high, starts = value / 1e3, value * 1e3, (value,)
+    elif low <= value <= high:
+        starts = (*starts, value)
+    low, high = max(low, slot.low), min(high, slot.high)
+    if low >= high:
+        low, high = max(value / 1e3, slot.low), min(value * 1e3, slot.high)
+    starts = tuple(dict.fromkeys(np.clip(starts, low, high).tolist()))
+    return replace(
+        parameter, low=low, high=high, starts=starts, positive=low > 0, frozen=slot.frozen
+    )
+
+
+class _Namer:
+    """`lengthscale` and `amplitude` go to the first of their kind; the rest get a prefix."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[str] = Counter()
+        self._taken: set[str] = set()
+
+    def prefix(self, label: str) -> str:
+        self._seen[label] += 1
+        return label if self._seen[label] == 1 else f"{label}_{self._seen[label]}"
+
+    def name(self, prefix: str, label: str) -> str:
+        first = label.partition("[")[0] in ("lengthscale", "amplitude") and label not in self._taken
+        self._taken.add(label)
+        return label if first else f"{prefix}.{label}"
+
+
+def _named_kernel(expression: str, x: Floats, inputs: tuple[str, ...]) -> Kernel:
+    spelling, names, products = parse_kernel(expression)
+    namer = _Namer()
+    prefixes = [namer.prefix(name) for name in names]
+    factors, centre, one = list[_Factor](), tensor(x.mean(axis=0)), tensor(1)
+    for name, prefix in zip(names, prefixes, strict=True):
+        if name == "linear":
+            # The term's amplitude does the work of the kernel's own variance.
+            pure = PureKernel(KERNELS[name]())
+            pure.slots = [replace(slot, value=1.0) for slot in pure.slots]
+            factors.append(_Factor(pure, {}, centre, tensor(x.std(axis=0))))
+            continue
+        pure = PureKernel(
+            KERNELS[name](ard_num_dims=len(inputs)) if inputs else KERNELS[name](), inputs
+        )
+        slots = {i: namer.name(prefix, slot.label) for i, slot in enumerate(pure.slots)}
+        if all(slot.role == "lengthscale" for slot in pure.slots):
+            pure.module.raw_lengthscale.requires_grad_(False).fill_(1)
+            factors.append(_Stationary(pure, slots, centre, one))
+        else:
+            factors.append(_Factor(pure, slots, centre, one))
+    terms: list[tuple[str | None, tuple[int, ...]]] = []
+    for product in products:
+        fresh = [i for i in product if all(i not in earlier for _, earlier in terms)]
+        prefix = "*".join(prefixes[i] for i in fresh[:1] or product)
+        terms.append((namer.name(prefix, "amplitude"), product))
+    return Kernel(spelling, factors, terms)
+
+
+def _users_kernel(module: kernels.Kernel, inputs: tuple[str, ...]) -> Kernel:
+    pure = PureKernel(copy.deepcopy(module), inputs)
+    pure.try_out(kernel_label(module), len(inputs) or 1)
+    namer = _Namer()
+    prefixes = {
+        owner: namer.prefix(type(owner).__name__.removesuffix("Kernel").lower())
+        for owner in dict.fromkeys(slot.owner for slot in pure.slots)
+    }
+    names = {i: namer.name(prefixes[slot.owner], slot.label) for i, slot in enumerate(pure.slots)}
+    amplitude = None if "amplitude" in names.values() else "amplitude"
+    notes = [
+        Note(
+            "unused_priors",
+            "The kernel's priors were not used: hyperparameters maximise the evidence.",
+        )
+    ]
+    return Kernel(
+        kernel_label(module),
+        [_Factor(pure, names, tensor(0), tensor(1))],
+        [(amplitude, (0,))],
+        is_users=True,
+        notes=tuple(notes if any(module.named_priors()) else ()),
+    )
+
+
+def kernel_label(kernel: str | kernels.Kernel) -> str:
+    if isinstance(kernel, str):
+        return parse_kernel(kernel)[0]
+    if not isinstance(kernel, kernels.Kernel):
+        raise TypeError(
+            f"kernel must be a name such as 'rbf' or an instance of a GPyTorch kernel, not "
+            f"{kernel!r}."
+        )
+    return type(kernel.base_kernel if type(kernel) is kernels.ScaleKernel else kernel).__name__
+
+
+def read_kernel(
+    kernel: str | kernels.Kernel, x: Floats, inputs: tuple[str, ...] = (), shared: bool = False
+) -> Kernel:
+    """`inputs` names several; each has its own lengthscale, unless that is `shared`."""
+    kernel_label(kernel)
+    if isinstance(kernel, str):
+        return _named_kernel(kernel, x, () if shared else inputs)
+    return _users_kernel(kernel, inputs)

@@ -1,0 +1,122 @@
+"""Student-t observations."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import optimize, special, stats
+from torch import Tensor
+
+from tgp_widgets._types import Floats
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.engine.model.likelihoods.base import Likelihood, OwnParameter, Scatter
+from tgp_widgets.engine.model.likelihoods.gaussian import Gaussian
+from tgp_widgets.engine.model.noise import error_bars
+from tgp_widgets.engine.model.parameters import read_pin
+from tgp_widgets.engine.numerics.tensors import Values, tensor
+
+_DOF_BOUNDS = (2.1, 100.0)
+
+
+@dataclass(frozen=True)
+class _StudentTails:
+    scale: float
+    dof: float
+    cost: float
+
+    def residuals(self, errors: Floats) -> Floats:
+        z = errors / self.scale
+        return np.sign(z) * np.sqrt(np.log1p(z**2 / self.dof) / len(z))
+
+    def information(self, weights: Floats) -> Floats:
+        return weights * (self.dof + 1) / (self.dof + 3) / self.scale**2
+
+
+class StudentT(Likelihood):
+    """Noise with heavy tails. `dof` must exceed 2, so that `noise_sd` exists."""
+
+    name = "student_t"
+    summary = "allows outliers"
+    per_row = NOISE_SD
+    own_parameters = (
+        OwnParameter(
+            "dof",
+            "Degrees of freedom",
+            "How rare outliers are. Near 2 they are common; above 30 the noise is all but "
+            "Gaussian.",
+            _DOF_BOUNDS,
+            5.0,
+            "tails",
+        ),
+    )
+    has_heavy_tails = True
+
+    @staticmethod
+    def scale(settings: Scatter) -> Floats:
+        return np.asarray(settings[NOISE_SD] * np.sqrt(1 - 2 / settings["dof"]))
+
+    def check_pin(self, name: str, value: Any) -> None:
+        if read_pin(name, value) <= 2:
+            raise ValueError(
+                f"dof must be above 2, not {value!r}: with fewer, the noise has no standard "
+                "deviation. For very heavy tails, use 2.1."
+            )
+
+    def log_likelihood(self, y: Tensor, f: Tensor, per_row: Tensor, values: Values) -> Tensor:
+        dof = values["dof"]
+        width = (values.get(NOISE_SD, tensor(1)) * per_row) ** 2 * (dof - 2)
+        normaliser = ((dof + 1) / 2).lgamma() - (dof / 2).lgamma() - (math.pi * width).log() / 2
+        return normaliser.sum() - (dof + 1) / 2 * ((y - f) ** 2 / width).log1p().sum(-1)
+
+    def log_density(self, y: Floats, f: Floats, settings: Scatter) -> Floats:
+        dof = settings["dof"]
+        return -(dof + 1) / 2 * np.log1p(((y - f) / self.scale(settings)) ** 2 / dof)
+
+    def log_normaliser(self, y: Floats, settings: Scatter) -> Floats:
+        dof = settings["dof"]
+        return np.asarray(-special.betaln(dof / 2, 0.5) - np.log(self.scale(settings) * dof**0.5))
+
+    def cdf(self, y: Floats, f: Floats, settings: Scatter) -> Floats:
+        return np.asarray(special.stdtr(settings["dof"], (y - f) / self.scale(settings)))
+
+    def quantile(self, level: float | Floats, f: Floats, settings: Scatter) -> Floats:
+        return f + self.scale(settings) * special.stdtrit(settings["dof"], level)
+
+    def mean_variance(self, f_mean: Floats, f_variance: Floats, settings: Scatter) -> Floats:
+        return Gaussian().mean_variance(f_mean, f_variance, settings)
+
+    def simulate(self, f: Floats, settings: Scatter, random: np.random.Generator) -> Floats:
+        return f + self.scale(settings) * random.standard_t(settings["dof"], f.shape)
+
+    def fit_tails(
+        self, errors: Floats, level: float | None, pins: Mapping[str, float]
+    ) -> _StudentTails:
+        typical = float(np.median(np.abs(errors)) or np.abs(errors).max() or 1)
+
+        def unpack(logs: Floats) -> tuple[float, float]:
+            dof = pins.get("dof") or float(np.exp(logs[1]))
+            known = level and level * np.sqrt(1 - 2 / dof)
+            return float(known or typical * np.exp(logs[0])), dof
+
+        def cost(logs: Floats) -> float:
+            scale, dof = unpack(logs)
+            return -float(
+                stats.t.logpdf(errors / scale, dof).sum() - len(errors) * np.log(scale / typical)
+            )
+
+        bounds = [(-10.0, 20.0), (float(np.log(_DOF_BOUNDS[0])), float(np.log(_DOF_BOUNDS[1])))]
+        best = optimize.minimize(cost, np.array([0, 1.5]), method="SLSQP", bounds=bounds, tol=1e-10)
+        return _StudentTails(*unpack(best.x), best.fun + len(errors) * np.log(typical))
+
+    def fit_scatter(
+        self, rows: Observations, mean: Floats, level: float | None, pins: Mapping[str, float]
+    ) -> tuple[Scatter, bool]:
+        bars = error_bars(rows)
+        tails = self.fit_tails((rows.rate - mean) / bars, level, pins)
+        return {"dof": tails.dof, NOISE_SD: bars * tails.scale / np.sqrt(1 - 2 / tails.dof)}, False
+
+    def score(self, z: Floats, settings: Scatter) -> Floats:
+        return z / (settings["dof"] - 2 + z**2)

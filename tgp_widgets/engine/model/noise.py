@@ -1,0 +1,102 @@
+"""The noise of the likelihoods that have one: a level, times a shape over the rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tgp_widgets._types import Floats
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.engine.model.parameters import Parameter, Scales
+
+
+def error_bars(rows: Observations) -> Floats:
+    """Ones, if the rows have none."""
+    return rows.per_row.get(NOISE_SD, np.ones(len(rows)))
+
+
+class Noise:
+    """None at all: the likelihood sets the scatter."""
+
+    origin = "set by the likelihood"  # shown where there is no slider for it
+    advice = "Outside them, the data scatter more than this likelihood allows; inside, less."
+    is_given = False  # with the rows, so that nothing about it is estimated
+    varies = False  # along x, where no row is too
+
+    def parameters(self, scales: Scales) -> list[Parameter]:
+        return []
+
+    def known_level(self, pins: Mapping[str, float]) -> float | None:
+        return pins.get(NOISE_SD)
+
+    def weighted(self, rows: Observations) -> Observations:
+        """With its shape as their error bars, unless they have their own."""
+        return rows
+
+    def settings(
+        self, members: Sequence[Mapping[str, float]], x: Floats
+    ) -> list[dict[str, Floats]]:
+        """For each set of hyperparameters: what new observations at x have in their place."""
+        return [{} for _ in members]
+
+    def sd(self, values: Mapping[str, float], rows: Observations) -> float | Floats | None:
+        return values.get(NOISE_SD)
+
+
+class ConstantNoise(Noise):
+    advice = 'If they widen or narrow along x, the noise varies: use noise_sd="varying".'
+
+    def parameters(self, scales: Scales) -> list[Parameter]:
+        return [scales.parameter(NOISE_SD, "noise")]
+
+
+class ErrorBars(Noise):
+    origin = "from the error bars"
+    advice = "Outside them, the error bars are too small; inside, too large."
+    is_given = True
+
+    def known_level(self, pins: Mapping[str, float]) -> float:
+        return 1.0
+
+    def sd(self, values: Mapping[str, float], rows: Observations) -> Floats:
+        return error_bars(rows).copy()
+
+
+@dataclass(frozen=True, eq=False)
+class VaryingNoise(ConstantNoise):
+    shape: Callable[[Floats], Floats]
+
+    origin = "varies along x"
+    advice = "If they do not, the noise is not as this fit assumes."
+    varies = True
+
+    def weighted(self, rows: Observations) -> Observations:
+        if NOISE_SD in rows.per_row:
+            return rows
+        first, site = rows.sites()
+        return replace(rows, per_row={NOISE_SD: self.shape(rows.x[first])[site]})
+
+    def settings(
+        self, members: Sequence[Mapping[str, float]], x: Floats
+    ) -> list[dict[str, Floats]]:
+        along = self.shape(x)
+        return [{NOISE_SD: values[NOISE_SD] * along} for values in members]
+
+    def sd(self, values: Mapping[str, float], rows: Observations) -> Floats:
+        return error_bars(self.weighted(rows)) * values[NOISE_SD]
+
+
+class ComponentNoise(ConstantNoise):
+    """A component's rows have no one x for the noise to vary along."""
+
+    advice = VaryingNoise.advice
+
+
+def read_noise_model(rows: Observations, has_noise: bool) -> Noise:
+    """A varying one starts out constant, until its shape has been estimated."""
+    if not has_noise:
+        return Noise()
+    if NOISE_SD in rows.per_row:
+        return ErrorBars()
+    return ComponentNoise() if rows.component else ConstantNoise()

@@ -1,0 +1,168 @@
+"""Hyperparameters: their bounds and starting values, all relative to the data."""
+
+import datetime
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import signal
+
+from tgp_widgets._types import Floats, totals
+from tgp_widgets.data.spacing import Spacing
+from tgp_widgets.data.units import DAYS, Unit, convert, in_unit
+from tgp_widgets.engine.numerics.tensors import row_blocks
+
+Role = Literal["lengthscale", "amplitude", "period", "noise", "spread", "tails", "other"]
+
+_PERIODOGRAM_POINTS = 3_000
+_CYCLES = (1, 2, 3, 5, 8)  # starts for a period, where there is no periodogram
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    role: Role
+    low: float
+    high: float
+    starts: tuple[float, ...]  # the first is the default
+    positive: bool = True  # searched on a log scale
+    scaled_by: tuple[str, ...] = ()  # without any of these amplitudes it has no effect
+    frozen: bool = False  # held at its default unless pinned
+    input: int | None = None  # which of several it belongs to
+    plateau: float = 1.0  # its prior is flat from the default up to this many times that
+
+    @property
+    def group(self) -> str:
+        """The name that it shares with its fellows on the other inputs."""
+        return self.name if self.input is None else self.name.partition("[")[0]
+
+    def clip(self, value: float) -> float:
+        return min(max(value, self.low), self.high)
+
+
+def read_pin(name: str, value: Any, positive: bool = True, unit: Unit | None = None) -> float:
+    """A number from the user. A quantity or a duration is converted to the unit."""
+    value = in_unit(value, unit, name, is_difference=True)
+    if isinstance(value, np.ndarray | torch.Tensor) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, np.timedelta64 | datetime.timedelta):
+        if unit is None:
+            raise TypeError(f"{name} is a duration, but is not measured in time. Give a number.")
+        value = float(convert(pd.Timedelta(value) / pd.Timedelta(days=1), DAYS, unit, name))
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, or None to estimate it, not {value!r}.")
+    if not math.isfinite(value) or (positive and value <= 0):
+        raise ValueError(
+            f"{name} must be {'positive and ' if positive else ''}finite, not {value!r}. "
+            "To switch something off, give it a very small value."
+        )
+    return float(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    """What the data suggest before any fit. Nothing in the search depends on units but these."""
+
+    x: Floats  # distinct and sorted
+    residuals: Floats  # mean of y - M at each
+    amplitude: float
+    max_amplitude: float
+    noise: float
+    resolution: float  # below this, differences in y are lost to rounding
+    residual_size: float
+    rows: int
+    spacings: tuple[Spacing, ...]
+    shortest: tuple[
+        float, ...
+    ]  # along each input: the shortest lengthscale that the data could show
+
+    @property
+    def span(self) -> float:
+        return max(spacing.span for spacing in self.spacings)
+
+    @property
+    def gap(self) -> float:
+        return min(spacing.gap for spacing in self.spacings)
+
+    @cached_property
+    def residual_rms(self) -> float:
+        return float(np.sqrt(np.mean(self.residuals**2)))
+
+    def _along_one_of_several(self, name: str, role: Role, index: int) -> Parameter:
+        spacing = self.spacings[index]
+        if role == "period":
+            starts = tuple(spacing.core_span / cycles for cycles in _CYCLES)
+            return Parameter(name, role, 2 * spacing.gap, 4 * spacing.span, starts, input=index)
+        # Only a very long lengthscale switches an input off.
+        starts = tuple(spacing.occupied * share for share in (0.3, 1.5, 0.1, 0.03))
+        starts += (spacing.core_span,) * (spacing.occupied < spacing.core_span)
+        bounds, plateau = (
+            (self.shortest[index], 1e3 * spacing.span),
+            spacing.core_span / spacing.occupied,
+        )
+        return Parameter(name, role, *bounds, starts, input=index, plateau=plateau)
+
+    def parameter(
+        self, name: str, role: Role, default: float = 1.0, index: int | None = None
+    ) -> Parameter:
+        if index is not None and role in ("lengthscale", "period"):
+            return self._along_one_of_several(name, role, index)
+        if role == "lengthscale":
+            low, occupied = min(self.shortest), max(each.occupied for each in self.spacings)
+            core = max(each.core_span for each in self.spacings)
+            ladder = np.geomspace(occupied, max(low, min(self.gap / 2, occupied / 20)), 6)
+            starts = (occupied / 5, *ladder.tolist(), *[core / 5] * (core > occupied))
+            return Parameter(name, role, low, 10 * self.span, starts, plateau=core / occupied)
+        if role == "amplitude":
+            size = min(self.amplitude / default, self.max_amplitude / 3)
+            high = min(300 * size, self.max_amplitude)
+            return Parameter(name, role, 1e-4 * size, high, (size, size / 4))
+        if role == "period":
+            return Parameter(name, role, 2 * self.gap, 4 * self.span, self.periods)
+        if role == "noise":
+            return Parameter(
+                name,
+                role,
+                max(1e-5 * self.noise, self.resolution),
+                10 * self.residual_size,
+                (max(self.noise, self.resolution),),
+            )
+        return Parameter(name, role, default / 100, default * 100, (default,), input=index)
+
+    @cached_property
+    def periods(self) -> tuple[float, ...]:
+        """The evidence has a narrow peak at each candidate period, so start on the peaks."""
+        if self.x.ndim > 1:
+            return tuple(self.span / cycles for cycles in _CYCLES)
+        spacing = self.spacings[0]
+        kept, span = ~np.isin(self.x, spacing.strays), spacing.core_span
+        position, residuals = (self.x[kept] - self.x[kept][0]) / span, self.residuals[kept]
+        if len(position) > _PERIODOGRAM_POINTS:
+            _, cell = np.unique(np.floor(position * _PERIODOGRAM_POINTS), return_inverse=True)
+            position, residuals = (
+                totals(cell, v) / np.bincount(cell) for v in (position, residuals)
+            )
+        # Campaigns resolve far more cycles than they have points.
+        most = (
+            min(span / self.gap, 2 * len(position) * span / spacing.occupied, _PERIODOGRAM_POINTS)
+            / 2
+        )
+        cycles = np.arange(0.5, most, 0.125)
+        wiggle = signal.detrend(residuals) if len(position) > 8 else residuals
+        if len(cycles) < 3:
+            return (2 * span,)
+        power = np.concatenate(
+            [
+                np.atleast_1d(signal.lombscargle(position, wiggle, 2 * np.pi * cycles[block]))
+                for block in row_blocks(len(cycles), len(position))
+            ]
+        )
+        peaks, _ = signal.find_peaks(np.pad(power, 1, constant_values=-1))
+        best = cycles[peaks[np.argsort(-power[peaks - 1], kind="stable")][:3] - 1]
+        # The strongest peak may be a harmonic.
+        return tuple((span / np.append(best, best[0] / 2)).tolist())

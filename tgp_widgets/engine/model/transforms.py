@@ -1,0 +1,238 @@
+"""The transform h, and the moments of h(Z) for Gaussian Z."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tgp_widgets._text import choice
+from tgp_widgets.data.units import Unit, UnitMismatch, in_unit
+from tgp_widgets.engine.numerics.quadrature import lattice_for, normal_lattice
+from tgp_widgets.engine.numerics.tensors import recording, tensor
+
+Limits = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Transform:
+    """A transform of your own: f = forward(inverse(M) + r).
+
+    Args:
+        name: Shown in reprs and in the explorer.
+        forward: A smooth, increasing function of a torch tensor, defined on the whole real line.
+        inverse: Its inverse, also written with torch.
+        limits: The range of `forward`; either end may be infinite.
+
+    Example:
+        >>> import torch
+        >>> sinh = tgp.Transform("sinh", torch.sinh, torch.asinh)
+        >>> rates, model = tgp.datasets.puromycin(), tgp.models.michaelis_menten
+        >>> fit = tgp.fit(rates, x="conc", y="rate", model=model, transform=sinh)
+    """
+
+    name: str
+    forward: Callable[[Tensor], Tensor]
+    inverse: Callable[[Tensor], Tensor]
+    limits: Limits = (-math.inf, math.inf)
+
+
+class Bijector:
+    """What the engine needs of a transform. Subclasses replace quadrature by closed forms."""
+
+    amplitude_unit = "transformed units"
+    max_amplitude = math.inf
+
+    def __init__(self, transform: Transform) -> None:
+        self.name = transform.name
+        self.forward, self.inverse = transform.forward, transform.inverse
+        self.low, self.high = transform.limits
+
+    def derivatives(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        """h′(z) and h″(z)."""
+        with recording():
+            point = z.detach().clone().requires_grad_()
+            (first,) = torch.autograd.grad(self.forward(point).sum(), point, create_graph=True)
+            # The added zero keeps a linear transform in the graph.
+            (second,) = torch.autograd.grad((first + 0 * point).sum(), point)
+        return first.detach(), second
+
+    def analytic_mean(self, base: Tensor, variance: Tensor) -> Tensor:
+        raise ValueError(
+            f"correction='analytic' needs a closed form, and the transform {self.name!r} has "
+            "none. Use correction='exact'."
+        )
+
+    def exact_mean(self, base: Tensor, variance: Tensor) -> Tensor:
+        """μ such that E[h(base + μ + √variance·Z)] = h(base); differentiable in the variance."""
+        sd = variance.sqrt()
+        nodes, weights = lattice_for(sd)
+
+        def miss(mean: Tensor, sd: Tensor) -> Tensor:
+            expected = weights @ self.forward(base + mean + sd * nodes)
+            return self.inverse(expected.clamp(self.low, self.high)) - base
+
+        fixed_sd = sd.detach()
+        mean, above = torch.zeros_like(base), nodes.max() * fixed_sd
+        below = -above
+        for _ in range(60):
+            with recording():
+                trial = mean.clone().requires_grad_()
+                error = miss(trial, fixed_sd)
+                (slope,) = torch.autograd.grad(error.sum(), trial)
+            error = error.detach()
+            if bool((error.abs() <= 1e-7 * fixed_sd + 1e-13 * base.abs() + 1e-15).all()):
+                break
+            above, below = above.where(error <= 0, mean), below.where(error >= 0, mean)
+            newton = mean - error / slope
+            mean = newton.where((newton >= below) & (newton <= above), (above + below) / 2)
+        # One more Newton step carries the implicit derivative.
+        return mean - miss(mean, sd) / slope
+
+    def moments(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        """Mean and variance of h(Z)."""
+        sd = variance.sqrt()
+        nodes, weights = lattice_for(sd)
+        values = self.forward(mean + sd * nodes)
+        expected = weights @ values
+        return expected, weights @ (values - expected) ** 2
+
+    def covariance(self, mean: Tensor, covariance: Tensor) -> Tensor:
+        """Covariance of h(Z), as a Hermite series in the correlations (Mehler's formula)."""
+        sd = covariance.diagonal().clamp_min(1e-300).sqrt()
+        correlation = (covariance / sd / sd[:, None]).clamp(-1, 1)
+        nodes, weights = map(tensor, normal_lattice(0.05, 12))
+        values = self.forward(mean + sd * nodes[:, None])
+        values = values - weights @ values
+        variance = weights @ values**2
+        total, power = torch.zeros_like(covariance), torch.ones_like(covariance)
+        previous, hermite = torch.ones_like(nodes), nodes
+        for degree in range(1, 300):
+            coefficient = (weights * hermite) @ values
+            power *= correlation
+            total += torch.outer(coefficient, coefficient) * power
+            if bool((total.diagonal() >= variance * (1 - 1e-9) - 1e-26 * variance.max()).all()):
+                break
+            previous, hermite = (
+                hermite,
+                (nodes * hermite - math.sqrt(degree) * previous) / math.sqrt(degree + 1),
+            )
+        total.diagonal().copy_(variance)
+        return total
+
+
+class Identity(Bijector):
+    amplitude_unit = ""  # those of y
+
+    def __init__(self) -> None:
+        super().__init__(Transform("identity", torch.clone, torch.clone))
+
+    def exact_mean(self, base: Tensor, variance: Tensor) -> Tensor:
+        return torch.zeros_like(base)
+
+    analytic_mean = exact_mean
+
+    def derivatives(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        return torch.ones_like(z), torch.zeros_like(z)
+
+    def moments(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        return mean, variance
+
+    def covariance(self, mean: Tensor, covariance: Tensor) -> Tensor:
+        return covariance
+
+
+class Exp(Bijector):
+    amplitude_unit = "log units"
+    max_amplitude = 5.0
+
+    def __init__(self) -> None:
+        super().__init__(Transform("exp", torch.exp, torch.log, (0.0, math.inf)))
+
+    def exact_mean(self, base: Tensor, variance: Tensor) -> Tensor:
+        return -variance / 2
+
+    analytic_mean = exact_mean
+
+    def moments(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+        expected = (mean + variance / 2).exp()
+        return expected, expected**2 * variance.expm1()
+
+    def covariance(self, mean: Tensor, covariance: Tensor) -> Tensor:
+        expected, _ = self.moments(mean, covariance.diagonal())
+        return torch.outer(expected, expected) * covariance.expm1()
+
+
+class Sigmoid(Bijector):
+    amplitude_unit = "log-odds"
+    max_amplitude = 10.0
+
+    def __init__(self, limits: Limits = (0.0, 1.0)) -> None:
+        super().__init__(Transform("sigmoid", self._squash, self._stretch, limits))
+
+    def _squash(self, z: Tensor) -> Tensor:
+        if (self.low, self.high) == (0, 1):
+            return torch.sigmoid(z)
+        return self.low + (self.high - self.low) * torch.sigmoid(z)
+
+    def _stretch(self, f: Tensor) -> Tensor:
+        return (f - self.low).log() - (self.high - f).log()
+
+    def exact_mean(self, base: Tensor, variance: Tensor) -> Tensor:
+        # By symmetry, solve in the lower half, where floating point has digits to spare.
+        target, sd = -base.abs(), variance.sqrt()
+        nodes, weights = lattice_for(sd)
+
+        def newton_step(centre: Tensor, offsets: Tensor) -> Tensor:
+            values = torch.sigmoid(centre + offsets)
+            expected = weights @ values
+            fixed = expected.detach()
+            slope = (fixed - weights @ values.detach().square()) / (fixed * (1 - fixed))
+            return (expected.logit() - target) / slope
+
+        # The probit approximation suits the middle, and the log-normal one the tail.
+        fixed = variance.detach()
+        centre = torch.maximum(target * (1 + fixed * math.pi / 8).sqrt(), target - fixed / 2)
+        offsets = sd.detach() * nodes
+        for _ in range(60):
+            step = newton_step(centre, offsets)
+            centre = centre - step
+            if float(step.abs().max()) < 3e-3:
+                break
+        # One more step gives full precision, and carries the implicit derivative.
+        return -base.sign() * (centre - target - newton_step(centre, sd * nodes))
+
+    def analytic_mean(self, base: Tensor, variance: Tensor) -> Tensor:
+        probit: Tensor = -base.sign() * torch.special.ndtri(torch.sigmoid(-base.abs()))
+        return probit * (0.588**-2 + variance).sqrt() - base
+
+
+TRANSFORMS: dict[str, type[Identity | Exp | Sigmoid]] = {
+    "identity": Identity,
+    "exp": Exp,
+    "sigmoid": Sigmoid,
+}
+
+
+def read_limits(limits: Any, unit: Unit | None) -> Limits | None:
+    if limits is None:
+        return None
+    try:
+        low, high = (float(in_unit(limit, unit, "limits")) for limit in limits)
+    except UnitMismatch:
+        raise
+    except (TypeError, ValueError):
+        raise TypeError(f"limits must be two numbers, (low, high), not {limits!r}.") from None
+    if not (low < high and np.isfinite([low, high]).all()):
+        raise ValueError(f"limits must be finite, with low below high, not {limits!r}.")
+    return low, high
+
+
+def read_transform(transform: str | Transform, limits: Limits | None) -> Bijector:
+    if isinstance(transform, Transform):
+        return Bijector(transform)
+    kind = TRANSFORMS[choice("transform", transform, TRANSFORMS)]
+    return Sigmoid(limits) if kind is Sigmoid and limits else kind()

@@ -1,0 +1,105 @@
+"""Nonlinear least squares that does not depend on the units or the origin of the parameters."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import optimize
+
+from tgp_widgets._types import Floats, Mask
+from tgp_widgets.engine.numerics.finite_differences import effects, independent_differences
+
+Residuals = Callable[[Floats], Floats]  # scaled so that a model that ignores x has norm about 1
+
+_POLISHES = 15
+
+
+def natural_steps(residuals: Residuals, values: Floats, low: Floats, high: Floats) -> Floats:
+    """For each parameter, the change that would move the residuals by about one."""
+    here, steps = residuals(values), np.empty(len(values))
+    for index, value in enumerate(values):
+        room = (high[index] - value, low[index] - value)
+        furthest = max(room, key=abs)
+        step = first = 1e-4 * (abs(value) or 1)
+        for _ in range(15):
+            step = min(step, abs(furthest))
+            moved = values.copy()
+            moved[index] += np.copysign(step, furthest)
+            change = float(np.linalg.norm(residuals(moved) - here))
+            if 3e-4 < change < 3e-3:
+                break
+            step *= (
+                float(np.clip(1e-3 / max(change, 1e-9), 0.01, 100)) if np.isfinite(change) else 0.01
+            )
+        else:
+            step = first  # the parameter has no say here
+        steps[index] = 1e3 * step
+    return steps
+
+
+def _descend(
+    residuals: Residuals, start: Floats, low: Floats, high: Floats, evaluations: int
+) -> tuple[float, Floats, bool, Mask]:
+    steps = natural_steps(residuals, start, low, high)
+    # Finite differences must also stay small beside a parameter that has little effect.
+    steps = np.where(start == 0, steps, np.minimum(steps, 1e3 * np.abs(start) + steps * 1e-3))
+
+    def scaled(offset: Floats) -> Floats:
+        return np.nan_to_num(residuals(start + steps * offset), nan=1e50).clip(-1e50, 1e50)
+
+    lower, upper = (low - start) / steps, (high - start) / steps
+    with np.errstate(all="ignore"):
+        result = optimize.least_squares(
+            scaled,
+            np.zeros(len(start)),
+            jac="3-point",
+            bounds=(lower, upper),
+            ftol=1e-13,
+            xtol=1e-13,
+            gtol=1e-14,
+            max_nfev=evaluations,
+        )
+    values = np.clip(start + steps * result.x, low, high)
+    at_bound = np.minimum(result.x - lower, upper - result.x) < 1e-7
+    return result.cost, values, result.status > 0 or result.cost < 1e-16, at_bound
+
+
+def _polish(residuals: Residuals, values: Floats, held: Mask, low: Floats, high: Floats) -> Floats:
+    """Gauss-Newton steps, which find what a descent misses among nearly collinear parameters."""
+    for _ in range(_POLISHES):
+        here, steps = residuals(values), natural_steps(residuals, values, low, high)
+        differences = independent_differences(
+            residuals, values, np.where(held, 0, steps), low, high
+        )
+        if not differences:
+            break
+        columns, shifts = effects(differences)
+        solution = np.linalg.lstsq(columns, -here, rcond=None)[0]
+        cost, gain = np.sum(here**2), np.sum((columns @ solution) ** 2)
+        if gain <= 1e-9 * cost + 1e-24:
+            break
+        for share in 0.5 ** np.arange(4):
+            trial = np.clip(values + share * solution @ shifts, low, high)
+            with contextlib.suppress(ValueError), np.errstate(all="ignore"):
+                if np.sum(residuals(trial) ** 2) < cost - 0.1 * share * gain:
+                    values = trial
+                    break
+        else:
+            break
+    return values
+
+
+def minimise(
+    residuals: Residuals, starts: Sequence[Floats], low: Floats, high: Floats
+) -> tuple[Floats, bool, Mask]:
+    """The best parameters, whether they converged, and which are at a bound."""
+    best = starts[0]
+    if len(starts) > 1:
+        trials = [_descend(residuals, start, low, high, 60) for start in starts]
+        lowest = min(cost for cost, *_ in trials)
+        best = next(values for cost, values, *_ in trials if cost <= lowest * (1 + 1e-6) + 1e-14)
+    # The second pass measures the steps again, where the first one ended.
+    for _ in range(2):
+        _, best, converged, at_bound = _descend(residuals, best, low, high, 1000)
+    best = _polish(residuals, best, at_bound, low, high)
+    return best, converged, at_bound | (best == low) | (best == high)

@@ -1,0 +1,159 @@
+"""The posterior of r at each of some inputs, and what follows for f and for new observations."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor
+
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.model.corrections import Prior
+from tgp_widgets.engine.model.likelihoods import Likelihood, Scatter
+from tgp_widgets.engine.numerics.quadrature import normal_lattice
+from tgp_widgets.engine.numerics.tensors import array, row_blocks, tensor
+
+LEVELS = (0.025, 0.975)
+
+
+@dataclass(frozen=True, eq=False)
+class Marginals:
+    """r is normal."""
+
+    x: Floats
+    prior: Prior
+    r_mean: Tensor
+    r_variance: Tensor
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats]:
+        """Of f."""
+        mean, variance = self.prior.moments(self.r_mean, self.r_variance)
+        return array(mean), array(variance)
+
+    @property
+    def model(self) -> Floats:
+        return array(self.prior.model)
+
+    def r_at(self, scores: Tensor) -> Tensor:
+        """The quantiles of r that have these normal scores, a row for each."""
+        return self.r_mean + scores[:, None] * self.r_variance.sqrt()
+
+    def r_quantile(self, level: float) -> Tensor:
+        return self.r_at(tensor([special.ndtri(level)]))[0]
+
+    def quantile(self, level: float) -> Floats:
+        return array(self.prior.f(self.r_quantile(level)))
+
+    @cached_property
+    def band(self) -> Floats:
+        """The ends of f's central 95% interval."""
+        return array(self.prior.f(self.r_at(tensor(special.ndtri(LEVELS)))))
+
+    def observation_quantile(
+        self, level: float, likelihood: Likelihood, settings: Scatter
+    ) -> Floats:
+        """Bisection on the CDF of y, a mixture over f."""
+        # A node at the quantile of f keeps this accurate however small the noise is.
+        spacing = 0.35 if likelihood.is_discrete else 0.2
+        nodes, weights = normal_lattice(spacing, 4.5, through=float(special.ndtri(level)))
+        f = array(self.prior.f(self.r_at(tensor(nodes))))
+        # y rises with f and with the noise, which bounds its quantile by theirs.
+        tail = min(level, 1 - level)
+        bracket = (
+            (tail / 2, math.sqrt(tail)) if level < 0.5 else (1 - math.sqrt(tail), 1 - tail / 2)
+        )
+        low, high = (likelihood.quantile(p, self.quantile(p), settings) for p in bracket)
+        if not likelihood.is_discrete:
+            for _ in range(13):
+                middle = (low + high) / 2
+                reached = (
+                    np.einsum("k,kn->n", weights, likelihood.cdf(middle, f, settings)) >= level
+                )
+                low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+            return (low + high) / 2
+        resolution = np.maximum(1e-4 * (high - low), 0.5)
+        while len(open_ := np.flatnonzero(high - low > resolution)):
+            middle = np.floor((low + high) / 2)[open_]
+            there = {n: v[open_] if isinstance(v, np.ndarray) else v for n, v in settings.items()}
+            reached = (
+                np.einsum("k,kn->n", weights, likelihood.cdf(middle, f[:, open_], there)) >= level
+            )
+            high[open_[reached]], low[open_[~reached]] = middle[reached], middle[~reached] + 1
+        return high
+
+
+def mixture_quantiles(means: Tensor, sds: Tensor, weights: Tensor, scores: Tensor) -> Tensor:
+    """Of mixtures of normals, one a column. Newton's method on the normal score, in a bracket."""
+    found = []
+    for columns in row_blocks(means.shape[1], len(weights) * len(scores)):
+        mean, sd = means[:, columns], sds[:, columns].clamp_min(1e-150)
+        own = mean + scores[:, None, None] * sd
+        low, high, guess = own.amin(1), own.amax(1), weights @ own
+        for _ in range(40):
+            z = (guess[:, None] - mean) / sd
+            reached = torch.special.ndtri((weights @ torch.special.ndtr(z)).clamp(1e-15, 1 - 1e-15))
+            miss = reached - scores[:, None]
+            slope = weights @ ((reached[:, None].square() - z.square()).div(2).exp() / sd)
+            low, high = low.where(miss > 0, guess), high.where(miss <= 0, guess)
+            newton = guess - miss / slope
+            guess = newton.where((newton >= low) & (newton <= high), (low + high) / 2)
+            if not ((miss.abs() > 1e-3) & (high - low > 1e-13 * guess.abs())).any():
+                break
+        found.append(guess)
+    return torch.cat(found, dim=1)
+
+
+@dataclass(frozen=True, eq=False)
+class MixedMarginals(Marginals):
+    """A weighted mixture, over values of the hyperparameters. They share a map from r to f."""
+
+    parts: tuple[Marginals, ...]
+    weights: Floats
+
+    @classmethod
+    def of(cls, parts: list[Marginals], weights: Floats) -> Self:
+        moments = (
+            array(torch.stack([getattr(p, n) for p in parts])) for n in ("r_mean", "r_variance")
+        )
+        mean, variance = mixed_moments(next(moments), next(moments), weights)
+        return cls(
+            parts[0].x, parts[0].prior, tensor(mean), tensor(variance), tuple(parts), weights
+        )
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats]:
+        means, variances = np.stack([part.moments for part in self.parts], axis=1)
+        return mixed_moments(means, variances, self.weights)
+
+    def r_at(self, scores: Tensor) -> Tensor:
+        means = torch.stack([part.r_mean for part in self.parts])
+        sds = torch.stack([part.r_variance for part in self.parts]).sqrt()
+        return mixture_quantiles(means, sds, tensor(self.weights), scores)
+
+
+def mixed_moments(means: Floats, variances: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    # Measured from the first member, a value that they all share stays exactly that.
+    mean = means[0] + np.einsum("k,kn->n", weights, means - means[0])
+    return mean, np.einsum("k,kn->n", weights, variances + (means - mean) ** 2)
+
+
+@dataclass(frozen=True, eq=False)
+class SampledMarginals(Marginals):
+    """Draws of r, sorted in each column."""
+
+    draws: Tensor
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats]:
+        variance, mean = torch.var_mean(self.prior.f(self.draws), dim=0)
+        return array(self.prior.model.where(self.prior.at_limit, mean)), array(variance)
+
+    def r_at(self, scores: Tensor) -> Tensor:
+        last = len(self.draws) - 1
+        rank = (torch.special.ndtr(scores) * len(self.draws) - 0.5).clamp(0, last)
+        below = rank.long().clamp_max(last - 1)
+        return self.draws[below].lerp(self.draws[below + 1], (rank - below)[:, None])

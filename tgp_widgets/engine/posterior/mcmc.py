@@ -1,0 +1,143 @@
+"""Sample the posterior at fixed hyperparameters with Pyro's NUTS, to check the variational fit."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tgp_widgets._notes import Note
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.inference.evidence import FEW_SITES, CompressedEvidence
+from tgp_widgets.engine.inference.inducing import InducedLatent
+from tgp_widgets.engine.inference.variational import UNCONVERGED, VariationalEvidence
+from tgp_widgets.engine.numerics.progress import Progress
+from tgp_widgets.engine.numerics.tensors import array, recording, tensor, tensors
+from tgp_widgets.engine.numerics.triangular import solve_lower, solve_transposed
+from tgp_widgets.engine.posterior.joint import Joint, SampledJoint
+from tgp_widgets.engine.posterior.marginals import Marginals, SampledMarginals
+from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.problem.record import Problem
+
+CHAINS, WARM_UP, DRAWS = 4, 100, 500
+_MAX_R_HAT, _MIN_EFFECTIVE = 1.02, 200
+# Pyro draws from torch's one global generator, which is borrowed and then put back.
+_GENERATOR = threading.Lock()
+
+
+def require_pyro() -> Any:
+    try:
+        import pyro
+    except ImportError as error:
+        raise ImportError(
+            "inference='mcmc' needs Pyro. Install it with: pip install pyro-ppl"
+        ) from error
+    return pyro
+
+
+@dataclass(frozen=True, eq=False)
+class SampledPosterior(Posterior):
+    """Its one member is the normal with the moments of the draws."""
+
+    draws: Tensor  # of v
+    r_hat: float
+    effective_sample_size: float
+
+    @property
+    def is_normal(self) -> bool:
+        return False
+
+    def _carried(self, x: Floats) -> tuple[Tensor, Tensor]:
+        """Φ, and the draws of Φ·v."""
+        latent: Any = self.members[0]
+        features = solve_lower(latent.inducing_cholesky, latent.cross_covariance(tensor(x)))
+        return features, self.draws @ features
+
+    def marginals(self, x: Floats) -> Marginals:
+        normal, (features, carried) = super().marginals(x), self._carried(x)
+        residual = (normal.prior.variance - features.square().sum(0)).clamp_min(0).sqrt()
+        levels = (np.random.default_rng(0).permutation(len(carried)) + 0.5) / len(carried)
+        r = normal.prior.mean + carried + torch.special.ndtri(tensor(levels))[:, None] * residual
+        return SampledMarginals(x, normal.prior, normal.r_mean, normal.r_variance, r.sort(0).values)
+
+    def joint(self, x: Floats) -> Joint:
+        latent, (features, carried), inputs = self.members[0], self._carried(x), tensor(x)
+        residual = latent.kernel.matrix(latent.values, inputs, inputs) - features.T @ features
+        at = self.marginals(x)
+        return SampledJoint(at, super().joint(x).r_covariance, at.prior.mean + carried, residual)
+
+
+def sampled(problem: Problem, values: Mapping[str, float], progress: Progress) -> SampledPosterior:
+    pyro, plain, fixed = require_pyro(), Posterior.at(problem, values), tensors(values)
+    sites = problem.sites
+    if problem.compressor and len(sites) > FEW_SITES:
+        sites, _ = CompressedEvidence(problem, problem.compressor).choose(fixed)
+    found = VariationalEvidence(problem, sites).converge(fixed, 1e-6)
+    objective, q = found.objective, found.best.q
+    # NUTS moves in coordinates in which the variational fit is a standard normal.
+    spread = solve_transposed(q.cholesky, torch.eye(len(q.weights), dtype=torch.float64))
+    centre, slopes = q.mean, objective.features @ spread
+
+    def potential(point: dict[str, Tensor]) -> Tensor:
+        v = q.weights + spread @ point["z"]
+        return v @ v / 2 - objective.data.log_likelihood(centre + slopes @ point["z"])
+
+    chains = []
+    with _GENERATOR, torch.random.fork_rng(devices=[]), recording():
+        torch.default_generator.manual_seed(problem.seed)
+        for chain in range(CHAINS):
+            sampler = pyro.infer.MCMC(
+                pyro.infer.NUTS(
+                    potential_fn=potential, step_size=0.5, adapt_mass_matrix=False, max_tree_depth=7
+                ),
+                num_samples=DRAWS,
+                warmup_steps=WARM_UP,
+                initial_params={"z": torch.randn(len(spread), dtype=torch.float64)},
+                disable_progbar=True,
+                hook_fn=lambda *_, done=chain: progress(done / CHAINS),
+            )
+            sampler.run()
+            chains.append(q.weights + sampler.get_samples()["z"].detach() @ spread.T)
+    draws = torch.stack(chains)
+    r = draws @ objective.basis.features[:: 1 + len(sites) // 100].T
+    r = r[..., r.std(dim=(0, 1)) > 0]
+    r_hat = float(pyro.ops.stats.split_gelman_rubin(r).max())
+    effective = float(pyro.ops.stats.effective_sample_size(r).abs().min())
+
+    draws = draws.flatten(0, 1)
+    covariance = np.atleast_2d(array(draws.T.cov())) + 1e-9 * array(spread @ spread.T)
+    cholesky = torch.linalg.cholesky(
+        torch.cholesky_inverse(torch.linalg.cholesky(tensor(covariance)))
+    )
+    basis = objective.basis
+    latent = InducedLatent(
+        problem.kernel,
+        fixed,
+        basis.inducing_points,
+        plain.log_evidence,
+        (),
+        basis.cholesky,
+        cholesky,
+        draws.mean(0),
+    )
+    summary = f"R-hat is {r_hat:.3f} and the effective sample size {effective:,.0f}"
+    note = (
+        f"The posterior is {len(draws):,} draws by NUTS, at the fitted hyperparameters; {summary}."
+    )
+    if r_hat > _MAX_R_HAT or effective < _MIN_EFFECTIVE:
+        note += " The chains have not mixed, so the bands are not reliable."
+    notes = (*(n for n in plain.notes if n.code != UNCONVERGED.code), Note("sampled", note))
+    return SampledPosterior(
+        problem,
+        dict(values),
+        (latent,),
+        np.ones(1),
+        plain.log_evidence,
+        notes,
+        draws,
+        r_hat,
+        effective,
+    )

@@ -1,0 +1,120 @@
+"""The posterior of f and of new observations, on the engine's numeric x."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from tgp_widgets._notes import Notes
+from tgp_widgets._types import Floats
+from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.engine.inference.evidence import evidence_of
+from tgp_widgets.engine.inference.latent import Latent
+from tgp_widgets.engine.model.likelihoods import Scatter, size_of
+from tgp_widgets.engine.numerics.tensors import array, tensor, tensors
+from tgp_widgets.engine.posterior.joint import Joint, MixedJoint
+from tgp_widgets.engine.posterior.marginals import (
+    LEVELS,
+    Marginals,
+    MixedMarginals,
+    mixture_quantiles,
+)
+from tgp_widgets.engine.problem.record import Problem
+
+_KEPT_JOINT = 400  # points, up to which the members' covariances are kept
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """A mixture with one member for each set of hyperparameters; often there is only one."""
+
+    problem: Problem
+    values: Mapping[str, float]  # of a mixture: the medians
+    members: tuple[Latent, ...]  # heaviest first
+    weights: Floats
+    log_evidence: float
+    notes: Notes
+
+    @classmethod
+    def at(cls, problem: Problem, values: Mapping[str, float], is_preview: bool = False) -> Self:
+        latent = evidence_of(problem, is_preview).latent(tensors(values))
+        notes = () if is_preview else latent.notes
+        return cls(problem, dict(values), (latent,), np.ones(1), latent.log_evidence, notes)
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether predictions of new observations are exactly Gaussian."""
+        return self.problem.is_gaussian and len(self.members) == 1
+
+    def member_marginals(self, x: Floats) -> list[Marginals]:
+        inputs, model, found = tensor(x), self.problem.model_at(x), []
+        for latent in self.members:
+            prior = self.problem.prior(latent.values, inputs, model)
+            mean, variance = latent.marginals(inputs)
+            found.append(Marginals(x, prior, prior.mean + mean, variance))
+        return found
+
+    def marginals(self, x: Floats) -> Marginals:
+        parts = self.member_marginals(x)
+        return parts[0] if len(parts) == 1 else MixedMarginals.of(parts, self.weights)
+
+    def joint(self, x: Floats) -> Joint:
+        inputs, model = tensor(x), self.problem.model_at(x)
+
+        def part(index: int) -> Joint:
+            latent = self.members[index]
+            prior = self.problem.prior(latent.values, inputs, model)
+            mean, covariance = latent.joint(inputs)
+            variance = covariance.diagonal().clone()
+            return Joint(Marginals(x, prior, prior.mean + mean, variance), covariance)
+
+        if len(self.members) == 1:
+            return part(0)
+        return MixedJoint.of(functools.cache(part) if len(x) <= _KEPT_JOINT else part, self.weights)
+
+    def settings(self, per_row: Mapping[str, Floats], x: Floats) -> list[Scatter]:
+        """For each member. Per-row quantities that are not given take their training median."""
+        members = [{n: float(value) for n, value in each.values.items()} for each in self.members]
+        typical, noises = self.problem.rows.typical(), self.problem.noise.settings(members, x)
+        return [
+            {**values, **typical, **noise, **per_row}
+            for values, noise in zip(members, noises, strict=True)
+        ]
+
+    def typical_settings(self, per_row: Mapping[str, Floats], x: Floats) -> Scatter:
+        each = self.settings(per_row, x)
+        if len(each) == 1:
+            return each[0]
+        own = [parameter.name for parameter in self.problem.scatter_parameters]
+        return {
+            **each[0],
+            **{n: sum(w * s[n] for w, s in zip(self.weights, each, strict=True)) for n in own},
+        }
+
+    def observation_band(self, at: Marginals, per_row: Mapping[str, Floats]) -> list[Floats]:
+        likelihood = self.problem.likelihood
+        if not self.problem.design.observes_f:
+            return [np.full(len(at.x), np.nan)] * 2
+        if not self.problem.is_gaussian:
+            settings = self.typical_settings(per_row, at.x)
+            ends = (at.observation_quantile(level, likelihood, settings) for level in LEVELS)
+            return [end / size_of(settings) for end in ends]
+        parts = at.parts if isinstance(at, MixedMarginals) else (at,)
+        means, variances = np.stack([part.moments for part in parts], axis=1)
+        noises = [np.broadcast_to(s[NOISE_SD], len(at.x)) for s in self.settings(per_row, at.x)]
+        sds, scores = np.sqrt(variances + np.square(noises)), special.ndtri(LEVELS)
+        if len(parts) == 1:
+            return [means[0] + score * sds[0] for score in scores]
+        return list(array(mixture_quantiles(*map(tensor, (means, sds, self.weights, scores)))))
+
+    @property
+    def finest_scale(self) -> float:
+        """With one input: the shortest distance over which r changes much."""
+        scales = [self.problem.scales.span]
+        for name, parameter in self.problem.parameters.items():
+            if parameter.role in ("lengthscale", "period"):
+                scales.append(self.values[name] / (6 if parameter.role == "period" else 1))
+        return min(scales)

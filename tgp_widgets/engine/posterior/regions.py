@@ -1,0 +1,99 @@
+"""Where the model lies outside the simultaneous 95% band of f."""
+
+import numpy as np
+import torch
+from scipy import optimize, sparse, special
+
+from tgp_widgets._types import Floats, Indices
+from tgp_widgets.engine.numerics.tensors import array, tensor, thinned
+from tgp_widgets.engine.posterior.domain_means import DomainMeans
+from tgp_widgets.engine.posterior.marginals import Marginals
+from tgp_widgets.engine.posterior.probes import near_rows
+from tgp_widgets.engine.problem.domain import Interval, Region
+
+LEVEL = 0.05
+_PAIRS = 24
+_PROBES = 2_000
+
+
+def searched(means: DomainMeans) -> DomainMeans:
+    """The points of δ's grid; or, where that would miss the rows, points close to them."""
+    posterior, at = means.posterior, means.marginals
+    domain = posterior.problem.domain
+    if not isinstance(domain, Interval) or not posterior.problem.rows.spacings[0].is_uneven:
+        return means
+    # Where the rows have taught nothing, M cannot be found wrong, so no allowance is needed.
+    learnt = at.x[torch.lt(at.r_variance, 0.9 * at.prior.variance).numpy()]
+    most = _PROBES // min(len(posterior.members), 4)
+    near = near_rows(posterior, (domain.low, domain.high), most)
+    x = np.union1d(near, thinned(learnt, most) if len(learnt) else learnt)
+    return DomainMeans(posterior, posterior.marginals(x)) if len(x) > 1 else means
+
+
+def simultaneous_score(means: DomainMeans) -> float:
+    """A normal score that r exceeds anywhere in the domain with a chance of LEVEL at most.
+
+    Hunter's bound: the chance at one point, plus that of crossing between neighbours. A sample of
+    neighbouring pairs stands for them all.
+    """
+    x, cloud = means.x, means.cloud
+    first = np.unique(((np.arange(_PAIRS) + 0.5) / _PAIRS * (len(x) - 1)).astype(int))
+    # Nearest neighbours alone would not join all the points, so take the second nearest.
+    second = first + 1 if cloud is None else cloud.neighbours[first, min(2, len(x) - 1)]
+    covariance = array(means.posterior.joint(x[np.append(first, second)]).r_covariance)
+    variances = covariance.diagonal().reshape(2, -1).clip(1e-150)
+    correlations = (covariance.diagonal(len(first)) / np.sqrt(variances).prod(axis=0)).clip(0, 1)
+    slopes = np.sqrt((1 - correlations) / (1 + correlations))
+
+    def excess(score: float) -> float:
+        crossings = 4 * (len(x) - 1) * special.owens_t(score, slopes).mean()
+        return float(np.log((2 * special.ndtr(-score) + crossings) / LEVEL))
+
+    return float(optimize.brentq(excess, 1.9, 8, xtol=1e-4))
+
+
+def side_of(at: Marginals, score: float) -> Floats:
+    """1 where f lies above M by this score, -1 where below, and otherwise 0."""
+
+    def side(marginals: Marginals) -> Floats:
+        lower, upper = array(marginals.prior.f(marginals.r_at(tensor([-score, score]))))
+        rounding = 1e-12 * np.abs(at.model)
+        return (lower > at.model + rounding).astype(np.float64) - (upper < at.model - rounding)
+
+    # A very skewed prior leaves M outside its own band. Without data, that is no finding.
+    before = Marginals(at.x, at.prior, at.prior.mean, at.prior.variance)
+    informed = torch.lt(at.r_variance, 0.9 * at.prior.variance).numpy()
+    return side(at) * (informed | (side(before) == 0))
+
+
+def _patches(side: Floats, neighbours: Indices) -> list[Indices]:
+    own = np.broadcast_to(np.arange(len(side))[:, None], neighbours.shape)
+    joined = (side[neighbours] == side[:, None]) & (side[:, None] != 0)
+    links = (np.ones(joined.sum()), (own[joined], neighbours[joined]))
+    graph = sparse.coo_array(links, shape=(len(side), len(side)))
+    _, patch = sparse.csgraph.connected_components(graph, directed=False)
+    return [np.flatnonzero(patch == label) for label in np.unique(patch[side != 0])]
+
+
+def find_regions(means: DomainMeans, score: float) -> list[Region]:
+    side, size = side_of(means.marginals, score), means.gaps
+    x = means.x.reshape(len(side), -1)
+    if isinstance(domain := means.posterior.problem.domain, Interval):
+        runs = np.split(np.arange(len(x)), np.flatnonzero(np.diff(side)) + 1)
+        patches, edges = [run for run in runs if side[run[0]]], _edges(means, domain)
+        ends = [(edges[patch[:1]], edges[patch[-1:] + 1]) for patch in patches]
+    else:
+        patches = _patches(side, (means.cloud or domain).neighbours)
+        ends = [(x[patch].min(axis=0), x[patch].max(axis=0)) for patch in patches]
+    peaks = [patch[np.argmax(size[patch])] for patch in patches]
+    return [
+        Region(start, end, int(side[peak]), float(size[peak]), x[peak])
+        for (start, end), peak in zip(ends, peaks, strict=True)
+    ]
+
+
+def _edges(means: DomainMeans, domain: Interval) -> Floats:
+    """Between the points. The outer ones are the domain's, unless a void lies before them."""
+    x, reach = means.x, max(means.posterior.finest_scale, np.diff(means.x).min())
+    first, last = max(domain.low, x[0] - reach), min(domain.high, x[-1] + reach)
+    return np.concatenate([[first], (x[1:] + x[:-1]) / 2, [last]])

@@ -1,0 +1,55 @@
+"""A fit's results as DataFrames."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tgp_widgets._types import Floats
+from tgp_widgets.data.axis import Axis
+from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.engine.numerics.tensors import array, tensor
+from tgp_widgets.engine.posterior.marginals import LEVELS
+from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.problem.domain import Region
+
+
+def prediction_table(
+    posterior: Posterior, x: Floats, per_row: Mapping[str, Floats]
+) -> pd.DataFrame:
+    at, axis = posterior.marginals(x), posterior.problem.rows.axis
+    (mean, variance), (lower, upper) = at.moments, at.band
+    y_lower, y_upper = posterior.observation_band(at, per_row)
+    r_lower, r_upper = array(at.r_at(tensor(special.ndtri(LEVELS))))
+    columns: dict[str, Any] = {
+        "model": at.model,
+        "mean": mean,
+        "sd": np.sqrt(variance),
+        "lower": lower,
+        "upper": upper,
+        "y_lower": y_lower,
+        "y_upper": y_upper,
+        "discrepancy": mean - at.model,
+        "discrepancy_lower": lower - at.model,
+        "discrepancy_upper": upper - at.model,
+        "r": array(at.r_mean),
+        "r_lower": r_lower,
+        "r_upper": r_upper,
+    }
+    if posterior.problem.noise.varies:
+        columns[NOISE_SD] = posterior.typical_settings(per_row, x)[NOISE_SD]
+    names = [f"x.{name}" if name in columns else name for name in axis.inputs] or ["x"]
+    return pd.DataFrame({**dict(zip(names, axis.columns(x), strict=True)), **columns})
+
+
+def region_table(regions: Sequence[Region], axis: Axis) -> pd.DataFrame:
+    def positions(field: str) -> dict[str, Any]:
+        x = np.array([getattr(region, field) for region in regions])
+        names = [f"{name}_{field}" for name in axis.inputs] or [field]
+        return dict(zip(names, axis.columns(x), strict=True))
+
+    found = {name: [getattr(region, name) for region in regions] for name in ("sign", "size")}
+    table = pd.DataFrame(positions("start") | positions("end") | found | positions("peak"))
+    return table.astype({"sign": int, "size": float})

@@ -1,0 +1,149 @@
+"""Where δ and u_δ are averaged."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.stats import qmc
+
+from tgp_widgets._notes import Note, Notes
+from tgp_widgets._text import listing
+from tgp_widgets._types import Floats, Indices
+from tgp_widgets.data.neighbours import nearest
+from tgp_widgets.data.observations import MAX_JOINT, Observations
+from tgp_widgets.engine.numerics.tensors import seeded_sample
+
+_BOX_POWER = 12
+_MATTERS = 0.15  # of the importance of the first input
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A stretch of one input or, with several, the box around a patch of neighbouring points."""
+
+    start: Floats  # a number for each input
+    end: Floats
+    sign: int  # of f - M
+    size: float  # the largest |E[f] - M|
+    peak: Floats  # where that is
+
+
+@dataclass(frozen=True)
+class Interval:
+    low: float
+    high: float
+    notes: Notes = ()
+
+    nouns = ("stretch", "stretches")  # for a region
+
+    def midpoints(self, cells: int) -> Floats:
+        return self.low + (np.arange(cells) + 0.5) / cells * (self.high - self.low)
+
+    @property
+    def x(self) -> Floats:
+        return self.midpoints(243)
+
+    def joined(self, seen: Floats) -> Floats:
+        """Where the model will be needed, given the distinct training x."""
+        return np.union1d(seen, self.x)
+
+    def void_share(self, rows: Observations) -> float:
+        return rows.spacings[0].void_share(self.low, self.high)
+
+    def locate(self, region: Region, rows: Observations, importance: Callable[[], Floats]) -> str:
+        axis, span = rows.axis, self.high - self.low
+        if rows.spacings[0].is_uneven:
+            span = min(span, 3 * float(region.end[0] - region.start[0]))
+        start, end = axis.format(region.start[0], span), axis.format(region.end[0], span)
+        return (
+            f"near {axis.name} {start}"
+            if start == end
+            else f"for {axis.name} from {start} to {end}"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """With several inputs: the observed ones, or points that fill a box."""
+
+    x: Floats
+    weights: Floats
+    notes: Notes = ()
+    is_box: bool = False
+
+    nouns = ("place", "places")
+
+    def joined(self, seen: Floats) -> Floats:
+        return np.vstack([seen, self.x]) if self.is_box else seen
+
+    def void_share(self, rows: Observations) -> float:
+        return 0.0
+
+    def locate(self, region: Region, rows: Observations, importance: Callable[[], Floats]) -> str:
+        """By the inputs on which the discrepancy depends."""
+        sizes = importance()
+        places = [
+            f"{part.name} = {part.format(x, spacing.core_span)}"
+            for part, x, spacing, size in zip(
+                rows.axis.parts, region.peak, rows.spacings, sizes, strict=True
+            )
+            if size >= _MATTERS * sizes.max()
+        ]
+        return f"near {', '.join(places)}"
+
+    @cached_property
+    def neighbours(self) -> Indices:
+        """Each point's nearest, in order; column 0 is the point itself."""
+        return nearest(self.x, 2 * self.x.shape[1] + 5)
+
+    @cached_property
+    def sketch(self) -> "Cloud":
+        """Enough points for a preview."""
+        kept = seeded_sample(len(self.x), 600)
+        return Cloud(self.x[kept], self.weights[kept] / self.weights[kept].sum())
+
+
+Domain = Interval | Cloud
+
+
+def _ends(given: Any, rows: Observations, index: int) -> Floats:
+    axis = rows.axis.parts[index]
+    # One at a time, since a pair may spell its dates in two ways.
+    each = list(given) if isinstance(given, list | tuple) and len(given) == 2 else [given]
+    ends = np.concatenate([axis.read_complete(end, "domain") for end in each])
+    if len(ends) != 2 or ends[0] >= ends[1]:
+        along = f" for {axis.name}" if rows.axis.inputs else ""
+        raise ValueError(
+            f"domain must be (start, end){along}, with start below end, not {given!r}."
+        )
+    return ends
+
+
+def read_domain(domain: Any, rows: Observations) -> Domain:
+    names = rows.axis.inputs
+    if not names:
+        ends = (rows.x.min(), rows.x.max()) if domain is None else _ends(domain, rows, 0)
+        return Interval(float(ends[0]), float(ends[1]))
+    if domain is None:
+        first, site = rows.sites()
+        kept = seeded_sample(len(first), MAX_JOINT)
+        counts = np.bincount(site)[kept]
+        note = Note(
+            "sampled_domain",
+            f"δ and u_δ average over a sample of {len(kept):,} of the observed inputs.",
+        )
+        return Cloud(rows.x[first[kept]], counts / counts.sum(), (note,) * (len(kept) < len(first)))
+    if isinstance(domain, Mapping) and set(map(str, domain)) == set(names):
+        by_name = {str(name): ends for name, ends in domain.items()}
+        domain = [by_name[name] for name in names]
+    is_listed = np.iterable(domain) and not isinstance(domain, Mapping)
+    if not is_listed or len(domain) != len(names) or not all(map(np.iterable, domain)):
+        raise ValueError(
+            f"domain must give (start, end) for each of {listing(names)}: a list in that order, "
+            "or a dict by name."
+        )
+    low, high = np.array([_ends(ends, rows, index) for index, ends in enumerate(domain)]).T
+    unit = qmc.Sobol(len(names), scramble=False).random_base2(_BOX_POWER) + 0.5 / 2**_BOX_POWER
+    return Cloud(low + unit * (high - low), np.full(len(unit), 1 / len(unit)), is_box=True)

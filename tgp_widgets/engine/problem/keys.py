@@ -1,0 +1,73 @@
+"""What a change of arguments leaves valid. Nothing else in the package decides that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.arguments.pairing import likelihood_name
+from tgp_widgets.engine.arguments.pinned_likelihoods import PinnedLikelihood, likelihood_pins
+from tgp_widgets.engine.arguments.pins import TOP_LEVEL
+from tgp_widgets.engine.arguments.record import ARGUMENTS, Arguments
+from tgp_widgets.engine.curves.curve import Curve
+from tgp_widgets.engine.model.likelihoods import LIKELIHOODS
+
+_CHOICES = ("model", "transform", "limits", "kernel")
+# These have a say only as set out in `Keys.of`. Any other argument makes a new problem.
+_PINS = (*TOP_LEVEL, "kernel_params", "inverse_temperature", "likelihood")
+_METHODS = ("hyperparameters", "inference")
+
+
+@dataclass(frozen=True, eq=False)
+class _Same:
+    """Compares by identity, and keeps the object alive so that no other can take its place."""
+
+    held: object
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.held is self.held
+
+
+def _key(value: Any) -> object:
+    """`Arguments.updated` copies what it is given, so the same array has the same values."""
+    if isinstance(value, Mapping):
+        return {name: _key(each) for name, each in value.items()}
+    if type(value) is tuple and len(value) <= 2:
+        return tuple(map(_key, value))
+    is_plain = value is None or isinstance(value, str | int | float | PinnedLikelihood)
+    return (type(value), value) if is_plain else _Same(value)
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Equal keys mean that work can be reused. Each takes in the one before it."""
+
+    data: object  # all that shapes a problem, but for its model, transform and kernel
+    family: object  # equal if only sliders were moved
+    problem: object  # and if the model's own parameters come out the same
+    solution: object
+
+    @classmethod
+    def of(cls, arguments: Arguments, rows: Observations, split: object = None) -> Self:
+        """`split` tells which of the rows train, if not all do."""
+
+        def keys(*names: str) -> list[object]:
+            return [_key(getattr(arguments, name)) for name in names]
+
+        likelihood = LIKELIHOODS[likelihood_name(arguments.likelihood, rows)]
+        data = (
+            keys(*(name for name in ARGUMENTS if name not in (*_CHOICES, *_PINS, *_METHODS))),
+            keys(*arguments.per_row),
+            arguments.noise_varies,
+            likelihood.name,
+            len(rows.axis.parts) > 1 and arguments.shares_lengthscale,
+            str(arguments.inference).strip().lower() == "exact",
+            split,
+        )
+        family = data, keys(*_CHOICES)
+        under_model = [_key(arguments.inverse_temperature)]
+        if isinstance(arguments.model, Curve) or rows.component:
+            under_model.append(_key(likelihood_pins(arguments.likelihood)))
+            under_model.append(_key(arguments.noise_pin if likelihood.has_heavy_tails else None))
+        problem = family, under_model
+        return cls(data, family, problem, (problem, keys(*_PINS, *_METHODS)))

@@ -1,0 +1,149 @@
+"""Everything about a fit that its hyperparameters do not touch."""
+
+import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+
+from tgp_widgets._notes import Notes
+from tgp_widgets._types import Floats, Indices
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.arguments.pairing import is_conjugate
+from tgp_widgets.engine.arguments.pins import read_pins
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.curves.calling import Model
+from tgp_widgets.engine.curves.jacobian import Jacobian
+from tgp_widgets.engine.model.corrections import Prior
+from tgp_widgets.engine.model.design import Design, design_of
+from tgp_widgets.engine.model.kernels import CurveTerm, Kernel
+from tgp_widgets.engine.model.likelihoods import Likelihood, Totals
+from tgp_widgets.engine.model.noise import Noise
+from tgp_widgets.engine.model.parameters import Parameter, Scales
+from tgp_widgets.engine.model.ranges import check_range
+from tgp_widgets.engine.model.transforms import Bijector, Identity
+from tgp_widgets.engine.numerics.tensors import Values, tensor, tensors
+from tgp_widgets.engine.problem.compression import Compressor
+from tgp_widgets.engine.problem.domain import Domain
+from tgp_widgets.engine.problem.scales import measure_scales
+from tgp_widgets.engine.problem.sites import Sites
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    rows: Observations
+    model: Model
+    jacobian: Jacobian | None  # of a `Curve` that was fitted to these rows
+    transform: Bijector
+    correction: str
+    kernel: Kernel
+    likelihood: Likelihood
+    noise: Noise
+    component_params: dict[str, float]  # fitted under M, and then held
+    model_at_bound: bool
+    domain: Domain
+    seed: int
+    notes: Notes
+    forces_exact: bool
+
+    @property
+    def is_gaussian(self) -> bool:
+        return is_conjugate(self.rows, self.transform, self.likelihood)
+
+    @cached_property
+    def design(self) -> Design:
+        return design_of(self.rows)
+
+    @cached_property
+    def weighted_rows(self) -> Observations:
+        return self.noise.weighted(self.rows)
+
+    @cached_property
+    def sites(self) -> Sites:
+        design = self.design
+        pooled = design.pool(self.likelihood, self.weighted_rows)
+        return Sites(tensor(design.x), self.model(design.x), pooled, design.site_reads)
+
+    @cached_property
+    def compressor(self) -> Compressor | None:
+        pooled = self.sites.pooled
+        if not self.rows.is_plottable or not isinstance(pooled, Totals):
+            return None
+        size = min(self.scales.amplitude, self.transform.max_amplitude / 5)
+        stakes = float(pooled.precision(tensors(self.defaults))) * size**2
+        return Compressor(self.sites, self.transform, self.likelihood, stakes)
+
+    def on_sites(self, kept: Indices) -> Self:
+        mask = np.zeros(len(self.design.reads), dtype=bool)
+        mask[kept] = True
+        return replace(self, rows=self.rows.take(mask[self.design.of_row]), forces_exact=False)
+
+    def prior(self, values: Values, x: Tensor, model: Floats) -> Prior:
+        return Prior.at(self.transform, self.correction, model, self.kernel.own_variance(values, x))
+
+    def model_at(self, x: Floats) -> Floats:
+        model = self.model(x)
+        check_range(self.transform, model, x, self.rows.axis)
+        return model
+
+    @cached_property
+    def scales(self) -> Scales:
+        design, model = self.design, self.sites.model
+        expected = design.mean(design.predict(model, self.component_params))
+        return measure_scales(
+            self.rows, design, model, expected, self.transform, self.likelihood, self.noise
+        )
+
+    def curve_term(self) -> CurveTerm | None:
+        """What integrates a fitted curve's parameters out, under a wide prior."""
+        if self.jacobian is None:
+            return None
+        sd = self.scales.amplitude * self.design.curve_width
+        if not isinstance(self.transform, Identity):
+            sd = min(sd, self.transform.max_amplitude / 3)
+        return CurveTerm(self.jacobian, sd)
+
+    def with_term(self, term: CurveTerm | None) -> Self:
+        """A copy, which shares all that has been worked out."""
+        # The first is slow to make, and the second would otherwise count the term's variance.
+        shared = {"compressor": self.compressor, "parameters": self.parameters}
+        other = copy.copy(self)
+        vars(other).update(shared, kernel=replace(self.kernel, curve_term=term))
+        return other
+
+    @cached_property
+    def scatter_parameters(self) -> list[Parameter]:
+        """The hyperparameters that are not the kernel's."""
+        return [*self.noise.parameters(self.scales), *self.likelihood.parameters(self.rows)]
+
+    @cached_property
+    def typical_rate(self) -> float:
+        return float(np.abs(self.rows.rate).mean() or 1)
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        found = self.kernel.parameters(self.scales)
+        return {parameter.name: parameter for parameter in (*found, *self.scatter_parameters)}
+
+    @property
+    def defaults(self) -> dict[str, float]:
+        return {name: p.clip(p.starts[0]) for name, p in self.parameters.items()}
+
+    def lengthscales(self, values: Values) -> Floats | None:
+        """With several inputs: the shortest along each, in any term of the kernel."""
+        if not self.rows.axis.inputs:
+            return None
+        shortest = np.array([1e3 * spacing.span for spacing in self.scales.spacings])
+        for name, parameter in self.parameters.items():
+            if parameter.role in ("lengthscale", "period"):
+                along = slice(None) if parameter.input is None else parameter.input
+                shortest[along] = np.minimum(shortest[along], float(values[name].detach()))
+        return shortest
+
+    def read_pins(self, arguments: Arguments) -> dict[str, float]:
+        """The hyperparameters that are not to be estimated."""
+        return read_pins(
+            arguments, self.parameters, self.kernel, self.transform, self.rows, self.likelihood
+        )

@@ -1,0 +1,119 @@
+"""The solved problem. `Fit` wraps it for users, and the rest of the package takes it as it is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tgp_widgets._notes import Notes
+from tgp_widgets._types import Floats
+from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.arguments.pins import is_top_level, model_pins
+from tgp_widgets.engine.arguments.reader import Reader
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.checks.significance import DiscrepancyTest, discrepancy_test
+from tgp_widgets.engine.checks.validation import validate_rows
+from tgp_widgets.engine.hyperparameters.support import is_supported
+from tgp_widgets.engine.posterior.domain_means import DomainMeans, domain_means
+from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.posterior.regions import find_regions, searched, simultaneous_score
+from tgp_widgets.engine.posterior.slices import importance
+from tgp_widgets.engine.problem.domain import Region
+from tgp_widgets.engine.problem.record import Problem
+from tgp_widgets.engine.summary import report, where_sentence
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    arguments: Arguments
+    pins: Mapping[str, float]
+    posterior: Posterior
+    estimate_notes: Notes
+    is_preview: bool  # in the middle of a drag: not re-estimated, and δ on a coarser grid
+
+    @property
+    def problem(self) -> Problem:
+        return self.posterior.problem
+
+    @property
+    def notes(self) -> Notes:
+        return (*self.problem.notes, *self.estimate_notes, *self.posterior.notes)
+
+    @property
+    def estimated(self) -> set[str]:
+        return set(self.problem.parameters) - set(self.pins)
+
+    @property
+    def log_evidence(self) -> float:
+        return self.posterior.log_evidence
+
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.arguments, self.problem.rows, self.problem.likelihood)
+
+    @cached_property
+    def means(self) -> DomainMeans:
+        return domain_means(self.posterior, refine=not self.is_preview)
+
+    @property
+    def delta(self) -> float:
+        return self.means.delta
+
+    @property
+    def u_delta(self) -> float:
+        return self.means.u_delta
+
+    @cached_property
+    def u_predictive(self) -> float:
+        lower, upper = self.posterior.observation_band(self.means.marginals, {})
+        return self.means.mean(upper - lower)
+
+    @cached_property
+    def searched(self) -> DomainMeans:
+        """Where regions are looked for."""
+        return searched(self.means)
+
+    @cached_property
+    def score(self) -> float:
+        """The normal score of the simultaneous band."""
+        return simultaneous_score(self.searched)
+
+    @cached_property
+    def regions(self) -> list[Region]:
+        found = find_regions(self.searched, self.score)
+        # With several inputs, the slices and the map shade by the band alone, and must agree.
+        is_doubted = found and not self.problem.rows.axis.inputs
+        return [] if is_doubted and not is_supported(self.posterior, self.estimated) else found
+
+    @cached_property
+    def importance(self) -> Floats:
+        return importance(self.posterior)
+
+    @cached_property
+    def where(self) -> str:
+        return where_sentence(self.regions, self.problem, lambda: self.importance)
+
+    @property
+    def lengthscale(self) -> float | Floats | None:
+        values = self.posterior.values
+        names = [f"lengthscale[{name}]" for name in self.problem.rows.axis.inputs]
+        each = np.array([values.get(name, np.inf) for name in names])
+        return each if np.isfinite(each).any() else values.get("lengthscale")
+
+    @property
+    def kernel_params(self) -> dict[str, float]:
+        names = [name for name in self.problem.kernel.names if not is_top_level(name)]
+        return {name: self.posterior.values[name] for name in names}
+
+    def validate(self, rows: Observations, basis: str = "symmetric") -> Calibration:
+        return validate_rows(self.posterior, rows, basis, bool(self.estimated))
+
+    def test_discrepancy(self) -> DiscrepancyTest:
+        held = model_pins(self.arguments, self.problem.rows)
+        fitted = [name for name in self.problem.component_params if name not in held]
+        return discrepancy_test(self.problem, self.pins, fitted)
+
+    def report(self, more: Notes = ()) -> tuple[str, list[tuple[str, str]], list[str]]:
+        return report(self.means, self.where, self.estimated, (*self.notes, *more))

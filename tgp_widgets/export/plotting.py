@@ -1,0 +1,32 @@
+"""Gives each kind of result the panels that its `plot` method draws."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tgp_widgets._plotting import draw
+from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.engine.solution import Solution
+from tgp_widgets.panels.catalogue import Catalogue, check_catalogue, fit_catalogue
+from tgp_widgets.panels.cohort import cohort_panels
+from tgp_widgets.panels.monitor import monitor_panels
+from tgp_widgets.studies.cohort import Cohort
+from tgp_widgets.studies.monitor import Monitor
+
+_CATALOGUES: dict[type, Callable[[Any], Catalogue]] = {
+    Solution: fit_catalogue,
+    Calibration: check_catalogue,
+    Cohort: lambda cohort: Catalogue.of(cohort_panels(cohort.table)),
+    Monitor: lambda monitor: Catalogue.of(monitor_panels(monitor)),
+}
+
+
+def _draw(catalogue_of: Callable[[Any], Catalogue], result: Any, panel: str | None, ax: Any) -> Any:
+    from tgp_widgets.export.figures import plot  # matplotlib is slow to import
+
+    return plot(catalogue_of(result), panel, ax)
+
+
+def register_plots() -> None:
+    for kind, catalogue_of in _CATALOGUES.items():
+        draw.register(kind, functools.partial(_draw, catalogue_of))

@@ -1,0 +1,88 @@
+"""The Compare tab: its candidates, and the contest between them."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tgp_widgets._types import Indices
+from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.studies.comparison import Contest
+from tgp_widgets.widgets.background.outcome import Outcome
+from tgp_widgets.widgets.session.request import Request
+from tgp_widgets.widgets.session.settings import CHOICES, Settings
+
+_KERNELS = ("rbf", "matern52", "matern32", "matern12")
+_MOST_LEFT_OUT, _FOLDS = 20, 10  # each group that is left out in turn takes a fit
+
+
+def candidates(
+    settings: Settings, varied: Collection[str], shown: Outcome | None
+) -> list[dict[str, Any]]:
+    """For each of CHOICES, by their names in its menu. The present one is always among them."""
+    menus, present = settings.menus, settings.as_json()
+    ruled_out = shown.ruled_out if shown else {}
+    offered = {
+        "model": list(menus["model"].options),
+        "transform": [name for name in menus["transform"].options if name not in ruled_out],
+        "kernel": list(_KERNELS),
+    }
+    return [
+        {
+            name: menus[kind].options[name]
+            for name in (present[kind], *offered[kind] * (kind in varied))
+        }
+        for kind in CHOICES
+    ]
+
+
+def unpinned(request: Request) -> dict[str, Any]:
+    """The traits with every slider on auto, since a pin suits one candidate only."""
+    a = request.arguments
+    return {
+        "lengthscale": "shared"
+        if request.held_out.rows.axis.inputs and a.shares_lengthscale
+        else None,
+        "amplitude": None,
+        "kernel_params": {},
+        "inverse_temperature": None,
+    } | ({} if a.noise_pin is None else {NOISE_SD: None})
+
+
+def conditions(request: Request, by_group: bool) -> object:
+    """A table holds for as long as these stay equal."""
+    a, held = request.arguments, request.held_out
+    return (
+        request.keys.data,
+        a.hyperparameters,
+        a.inference,
+        request.limits,
+        held.measured_key,
+        by_group,
+    )
+
+
+def contest(request: Request, groups: Indices | None) -> Contest:
+    """`groups` are held out whole, for each complete row. Any other point is one of its own."""
+    held, split = request.held_out.measured(), request.held_out.split
+    given = replace(
+        request.arguments, likelihood=request.likelihood, limits=request.limits, **unpinned(request)
+    )
+    training = split.arguments(given)
+
+    def with_own(known: Indices, more: int) -> Indices:
+        labels = np.append(known, -1 - np.arange(more))
+        return np.unique(labels, return_inverse=True)[1]
+
+    if len(held):
+        own = None if groups is None else with_own(groups[held.mask], len(held.added))
+        return Contest(training, replace(held.observations, notes=()), own)
+    if groups is None:
+        return Contest(training, None)
+    folds = _FOLDS if groups.max() + len(split.absorbed) >= _MOST_LEFT_OUT else None
+    if len(split.absorbed):
+        return Contest(training, None, folds=folds, split_by=with_own(groups, len(split.absorbed)))
+    labels = np.zeros(given.given_rows, dtype=np.intp)
+    labels[held.rows.positions] = groups
+    return Contest(training, None, folds=folds, split_by=labels)

@@ -1,0 +1,111 @@
+"""The pipeline, with whatever the last change left valid kept from one request to the next."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tgp_widgets._memo import Memo
+from tgp_widgets.engine.arguments.methods import read_methods
+from tgp_widgets.engine.arguments.pins import TOP_LEVEL
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.fit import pose, solve
+from tgp_widgets.engine.hyperparameters.estimation import Estimate, estimate
+from tgp_widgets.engine.numerics.progress import Progress, Tasks, unwatched
+from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.problem.record import Problem
+from tgp_widgets.engine.solution import Solution
+from tgp_widgets.widgets.session.request import Request
+
+_KEPT_PROBLEMS = 8
+_KEPT_ROWS = 1_500_000  # in all those problems together
+_KEPT_ESTIMATES = 64
+
+
+@dataclass(eq=False)
+class Entry:
+    """Small enough to keep several: it holds no factorised matrix."""
+
+    arguments: Arguments  # for the training rows
+    problem: Problem
+    estimates: Memo[Estimate] = field(default_factory=lambda: Memo(_KEPT_ESTIMATES))
+    best_evidence: float | None = None
+
+    def estimate(self, pins: Mapping[str, float], progress: Progress) -> Estimate:
+        return self.estimates.get(pins, lambda: estimate(self.problem, pins, progress))
+
+    def find_best(self, progress: Progress) -> float:
+        best = self.estimate(self.problem.read_pins(Arguments()), progress)
+        self.best_evidence = Posterior.at(self.problem, best.values).log_evidence
+        return self.best_evidence
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    entry: Entry
+    solution: Solution
+    evidence: float  # at the best values for its pins, without the priors of an average
+
+
+class Fitter:
+    def __init__(self, rows: int) -> None:
+        self._entries = Memo[Entry](min(max(_KEPT_ROWS // rows, 1), _KEPT_PROBLEMS))
+        self._last_values = Memo[dict[str, float]](_KEPT_PROBLEMS)  # by family
+        self._fitted = Memo[Fitted]()
+
+    def entry(self, request: Request, tasks: Tasks = unwatched) -> Entry:
+        def make() -> Entry:
+            arguments = request.held_out.split.arguments(request.arguments)
+            return Entry(arguments, pose(arguments, tasks))
+
+        return self._entries.get(request.keys.problem, make)
+
+    def can_follow_a_drag(self, request: Request) -> bool:
+        return self._last_values.has(request.keys.family)
+
+    def fitted(self, request: Request, tasks: Tasks) -> Fitted:
+        entry = self.entry(request, tasks)
+        arguments = applicable_pins(request.arguments, entry.arguments, entry.problem)
+        pins, methods = entry.problem.read_pins(arguments), read_methods(arguments)
+        # Dragging something else, such as a held-out point, leaves the fit as it is.
+        is_known = self._fitted.has((entry, pins, methods, False))
+        last = None
+        if request.dragging and not is_known:
+            last = self._last_values.peek(request.keys.family)
+        is_preview = last is not None
+
+        def make() -> Fitted:
+            best = Estimate(last | pins) if last else entry.estimate(pins, tasks("Fitting"))
+            solution = solve(arguments, entry.problem, best, is_preview=is_preview, tasks=tasks)
+            evidence = solution.log_evidence
+            if not is_preview and (methods[0] == "average" or methods[1] == "mcmc"):
+                evidence = Posterior.at(entry.problem, best.values).log_evidence
+            if not is_preview and pins == entry.problem.read_pins(Arguments()):
+                entry.best_evidence = evidence
+            shown = {name: solution.posterior.values[name] for name in best.values}
+            self._last_values.put(request.keys.family, shown)
+            return Fitted(entry, solution, evidence)
+
+        return self._fitted.get((entry, pins, methods, is_preview), make)
+
+
+def applicable_pins(wanted: Arguments, base: Arguments, problem: Problem) -> Arguments:
+    """The explorer remembers pins that the present kernel has no use for."""
+    known = {name for p in problem.parameters.values() for name in (p.name, p.group)}
+    pins: dict[str, Any] = {
+        name: getattr(wanted, name) if name in known else None
+        for name in TOP_LEVEL
+        if name not in base.per_row
+    }
+    if isinstance(each := pins["lengthscale"], Mapping):
+        pins["lengthscale"] = {n: v for n, v in each.items() if f"lengthscale[{n}]" in known}
+    elif each is None and problem.rows.axis.inputs and wanted.shares_lengthscale:
+        pins["lengthscale"] = "shared"
+    others = wanted.kernel_params or {}
+    return replace(
+        base,
+        likelihood=wanted.likelihood,
+        hyperparameters=wanted.hyperparameters,
+        inference=wanted.inference,
+        kernel_params={name: value for name, value in others.items() if name in known},
+        **pins,
+    )

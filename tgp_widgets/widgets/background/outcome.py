@@ -1,0 +1,60 @@
+"""What comes back for a request."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from tgp_widgets._notes import Note
+from tgp_widgets._text import number
+from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.engine.result import Fit
+from tgp_widgets.engine.solution import Solution
+from tgp_widgets.panels.description import Layer, Panel
+from tgp_widgets.panels.readout import Reading
+from tgp_widgets.widgets.session.request import Request
+
+_SHORTFALL_NATS = 3.0
+
+# By the name of a panel: the layers of the user's rows, and those of the added points.
+Points = Mapping[str, tuple[list[Layer], list[Layer]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Tab:
+    """What the open tab shows."""
+
+    panels: tuple[Panel, ...] = ()
+    readings: tuple[Reading, ...] = ()
+    sentence: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    request: Request
+    solution: Solution
+    calibration: Calibration | None
+    is_thinned: bool  # the check took only a few of the held-out points
+    curves: tuple[Panel, ...]
+    overlay: tuple[Panel, ...]  # those of an earlier result
+    points: Points  # with several inputs
+    ruled_out: Mapping[str, str]
+    shortfall: float  # nats below the best evidence, as far as that is known
+    tab: Tab
+
+    @property
+    def is_preview(self) -> bool:
+        return self.solution.is_preview or self.is_thinned
+
+    @property
+    def shortfall_warning(self) -> str:
+        return (self.shortfall > _SHORTFALL_NATS) * (
+            f"The pinned values lie {number(self.shortfall, 2)} nats below the best evidence, so "
+            "the data speak against this δ and its band, whatever χ² says. Switch on auto to see "
+            "the best."
+        )
+
+    @cached_property
+    def fit(self) -> Fit:
+        """With all that the screen says of it."""
+        shortfall = [Note("shortfall", self.shortfall_warning)] * bool(self.shortfall_warning)
+        return Fit(self.solution, (*self.request.fit_caveats, *shortfall))

@@ -1,0 +1,144 @@
+"""Runs requests in the background, and reports results, progress and errors as they come."""
+
+import functools
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tgp_widgets._text import error_text
+from tgp_widgets.engine.curves.calling import CALLS
+from tgp_widgets.engine.model.ranges import NeedsLimits
+from tgp_widgets.engine.numerics.progress import STARTING, Progress
+from tgp_widgets.widgets.background.fitter import Fitter
+from tgp_widgets.widgets.background.outcome import Outcome
+from tgp_widgets.widgets.background.workbench import Workbench
+from tgp_widgets.widgets.background.worker import Superseded, Worker
+from tgp_widgets.widgets.session.request import Request
+
+_PROGRESS_SECONDS = 0.25
+_STUCK_SECONDS = 2.0  # in one call of the model
+
+# From an outcome, the one before it and a serial number: what to publish, by name.
+Messages = Callable[[Outcome, Outcome | None, int], Mapping[str, Any]]
+
+
+class Runner:
+    def __init__(
+        self, first: Request, publish: Callable[[str, Any], None], messages: Messages
+    ) -> None:
+        self._publish, self._messages, self._rows = publish, messages, len(first.held_out.rows)
+        self._fitter, self._bench = Fitter(self._rows), Workbench()
+        # Bad arguments raise in the cell that gave them.
+        self._fitter.entry(first).problem.read_pins(first.arguments)
+        self._worker: Worker[Request] = Worker(self._handle)
+        self._watch: Worker[tuple[Request, list[float]]] = Worker(self._watch_the_model)
+        self._lock = threading.RLock()
+        self._latest, self._frames = first, 0
+        self._status: dict[str, Any] = {}
+        self.outcome: Outcome | None = None
+        self.error: BaseException | None = None
+
+    @property
+    def is_current(self) -> bool:
+        return self.outcome is not None and self.outcome.request.has_same_fit(self._latest)
+
+    def submit(self, request: Request) -> None:
+        with self._lock:
+            self._latest = request
+            try:
+                self._report(self._waiting_for(request))
+            finally:
+                self._worker.submit(request)
+
+    def _waiting_for(self, request: Request) -> str:
+        """In a drag, the frames show that there is work, and more messages would delay them."""
+        follows = request.dragging and self._fitter.can_follow_a_drag(request)
+        return "" if follows else "Updating"
+
+    def wait(self, timeout: float | None = None) -> bool:
+        return self._worker.wait(timeout)
+
+    def close(self) -> None:
+        self._worker.close()
+        self._watch.close()
+        self._fitter, self._bench, self._publish = Fitter(self._rows), Workbench(), lambda *_: None
+
+    def _report(self, task: str = "", progress: float | None = None) -> None:
+        status = {
+            "task": task,
+            "progress": progress,
+            "error": "" if self.error is None else error_text(self.error),
+            "needs_limits": isinstance(self.error, NeedsLimits),
+        }
+        if status != self._status:
+            self._publish("_status", status)
+            self._status = status
+
+    def _is_needed(self, request: Request, newer: Request) -> bool:
+        """Whether the fit under way would have to be made again for the newer request."""
+        # A drag needs one finished search to start from, so it does not cancel the first.
+        is_first = newer.keys.family == request.keys.family and not self._fitter.can_follow_a_drag(
+            newer
+        )
+        return (newer.dragging and is_first) or newer.has_same_fit(request)
+
+    def _progress(self, request: Request, task: str, is_fit: bool = False) -> Progress:
+        reported = time.monotonic()
+
+        def progress(fraction: float) -> None:
+            nonlocal reported
+            newer = self._worker.waiting
+            is_stale = newer is not None and not (is_fit and self._is_needed(request, newer))
+            if is_stale or self._worker.stopping:
+                raise Superseded
+            # A step that cannot report its progress is announced at its start.
+            if fraction == STARTING or time.monotonic() - reported > _PROGRESS_SECONDS:
+                reported = time.monotonic()
+                with self._lock:
+                    self._report(task, None if fraction == STARTING else fraction)
+
+        return progress
+
+    def _show(self, outcome: Outcome) -> None:
+        self._frames += 1  # so that a frame like the last is still an answer
+        messages = self._messages(outcome, self.outcome, self._frames)
+        if self._worker.stopping:
+            raise Superseded
+        self.outcome, self.error = outcome, None
+        for name, message in messages.items():
+            self._publish(name, message)
+
+    def _watch_the_model(self, watched: tuple[Request, list[float]]) -> None:
+        """Says when the model does not return, and leaves it behind once another is chosen."""
+        request, calls = watched
+        while not (
+            self._worker.wait(_PROGRESS_SECONDS) or self._watch.waiting or self._watch.stopping
+        ):
+            with self._lock:
+                if not any(time.monotonic() - began > _STUCK_SECONDS for began in calls):
+                    continue
+                if self._latest.arguments.model is request.arguments.model:
+                    self._report("Waiting for your model to return")
+                    continue
+                self._fitter, self._bench = Fitter(self._rows), Workbench()
+                self._worker.abandon()
+                return
+
+    def _handle(self, request: Request) -> None:
+        CALLS.set(calls := list[float]())
+        self._watch.submit((request, calls))
+        fitter, bench, error = self._fitter, self._bench, None
+        try:
+            tasks = functools.partial(self._progress, request)
+            fitted = fitter.fitted(request, functools.partial(tasks, is_fit=True))
+            for outcome in bench.outcomes(request, fitted, tasks):
+                self._show(outcome)
+        except Superseded:
+            return
+        except BaseException as failure:  # nothing above this thread would show it
+            error = failure
+        with self._lock:
+            if not self._worker.stopping:
+                self.error = error
+                self._report("" if request is self._latest else self._waiting_for(self._latest))

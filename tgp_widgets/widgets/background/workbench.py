@@ -1,0 +1,132 @@
+"""A request's results, from the quickest to the most thorough."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from tgp_widgets._memo import Memo
+from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.engine.numerics.progress import STARTING, Tasks
+from tgp_widgets.engine.problem.record import Problem
+from tgp_widgets.engine.solution import Solution
+from tgp_widgets.panels.curves import curve_panels
+from tgp_widgets.panels.description import Panel
+from tgp_widgets.panels.inputs import (
+    InputView,
+    input_panels,
+    input_point_layers,
+    slice_panel,
+    telling_view,
+)
+from tgp_widgets.panels.rates import rates_panel
+from tgp_widgets.widgets.background.fitter import Fitted
+from tgp_widgets.widgets.background.outcome import Outcome, Points
+from tgp_widgets.widgets.background.tabs import Tabs
+from tgp_widgets.widgets.session.held_out import MAX_LIVE, HeldOut
+from tgp_widgets.widgets.session.menus import ruled_out
+from tgp_widgets.widgets.session.request import Request
+
+_SLOW_CHECK = 800  # points, from which the fit is shown before it has been checked on them all
+
+
+def _curves(solution: Solution, request: Request) -> tuple[Panel, ...]:
+    if request.view is None:
+        return curve_panels(solution, request.extent, request.draws, request.zoom)
+    return input_panels(solution, request.view, request.draws, request.zoom)
+
+
+def _overlay(request: Request) -> tuple[Panel, ...]:
+    if (solution := request.overlay) is None:
+        return ()
+    return (
+        (slice_panel(solution, request.view),)
+        if request.view
+        else curve_panels(solution, request.extent)
+    )
+
+
+def _point_layers(problem: Problem, held_out: HeldOut, view: InputView | None) -> Points:
+    if view is None:
+        return {}
+    found: dict[str, Any] = {}
+    for side, parts in enumerate((held_out.split.drawn, held_out.drawn)):
+        for part in parts:
+            layers = input_point_layers(problem, part.rows, view, part.role, part.ids)
+            for name, layer in layers.items():
+                found.setdefault(name, ([], []))[side].append(part.labelled(layer))
+    return found
+
+
+class Workbench:
+    """Used by one thread at a time."""
+
+    def __init__(self) -> None:
+        self._tabs = Tabs()
+        self._curves, self._overlay = Memo[tuple[Panel, ...]](), Memo[tuple[Panel, ...]]()
+        self._checked = Memo[Calibration]()
+        self._first_view = Memo[InputView]()
+        self._points = Memo[Points]()
+        self._ruled_out = Memo[Mapping[str, str]]()
+
+    def outcomes(self, request: Request, fitted: Fitted, tasks: Tasks) -> Iterator[Outcome]:
+        solution, entry, held = fitted.solution, fitted.entry, request.held_out
+        if held.rows.axis.inputs and request.view is None:
+            # Only once, or the panels would change places under a slider.
+            request = replace(
+                request, view=self._first_view.get(None, lambda: telling_view(solution))
+            )
+        is_known = self._checked.has((solution, held, request.basis, request.check_caveats, False))
+        thin = len(held) > (MAX_LIVE if request.dragging else _SLOW_CHECK) and not is_known
+        check = self._check(solution, request, thin)
+        best = fitted.evidence if entry.best_evidence is None else entry.best_evidence
+        outcome = Outcome(
+            request=request,
+            solution=solution,
+            calibration=check,
+            is_thinned=thin,
+            curves=self._panels(solution, request),
+            overlay=self._overlay.get(
+                (request.overlay, request.extent, request.view), lambda: _overlay(request)
+            ),
+            points=self._points.get(
+                request.view and (entry, held, request.view),
+                lambda: _point_layers(entry.problem, held, request.view),
+            ),
+            ruled_out=self._ruled_out.get(
+                (entry, request.limits), lambda: ruled_out(solution, request.limits)
+            ),
+            shortfall=best - fitted.evidence,
+            tab=self._tabs.shown(request, fitted, check),
+        )
+        yield outcome
+        if request.dragging:
+            return
+        if thin:
+            tasks("Checking the held-out points")(STARTING)
+            check = self._check(solution, request, False)
+            tab = self._tabs.shown(request, fitted, check)
+            yield (outcome := replace(outcome, calibration=check, is_thinned=False, tab=tab))
+        for _ in self._tabs.refinements(request, fitted, tasks):
+            yield (outcome := replace(outcome, tab=self._tabs.shown(request, fitted, check)))
+        if entry.best_evidence is None:
+            best = entry.find_best(tasks("Comparing with the best fit"))
+            yield replace(outcome, shortfall=best - fitted.evidence)
+
+    def _check(self, solution: Solution, request: Request, thin: bool) -> Calibration | None:
+        if not len(held := request.held_out):
+            return None
+        rows = held.thinned if thin else held.observations
+        noted = replace(rows, notes=rows.notes + request.check_caveats)
+        return self._checked.get(
+            (solution, held, request.basis, request.check_caveats, thin),
+            lambda: solution.validate(noted, request.basis),
+        )
+
+    def _panels(self, solution: Solution, request: Request) -> tuple[Panel, ...]:
+        shown = (solution, request.extent, request.view, request.draws, request.zoom)
+        curves = self._curves.get(shown, lambda: _curves(solution, request))
+        if (held := request.held_out).rows.component:
+            curves += (
+                rates_panel(solution, held.rows, held.mask, held.added, request.problem_names),
+            )
+        return curves

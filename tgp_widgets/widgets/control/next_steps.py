@@ -1,0 +1,113 @@
+"""What the page offers beyond the controls: a comparison, a repair and an overlay."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tgp_widgets._text import number
+from tgp_widgets.engine.numerics.progress import Progress
+from tgp_widgets.studies.repair import checked_repair
+from tgp_widgets.widgets.background import comparing
+from tgp_widgets.widgets.background.jobs import Jobs
+from tgp_widgets.widgets.background.outcome import Outcome
+from tgp_widgets.widgets.background.runner import Runner
+from tgp_widgets.widgets.messages.ranking import ranking_message
+from tgp_widgets.widgets.messages.wire import encode
+from tgp_widgets.widgets.session.request import Request
+from tgp_widgets.widgets.session.session import Session
+from tgp_widgets.widgets.session.settings import CHOICES
+
+
+class NextSteps:
+    def __init__(
+        self,
+        session: Session,
+        runner: Runner,
+        publish: Callable[[str, Any], None],
+        publish_options: Callable[[], None],
+    ) -> None:
+        self._session, self._runner = session, runner
+        self._publish, self._publish_options = publish, publish_options
+        self.jobs = Jobs(lambda state: publish("_job", state), runner.wait)
+        self._overlay_label = ""
+        self._compared: object = None  # the conditions of the table on show
+
+    def options(self, request: Request) -> dict[str, Any]:
+        conditions = comparing.conditions(request, self._session.editor.split_groups() is not None)
+        is_stale = self._compared is not None and self._compared != conditions
+        return {"overlay": self._overlay_label, "comparison_is_stale": is_stale}
+
+    def close(self) -> None:
+        self.jobs.close()
+        self._publish, self._publish_options = lambda *_: None, lambda: None
+
+    def take(self, action: Mapping[str, Any]) -> bool:
+        """Whether the action was one of these."""
+        match action:
+            case {"type": "compare", "varied": varied}:
+                self._compare(varied)
+            case {"type": "apply", "choices": choices}:
+                self._apply(choices)
+            case {"type": "repair"}:
+                self.jobs.start("repair", self._repair)
+            case {"type": "cancel"}:
+                self.jobs.cancel()
+            case {"type": "overlay", "wanted": wanted}:
+                self._overlay(self._finished() if wanted else None)
+            case _:
+                return False
+        return True
+
+    def _finished(self) -> Outcome:
+        runner = self._runner
+        if runner.outcome is None or runner.outcome.is_preview or runner.error is not None:
+            raise ValueError("There is no finished result yet.")
+        return runner.outcome
+
+    def _overlay(self, outcome: Outcome | None) -> None:
+        self._overlay_label = ""
+        if outcome is not None:
+            menus, given, solution = (
+                self._session.settings.menus,
+                outcome.request.arguments,
+                outcome.solution,
+            )
+            names = [menus[kind].name_of(getattr(given, kind)) for kind in CHOICES]
+            numbers = f"δ {number(solution.delta)}, u_δ {number(solution.u_delta)}"
+            self._overlay_label = f"{', '.join(names)}; {numbers}"
+        self._session.look(overlay=outcome and outcome.solution)
+
+    def _compare(self, varied: list[str]) -> None:
+        session = self._session
+        request, groups = session.request(), session.editor.split_groups()
+        models, transforms, kernels = comparing.candidates(
+            session.settings, varied, self._runner.outcome
+        )
+
+        def work(progress: Progress) -> None:
+            contest = comparing.contest(request, groups)
+            table = contest.run(models, transforms, kernels, progress)
+            with session.lock:
+                self._compared = comparing.conditions(request, groups is not None)
+                self._publish("_comparison", encode(ranking_message(table, contest)))
+                self._publish_options()
+
+        self.jobs.start("compare", work)
+
+    def _apply(self, choices: Mapping[str, str]) -> None:
+        """With the sliders on auto, as they were for the row."""
+        session = self._session
+        chosen = {kind: session.settings.from_json(kind, choices[kind]) for kind in CHOICES}
+        session.assign(**chosen, **comparing.unpinned(session.request()), likelihood_params={})
+
+    def _repair(self, progress: Progress) -> None:
+        session, outcome = self._session, self._finished()
+        held = outcome.request.held_out
+        if outcome.calibration is None:
+            raise ValueError("A repair needs held-out points, to see whether it helps.")
+        found = checked_repair(outcome.solution, held.observations, outcome.calibration, progress)
+        progress(1.0)
+        with session.lock:
+            is_current = session.request().has_same_fit(outcome.request)
+            if not (is_current and session.held_out.is_same_as(held)):
+                raise ValueError("The settings changed during the search. Try again.")
+            session.repair(found.kernel, found.sentence)

@@ -1,0 +1,38 @@
+"""The points in a box on a panel, including those that a sample left undrawn."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tgp_widgets._types import Indices
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.panels.inputs import input_point_layers
+from tgp_widgets.panels.observations import point_layer
+from tgp_widgets.widgets.background.outcome import Outcome
+from tgp_widgets.widgets.session.held_out import HeldOut
+
+
+def _inside(rows: Observations, box: Mapping[str, Any], shown: Outcome) -> Indices:
+    if (view := shown.request.view) is None:
+        layer = point_layer(rows, "training")
+    else:
+        layer = input_point_layers(shown.solution.problem, rows, view, "training")[box["panel"]]
+    (left, right), (bottom, top) = (_ends(*box[axis]) for axis in "xy")
+    return np.flatnonzero(
+        (left <= layer.x) & (layer.x <= right) & (bottom <= layer.y) & (layer.y <= top)
+    )
+
+
+def _ends(low: float | None, high: float | None) -> tuple[float, float]:
+    """A box is open where it reaches the plot's edge: rows that are not drawn may lie beyond."""
+    return -np.inf if low is None else low, np.inf if high is None else high
+
+
+def brushed(box: Mapping[str, Any], held_out: HeldOut, shown: Outcome) -> dict[str, Indices]:
+    """The ids that an action would list. `shown` is the result that the box was drawn on."""
+    added = held_out.added
+    return {
+        "rows": _inside(held_out.rows, box, shown),
+        "added": added.positions[_inside(added, box, shown)],
+    }

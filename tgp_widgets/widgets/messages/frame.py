@@ -1,0 +1,110 @@
+"""A result as one message for the browser."""
+
+from typing import Any
+
+from tgp_widgets._notes import codes
+from tgp_widgets.engine.curves.notes import SEPARATED
+from tgp_widgets.engine.hyperparameters.estimation import COLLAPSED, NOISE_COLLAPSED
+from tgp_widgets.panels.calibration import calibration_panels
+from tgp_widgets.panels.description import Panel
+from tgp_widgets.panels.layout import with_points
+from tgp_widgets.panels.overlay import with_overlay
+from tgp_widgets.panels.readout import readings
+from tgp_widgets.widgets.background.outcome import Outcome
+from tgp_widgets.widgets.messages.sliders import sliders
+from tgp_widgets.widgets.messages.wire import encode, pack
+
+_FAILING = ("too_narrow", "too_wide", "wrong_shape")
+# Notes that undo the headline, the gravest first.
+_WARNINGS = {
+    SEPARATED.code: "The fitted curve is certain of every outcome, so the bands are overconfident",
+    COLLAPSED.code: "The amplitude collapsed to zero, so the band on f is overconfident",
+    NOISE_COLLAPSED: "The noise collapsed to zero, so any scatter in the data counts as the "
+    "model's error",
+}
+
+
+def _gravest_note(outcome: Outcome) -> str | None:
+    """Its code."""
+    present = codes(outcome.solution.notes)
+    return next((code for code in _WARNINGS if code in present), None)
+
+
+def _warning(outcome: Outcome) -> str:
+    if outcome.shortfall_warning:
+        return outcome.shortfall_warning
+    if outcome.request.held_out.split.is_chosen_by_y:
+        return "Rows were held out by their y, which can make a discrepancy: see the notes."
+    note = _gravest_note(outcome)
+    return f"{_WARNINGS[note]}: see the notes." if note else ""
+
+
+def _preview(outcome: Outcome) -> str:
+    """How this falls short of the result at rest."""
+    solution, check, request = outcome.solution, outcome.calibration, outcome.request
+    ways = []
+    if solution.is_preview:
+        ways.append("the values on auto are held, and the fit is coarser")
+        ways += ["nothing is averaged"] * (request.arguments.hyperparameters == "average")
+        ways += ["nothing is sampled"] * (request.arguments.inference == "mcmc")
+    if outcome.is_thinned and check:
+        ways.append(f"the check takes {check.dof} of the {len(request.held_out):,} held-out points")
+    until = " until you let go" if request.dragging else ""
+    return f"Preview{until}: {'; '.join(ways)}." if ways else ""
+
+
+def sentences(outcome: Outcome) -> dict[str, Any]:
+    solution, check = outcome.solution, outcome.calibration
+    verdict = check.verdict if check else "Its predictions have not been checked yet."
+    return {
+        "readings": readings(solution, check),
+        "where": solution.where,
+        "verdict": "On a sample only: " * outcome.is_thinned + verdict,
+        "status": check.status if check else "unchecked",
+        "warning": _warning(outcome),
+        "notes": [*solution.notes, *outcome.request.fit_caveats, *(check.notes if check else ())],
+    }
+
+
+def bare_panels(outcome: Outcome, when_empty: str) -> list[Panel]:
+    """Those of the first screen, without the observations, which change less often."""
+    return [*outcome.curves, *calibration_panels(outcome.calibration, when_empty)]
+
+
+def with_all_points(outcome: Outcome, panel: Panel) -> Panel:
+    if outcome.request.view is not None:
+        return with_points(panel, *outcome.points.get(panel.name, ([], [])))
+    held = outcome.request.held_out
+    is_data = panel.name == "fit"
+    return with_points(panel, held.row_layers(), held.added_layers()) if is_data else panel
+
+
+def drawn_panels(outcome: Outcome, when_empty: str = "No held-out points.") -> list[Panel]:
+    curves = [with_all_points(outcome, panel) for panel in outcome.curves]
+    return [*curves, *calibration_panels(outcome.calibration, when_empty)]
+
+
+def frame(outcome: Outcome) -> Any:
+    solution, check, tab = outcome.solution, outcome.calibration, outcome.tab
+    return encode(
+        {
+            "panels": pack([*with_overlay(outcome.curves, outcome.overlay), *tab.panels]),
+            **sentences(outcome),
+            "tab": {"name": outcome.request.tab, "readings": tab.readings, "says": tab.sentence},
+            "slice": outcome.request.view,
+            "sliders": sliders(solution),
+            "noise_reason": solution.problem.noise.origin,
+            "ruled_out": outcome.ruled_out,
+            "preview": _preview(outcome),
+            "checked": check.dof if check else 0,
+            "offers_average": _gravest_note(outcome) in (COLLAPSED.code, NOISE_COLLAPSED),
+            "offers_repair": bool(check and check.status in _FAILING and not outcome.is_preview),
+        }
+    )
+
+
+def result_messages(outcome: Outcome, last: Outcome | None, serial: int) -> dict[str, Any]:
+    """Points are sent only when they change."""
+    is_new = outcome.points and not (last and last.points is outcome.points)
+    points = {"_points": encode(outcome.points)} if is_new else {}
+    return points | {"_frame": frame(outcome) | {"serial": serial}}

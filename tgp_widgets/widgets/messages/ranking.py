@@ -1,0 +1,73 @@
+"""The table of the Compare tab."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._notes import codes
+from tgp_widgets._text import count, number, probability
+from tgp_widgets.studies.comparison import Contest
+from tgp_widgets.studies.leakage import SEEN
+from tgp_widgets.widgets.session.settings import CHOICES
+
+_VERDICTS = {"ok": "✓ ok", "too_few": "too few"}
+
+
+def _with_error(value: float, error: float, decimals: int) -> str:
+    return f"{value:.{decimals}f} ± {error:.{decimals}f}".replace("-", "−")
+
+
+def _cells(row: Mapping[Any, Any], is_best: bool, is_checked: bool) -> dict[str, tuple[str, float]]:
+    """By heading: the text, and what it sorts by."""
+    evidence = f"{'≥ ' * bool(row['is_elbo'])}{row['log_evidence']:.1f}".replace("-", "−")
+    behind = _with_error(row["behind"], row["behind_se"], 3)
+    tie = " (tie)" * bool(row["behind"] <= 2 * row["behind_se"])
+    test = row["discrepancy_p_value"]
+    cells = {
+        "log score": (_with_error(row["log_score"], row["log_score_se"], 3), row["log_score"]),
+        "behind": ("best" if is_best else behind + tie, row["behind"]),
+        "δ": (number(row["delta"]), row["delta"]),
+        "u_δ": (number(row["u_delta"]), row["u_delta"]),
+        "model p": (probability(test), test),
+        "log evidence": (evidence, row["log_evidence"]),
+    }
+    if is_checked:
+        status = _VERDICTS.get(row["status"], f"✕ {row['status']}".replace("_", " "))
+        cells["χ² p"] = probability(row["p_value"]), row["p_value"]
+        cells["check"] = status, float(row["status"] != "ok")
+    if row["error"]:
+        return {name: ("failed" * (name == "log score"), np.nan) for name in cells}
+    return cells
+
+
+def ranking_message(table: pd.DataFrame, scored: Contest) -> dict[str, Any]:
+    """For js/src/table.ts."""
+    held_out = scored.held_out
+    rows = [
+        _cells(row, index == 0, held_out is not None)
+        for index, row in enumerate(table.to_dict("records"))
+    ]
+    ranks = np.arange(len(table))
+    columns = [{"label": "rank", "text": [str(rank + 1) for rank in ranks], "order": ranks}]
+    columns += [
+        {"label": name, "text": table[name].tolist(), "order": pd.factorize(table[name], True)[0]}
+        for name in CHOICES
+    ]
+    for label in rows[0]:
+        text, order = zip(*(row[label] for row in rows), strict=True)
+        columns.append({"label": label, "text": text, "order": np.array(order)})
+    how = (
+        "by cross-validation"
+        if held_out is None
+        else f"on {count(len(held_out), 'held-out point')}"
+    )
+    return {
+        "columns": columns,
+        "remarks": (table["error"] + table["notes"].map(" ".join)).tolist(),
+        "caption": f"Ranked {how}, with every slider on auto. The score is of the corrected "
+        "curve, so a wrong model can rank high: δ and “model p” judge the model itself."
+        + f" {SEEN}"
+        * any(SEEN.code in codes(notes) for notes in table["notes"]),
+    }

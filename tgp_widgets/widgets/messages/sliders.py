@@ -1,0 +1,78 @@
+"""The sliders that a fit has, with their ranges and help."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.engine.arguments.pinned_likelihoods import OWN_PARAMETERS
+from tgp_widgets.engine.model.parameters import Parameter
+from tgp_widgets.engine.solution import Solution
+from tgp_widgets.engine.summary import unit_of
+from tgp_widgets.widgets.session.menus import HELP
+
+_LIKELIHOOD_HELP = {
+    **{name: own.meaning for name, own in OWN_PARAMETERS.items()},
+    "inverse_temperature": "How consistently the better lottery is chosen. Near zero, choices "
+    "are coin flips. δ depends on it.",
+}
+_LABELS = {
+    "lengthscale": "Lengthscale",
+    "amplitude": "Amplitude",
+    NOISE_SD: "Noise",
+    **{name: own.label for name, own in OWN_PARAMETERS.items()},
+    "inverse_temperature": "Inverse temperature",
+}
+
+
+def _slider_range(parameter: Parameter) -> tuple[float, float]:
+    """The search's bounds, less the far ends where nothing changes."""
+    shrink = {"amplitude": (10, 10), "noise": (30, 1), "lengthscale": (1, 3)}
+    up, down = shrink.get(parameter.role, (1, 1))
+    if parameter.role == "lengthscale" and parameter.input is not None:
+        down = 100  # its bound is far out, so that it can switch the input off
+    low = min(parameter.low * up, max(parameter.starts[0] / 10, parameter.low))
+    return low, max(parameter.high / down, min(parameter.starts[0] * 30, parameter.high))
+
+
+def sliders(solution: Solution) -> list[Mapping[str, Any]]:
+    """`trait` is where a slider's pin lives: a trait of its own or, with a `key`, a dict."""
+    problem = solution.problem
+    values, parameters = (
+        {**solution.posterior.values, **problem.component_params},
+        dict(problem.parameters),
+    )
+    if "inverse_temperature" in values:
+        name, typical = "inverse_temperature", 1 / (np.ptp(problem.scales.x) or 1)
+        low, high = min(0.1 * typical, values[name]), max(1e3 * typical, values[name])
+        parameters[name] = Parameter(name, "other", low, high, (values[name],))
+    found: list[Mapping[str, Any]] = []
+    for name, parameter in parameters.items():
+        if parameter.role == "noise" and problem.noise.varies:
+            continue
+        trait, key, label = name, None, _LABELS.get(name, name)
+        help_text = HELP.get(parameter.group.rpartition(".")[2], "A parameter of your kernel.")
+        if name in solution.kernel_params:
+            trait, key = "kernel_params", name
+        elif parameter.input is not None:
+            trait, key = parameter.group, problem.rows.axis.inputs[parameter.input]
+            label = f"Lengthscale {key}"
+        else:
+            help_text = _LIKELIHOOD_HELP.get(name, help_text)
+            if name in OWN_PARAMETERS:
+                trait, key = "likelihood_params", name
+        found.append(
+            {
+                "name": name,
+                "trait": trait,
+                "key": key,
+                "label": label,
+                "value": values[name],
+                "range": _slider_range(parameter),
+                "log": parameter.positive,
+                "unit": "" if trait == "lengthscale" and key else unit_of(parameter, problem),
+                "help": help_text,
+            }
+        )
+    return found

@@ -1,0 +1,120 @@
+"""An outcome in each of the forms in which it can leave the explorer."""
+
+import base64
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tgp_widgets._text import error_text
+from tgp_widgets.engine.numerics.tensors import thinned
+from tgp_widgets.export.code import code
+from tgp_widgets.export.page import page
+from tgp_widgets.export.source import Source
+from tgp_widgets.export.table import curves_csv
+from tgp_widgets.panels.description import Panel
+from tgp_widgets.panels.layout import zoomed
+from tgp_widgets.panels.overlay import with_overlay
+from tgp_widgets.widgets.background.outcome import Outcome
+from tgp_widgets.widgets.messages.frame import drawn_panels, frame, sentences, with_all_points
+from tgp_widgets.widgets.messages.wire import pack
+from tgp_widgets.widgets.session.held_out import BY_HAND
+
+_MAX_CSV_ROWS = 10_000  # with several inputs
+
+
+def summary(outcome: Outcome) -> str:
+    return "\n\n".join(map(repr, filter(None, (outcome.fit, outcome.calibration))))
+
+
+def as_code(outcome: Outcome) -> str:
+    solution, request = outcome.solution, outcome.request
+    given, held = request.arguments, request.held_out
+    training = held.split.among_given(given)
+    if len(held.split.absorbed):  # no table of the user's has all the training rows
+        given, training = solution.arguments, np.ones(solution.arguments.given_rows, dtype=bool)
+    caveats = [note for note in held.observations.notes if note.code == BY_HAND]
+    caveats += [*request.fit_caveats, *request.check_caveats]
+    return code(
+        solution, outcome.calibration, given, training, held.observations, request.basis, caveats
+    )
+
+
+def as_csv(outcome: Outcome) -> bytes:
+    if outcome.request.view is not None:
+        return curves_csv(
+            outcome.solution, thinned(outcome.solution.problem.design.x, _MAX_CSV_ROWS)
+        )
+    curve = next(layer for layer in outcome.curves[0].layers if layer.role == "mean")
+    return curves_csv(outcome.solution, curve.x[np.isfinite(curve.y)])
+
+
+def _settings(outcome: Outcome) -> list[tuple[str, str]]:
+    """Those that the readout does not show. A function is named by its text, if it has no name."""
+    model, name = outcome.request.arguments.model, outcome.request.model_name
+    is_nameless = name.startswith(("<lambda>", "your model"))
+    named = (is_nameless and Source().of(model)) or name.replace("your model", type(model).__name__)
+    found = {"model": named} | dict(outcome.solution.report()[1])
+    if not found["model"].startswith(named):
+        found["model"] = f"{named}: {found['model']}"
+    return [pair for pair in found.items() if pair[0] not in ("δ", "u_δ", "log evidence")]
+
+
+def _on_screen(outcome: Outcome) -> list[Panel]:
+    curves = [with_all_points(outcome, p) for p in with_overlay(outcome.curves, outcome.overlay)]
+    if zoom := outcome.request.zoom:
+        curves = [zoomed(p, zoom) if p.name in ("fit", "discrepancy") else p for p in curves]
+    return [panel for panel in (*curves, *outcome.tab.panels) if not panel.message]
+
+
+def _table_lines(table: Mapping[str, Any]) -> list[str]:
+    columns = table["columns"]
+    rows = zip(*(column["text"] for column in columns), strict=True)
+    cells = ([f"{c['label']} {text}" for c, text in zip(columns, row, strict=True)] for row in rows)
+    return [table["caption"], *("; ".join(row) for row in cells)]
+
+
+def as_picture(
+    outcome: Outcome, file_format: str, dpi: int = 200, comparison: Mapping[str, Any] | None = None
+) -> bytes:
+    from tgp_widgets.export.figures import as_bytes, figure_of  # matplotlib is slow to import
+
+    said = sentences(outcome)
+    caption = [
+        "; ".join(f"{name} {value}" for name, value in _settings(outcome)),
+        "    ".join(f"{reading.label} {reading.text}" for reading in said["readings"]),
+        f"{said['where']} {said['verdict']}",
+        said["warning"],
+        outcome.tab.sentence,
+        *(_table_lines(comparison) if comparison and outcome.request.tab == "compare" else ()),
+        *(f"Note: {note}" for note in said["notes"]),
+    ]
+    return as_bytes(figure_of(_on_screen(outcome), caption), file_format, dpi)
+
+
+def as_page(outcome: Outcome) -> bytes:
+    title = outcome.solution.report()[0]
+    state = frame(outcome) | {"panels": pack(drawn_panels(outcome, "Nothing was held out."))}
+    return page(
+        title, summary(outcome), {"title": title, "settings": _settings(outcome), "frame": state}
+    )
+
+
+def still(outcome: Outcome) -> dict[str, Any]:
+    """What a notebook shows where widgets do not run."""
+    try:
+        with warnings.catch_warnings():
+            # Nobody asked for this picture, so a letter that its font lacks needs no warning.
+            warnings.filterwarnings("ignore", "Glyph")
+            picture = as_picture(outcome, "png", 90)
+    except Exception as error:  # it must not take the live explorer down with it
+        return {"text/plain": f"{summary(outcome)}\n\nThe picture failed: {error_text(error)}"}
+    return {"text/plain": summary(outcome), "image/png": base64.b64encode(picture).decode()}
+
+
+def download(form: str, outcome: Outcome, comparison: Mapping[str, Any] | None) -> bytes:
+    """By the names that js/src/controls/exports.ts asks for."""
+    if form in ("svg", "png"):
+        return as_picture(outcome, form, comparison=comparison)
+    return as_csv(outcome) if form == "csv" else as_code(outcome).encode()

@@ -1,0 +1,4 @@
+"""The explorer with no widget in it: settings, held-out set, history and saving.
+
+Within widgets, it may import: nothing.
+"""

@@ -1,0 +1,215 @@
+"""Edits of the held-out set, from Python and from the browser."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._memo import Memo
+from tgp_widgets._notes import Note, Notes
+from tgp_widgets._text import count
+from tgp_widgets._types import Floats, Indices, Mask
+from tgp_widgets.data.columns import is_table
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.splits import random_split, read_split
+from tgp_widgets.engine.arguments.methods import read_seed
+from tgp_widgets.engine.arguments.pairing import read_likelihood
+from tgp_widgets.engine.arguments.reader import Reader
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.arguments.tables import column_names, table_of
+from tgp_widgets.engine.model.likelihoods import Likelihood
+from tgp_widgets.widgets.session.grouping import Grouping
+from tgp_widgets.widgets.session.held_out import HeldOut
+from tgp_widgets.widgets.session.history import History
+from tgp_widgets.widgets.session.inputs import describe_inputs
+from tgp_widgets.widgets.session.new_points import NewPoints
+from tgp_widgets.widgets.session.typed import typed_number, typed_x
+
+_BEYOND = 0.35  # how far past the data `truth` is offered, as a share of their range
+_BATCH = 20
+_BY_Y = Note(
+    "chosen_by_y",
+    "Rows were held out by their y, with a box that cuts through the data. That biases both "
+    "sides, so the discrepancy and the verdict may come from the cut. Drag a box of full height.",
+)
+_USED_UP = Note(
+    "used_up",
+    "The held-out points chose this kernel, so a pass on them is weaker evidence than one on "
+    "fresh points.",
+)
+
+
+class Editor:
+    def __init__(
+        self,
+        arguments: Arguments,
+        held_out: Any,
+        split_by: Any,
+        truth: Callable[..., Any] | None,
+        by_group: bool | None = None,
+    ) -> None:
+        self._arguments, self._given_rows = arguments, arguments.given_rows
+        self._random = np.random.default_rng(read_seed(arguments.seed))
+        self.rows = rows = arguments.read_rows()
+        self.likelihood: Likelihood = read_likelihood(arguments.likelihood, rows)
+        self._new = NewPoints(rows, truth)
+        self._range = (rows.x.min(initial=np.inf), rows.x.max(initial=-np.inf))
+        self.grouping = Grouping(arguments, rows, split_by)
+        self.by_group = self.grouping.is_given if by_group is None else by_group
+        self._leaks = Memo[Notes]()
+        self._absorbed: tuple[HeldOut | None, int] = None, 0  # the last result of it, and how many
+        self.history = History(self._read(HeldOut.empty(rows), held_out).check())
+        self._inputs = describe_inputs(rows)
+
+    @property
+    def present(self) -> HeldOut:
+        return self.history.present
+
+    def options(self) -> dict[str, Any]:
+        """What the toolbar offers."""
+        size_name, is_component = self._new.size_name, self.rows.component is not None
+        single = "trials" if is_component and self.likelihood.is_binary else "rows"
+        return {
+            "has_truth": self._new.truth is not None,
+            "is_component": is_component,
+            "inputs": self._inputs,
+            "units": None if self.grouping.groups is None else [single, f"{self.grouping.name}s"],
+            "size": size_name and {"name": size_name, "value": self.rows.typical()[size_name]},
+        }
+
+    def fit_caveats(self) -> Notes:
+        return (_BY_Y,) * self.present.split.is_chosen_by_y
+
+    def check_caveats(self, kernel: str) -> Notes:
+        split = self.present.split
+        leaks = self._leaks.get(split.key, lambda: self.grouping.leak_notes(split.mask))
+        return leaks + (_USED_UP,) * (self.present.repair_of(kernel) is not None)
+
+    def remark(self) -> str:
+        """On what was trained on, for the toolbar."""
+        (result, size), added = self._absorbed, len(self.present.split.absorbed)
+        said = f"Now also training on {count(size, 'point')} that had been held out. "
+        stays = (
+            f"Select and Hold out take rows of your table, so the {count(added, 'added point')} "
+            "among the training data can be held out again only with Undo."
+        )
+        return (said * (result is self.present) + stays * bool(added)).strip()
+
+    def table(self) -> pd.DataFrame:
+        table, problems = self.present.table(column_names(self._arguments)), self.grouping.problems
+        if problems is not None and problems.name not in table:
+            own = problems.iloc[self.grouping.point[self.present.mask]].convert_dtypes()
+            table[problems.name] = own.reset_index(drop=True).reindex(table.index)
+        return table
+
+    def _training_range(self) -> tuple[float, float]:
+        x = np.append(self._range, self.present.split.absorbed.x)
+        return float(x.min()), float(x.max())
+
+    def extent(self) -> tuple[float, float]:
+        (low, high), (first, last) = self._training_range(), self.present.reach
+        margin = _BEYOND * (high - low) if self._new.truth else 0
+        # A concentration or an age has no meaning below zero.
+        floor = 0 if low >= 0 and not self.rows.axis.is_time else -np.inf
+        return min(max(low - margin, floor), first), max(high + margin, last)
+
+    def _read(self, empty: HeldOut, held_out: Any) -> HeldOut:
+        if held_out is None:
+            return empty
+        if is_table(held_out):
+            return empty.add(self._read_points(held_out), "added")
+        # A mask may cut through problems, unless split_by says that it must not.
+        groups = self.split_groups() if self.grouping.is_given or np.ndim(held_out) == 0 else None
+        return empty.with_mask(
+            read_split(held_out, self.rows, self._given_rows, groups, self._random)
+        )
+
+    def _read_points(self, data: Any, **columns: Any) -> Observations:
+        return Reader(self._arguments, self.rows, self.likelihood).alike(data, **columns)
+
+    def replace_all(self, held_out: Any) -> None:
+        self.history.commit(self._read(self.present.cleared(), held_out))
+
+    def add(self, data: Any, **columns: Any) -> None:
+        points = self._read_points(data, **columns)
+        if not len(points):
+            raise ValueError("None of these rows is complete, so there is nothing to add.")
+        self.history.commit(self.present.add(points, "added"))
+
+    def absorb(self) -> None:
+        edited = self.present.absorb()
+        if len(edited.split.absorbed):
+            table_of(self._arguments, edited.split.absorbed)  # it may refuse the columns' names
+        size = len(self.present) - len(edited)
+        self.history.commit(edited)
+        self._absorbed = edited, size
+
+    def split_groups(self) -> Indices | None:
+        """Each complete row's, if whole groups are held out."""
+        return self.grouping.groups if self.by_group else None
+
+    def _fresh_x(self, beyond: bool) -> Floats:
+        if self._inputs:  # their bounding box is mostly empty space
+            return self.rows.x[self._random.integers(len(self.rows), size=_BATCH)]
+        low, high = self._training_range()
+        ends = (high, high + _BEYOND * (high - low)) if beyond else (low, high)
+        return np.sort(self._random.uniform(*ends, _BATCH))
+
+    def _add_new(self, points: Observations, origin: str) -> None:
+        if not np.isfinite(points.y).all():
+            raise ValueError("A point needs a number for x and for y.")
+        self.likelihood.check(points)
+        self.history.commit(self.present.add(points, origin))
+
+    def _place(self, x: float, y: float, size: float | str | None, is_height: bool) -> None:
+        """A click gives a height on the plot, and a typed y the observation itself."""
+        if self._inputs:
+            raise ValueError("A point with several inputs cannot be placed. Use add_held_out.")
+        points, value = self._new.at(np.array([x], float), size), np.array([y], float)
+        if is_height:
+            value = self.likelihood.nearest_possible(value, points.per_row)
+        self._add_new(replace(points, y=value), "hand")
+
+    def moved(self, point_id: int, x: float, height: float) -> HeldOut:
+        point = self.present.added.take(self.present.added.positions == point_id)
+        y = self.likelihood.nearest_possible(np.full(len(point), height), point.per_row)
+        return self.present.move(point_id, x, float(y[0])) if len(y) else self.present
+
+    def _chosen(self, points: list[int]) -> Mask:
+        chosen = np.isin(self.grouping.point, points)
+        return self.grouping.whole(chosen) if self.by_group else chosen
+
+    def apply(self, action: Mapping[str, Any]) -> None:
+        """A message from the browser; js/src/protocol.ts lists them."""
+        present, commit, size = self.present, self.history.commit, action.get("size")
+        match action:
+            case {"type": "add", "x": x, "y": y}:
+                self._place(x, y, size, is_height=True)
+            case {"type": "type", "x": x, "y": y}:
+                self._place(typed_x(x, self.rows.axis), typed_number(y, "y"), size, is_height=False)
+            case {"type": "move", "id": point, "x": x, "y": y}:
+                moved = self.moved(point, x, y)
+                self.likelihood.check(moved.added)
+                commit(moved)
+            case {"type": "toggle", "rows": rows}:
+                if len(rows):
+                    commit(present.toggle(self._chosen(rows), action.get("by_y", False)))
+            case {"type": "remove", "rows": rows, "added": added}:
+                left = present.mask & ~self._chosen(rows)
+                commit(present.with_mask(left, present.split.is_chosen_by_y).remove(added))
+            case {"type": "fraction", "fraction": fraction}:
+                mask = random_split(self.rows, fraction, self._random, self.split_groups())
+                commit(present.with_mask(mask))
+            case {"type": "simulate", "x": x}:
+                self._add_new(self._new.simulate(np.array([x], float), size), "simulated")
+            case {"type": "simulate", "beyond": beyond}:
+                self._add_new(self._new.simulate(self._fresh_x(beyond), size), "simulated")
+            case {"type": "absorb"}:
+                if self._absorbed[0] is not present:  # or it is the second click of two
+                    self.absorb()
+            case {"type": "clear"}:
+                commit(present.cleared())
+            case _:
+                raise ValueError(f"The action {action.get('type')!r} is not known.")

@@ -1,0 +1,60 @@
+"""A model is known by its values at a few of the rows, since its name may stay while it changes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tgp_widgets._text import number
+from tgp_widgets._types import Floats
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.curves.calling import Model
+from tgp_widgets.engine.curves.curve import Curve, formula_of
+
+_POINTS = 16
+_TOLERANCE = 1e-6  # of the largest value
+
+
+def _inputs(rows: Observations) -> Floats:
+    x = rows.distinct_inputs()
+    return x[np.unique(np.linspace(0, len(x) - 1, _POINTS).astype(int))]
+
+
+def _values(model: Any, parameters: Floats, rows: Observations) -> Floats:
+    """NaN where it has none, or fails."""
+    x, formula = _inputs(rows), formula_of(model)
+    try:
+        if len(parameters) == (len(formula.names) if formula else 0):
+            source = formula.at(parameters) if formula else model
+            return Model(source, rows.axis).where_defined(x)
+    except (ValueError, TypeError):
+        pass
+    return np.full(len(x), np.nan)
+
+
+def fingerprint(model: Any, rows: Observations) -> dict[str, Any]:
+    parameters = np.empty(0)
+    if formula := formula_of(model):
+        # Starting values such as 0 and 1 would hide part of the formula.
+        nudged = formula.p0 * 1.07 + 0.013 * (1 + np.arange(len(formula.p0)))
+        parameters = nudged.clip(formula.low, formula.high)
+    values = [
+        None if np.isnan(value) else value for value in _values(model, parameters, rows).tolist()
+    ]
+    return {"parameters": parameters.tolist(), "values": values}
+
+
+def difference(saved: Mapping[str, Any], model: Any, rows: Observations) -> str:
+    """Empty if this is the model that was saved."""
+    parameters, then = (np.array(saved.get(name), dtype=float) for name in ("parameters", "values"))
+    if parameters.ndim != 1 or then.shape != (len(x := _inputs(rows)),):
+        raise ValueError("It is damaged: 'model' is malformed.")
+    now = _values(model, parameters, rows)
+    margin = _TOLERANCE * np.abs(np.nan_to_num(then)).max()
+    differs = ~np.isclose(now, then, rtol=0, atol=margin, equal_nan=True)
+    if not differs.any():
+        return ""
+    if len(parameters) or isinstance(model, Curve):
+        return "its formula was not this one"
+    at = int(np.argmax(np.where(differs, np.nan_to_num(np.abs(now - then)), -1)))
+    return f"at {rows.axis.locate(x, at)} it gave {number(then[at], 4)}, not {number(now[at], 4)}"

@@ -1,0 +1,192 @@
+"""The held-out set as an immutable value, and the edits that make a new one."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tgp_widgets._notes import Note
+from tgp_widgets._text import count
+from tgp_widgets._types import Indices, Mask
+from tgp_widgets.data.observations import Observations, check_trainable
+from tgp_widgets.engine.arguments.tables import columns_of
+from tgp_widgets.engine.numerics.tensors import seeded_sample
+from tgp_widgets.panels.description import Layer
+from tgp_widgets.widgets.session.drawn import Drawn
+from tgp_widgets.widgets.session.split import Split
+
+ORIGINS = {"added": "held-out", "simulated": "simulated", "hand": "hand"}  # and their roles
+MAX_LIVE = 250  # points that a check can take and still follow a drag
+_THINNED = 120
+BY_HAND = "by_hand"  # the code of a note
+
+
+@dataclass(frozen=True, eq=False)
+class Repaired:
+    """A repair of the kernel, and the held-out points that it used up."""
+
+    kernel: str  # its name in the menu
+    sentence: str
+    rows: Indices
+    added: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """Some of the user's rows, and points added to them; `added.positions` identifies those."""
+
+    split: Split
+    added: Observations
+    origins: NDArray[Any]
+    next_id: int = 0
+    repaired: Repaired | None = None
+
+    @classmethod
+    def empty(cls, rows: Observations) -> Self:
+        none = np.zeros(len(rows), dtype=bool)
+        nothing = replace(rows.take(none), notes=())
+        return cls(Split(rows, none, nothing), nothing, np.array([], dtype=object))
+
+    @property
+    def rows(self) -> Observations:
+        return self.split.rows
+
+    @property
+    def mask(self) -> Mask:
+        return self.split.mask
+
+    def __len__(self) -> int:
+        return len(self.split.held) + len(self.added)
+
+    def check(self) -> Self:
+        try:
+            check_trainable(self.split.training())
+        except ValueError as error:
+            prefix = "That would leave too little to train on. " if self.mask.any() else ""
+            raise ValueError(f"{prefix}{error}") from None
+        return self
+
+    def is_same_as(self, other: Self) -> bool:
+        mine, theirs = self.added, other.added
+        pairs = [(mine.x, theirs.x), (mine.y, theirs.y), (self.origins, other.origins)]
+        pairs += [(mine.covariates, theirs.covariates)]
+        pairs += [(values, theirs.per_row[name]) for name, values in mine.per_row.items()]
+        return (
+            self.repaired is other.repaired
+            and self.split.key == other.split.key
+            and all(np.array_equal(*pair) for pair in pairs)
+        )
+
+    def with_mask(self, mask: Mask, is_chosen_by_y: bool = False) -> Self:
+        by_y = bool(is_chosen_by_y and mask.any())
+        return replace(self, split=replace(self.split, mask=mask, is_chosen_by_y=by_y))
+
+    def toggle(self, chosen: Mask, by_y: bool) -> Self:
+        """Hold the chosen rows out, or give them back if they all are already."""
+        mask = self.mask & ~chosen if self.mask[chosen].all() else self.mask | chosen
+        return self.with_mask(mask, by_y or self.split.is_chosen_by_y)
+
+    def after_repair(self, kernel: str, sentence: str) -> Self:
+        repaired = Repaired(kernel, sentence, np.flatnonzero(self.mask), self.added.positions)
+        return replace(self, repaired=repaired)
+
+    def repair_of(self, kernel: str) -> Repaired | None:
+        """The one that chose this kernel, while any point that it used is still held out."""
+        if (used := self.repaired) is None or used.kernel != kernel:
+            return None
+        remains = self.mask[used.rows].any() or np.isin(used.added, self.added.positions).any()
+        return used if remains else None
+
+    def add(self, points: Observations, origin: str) -> Self:
+        ids = self.next_id + np.arange(len(points))
+        return replace(
+            self,
+            added=self.added.joined(replace(points, positions=ids)),
+            origins=np.append(self.origins, [origin] * len(points)),
+            next_id=self.next_id + len(points),
+        )
+
+    def move(self, point_id: int, x: float, y: float) -> Self:
+        """A point that has been moved is no longer a measurement."""
+        moved = self.added.positions == point_id
+        added = replace(
+            self.added, x=np.where(moved, x, self.added.x), y=np.where(moved, y, self.added.y)
+        )
+        return replace(self, added=added, origins=np.where(moved, "hand", self.origins))
+
+    def remove(self, point_ids: Indices) -> Self:
+        kept = ~np.isin(self.added.positions, point_ids)
+        return replace(self, added=self.added.take(kept), origins=self.origins[kept])
+
+    def cleared(self) -> Self:
+        """Nothing held out. What was absorbed stays in training."""
+        empty = self.empty(self.rows)
+        split = replace(empty.split, absorbed=self.split.absorbed)
+        return replace(empty, split=split, next_id=self.next_id, repaired=self.repaired)
+
+    def measured(self) -> Self:
+        return self.remove(self.added.positions[self.origins == "hand"])
+
+    @cached_property
+    def measured_key(self) -> int:
+        """Equal for the same measured points among the added ones."""
+        points = self.measured().added
+        return hash((points.x.tobytes(), points.y.tobytes()))
+
+    def absorb(self) -> Self:
+        """Train on the held-out points. Those placed by hand are no measurements, and stay out."""
+        measured = self.measured()
+        if not len(measured):
+            raise ValueError(
+                "There are no measured held-out points to train on. Points placed or moved by "
+                "hand do not count."
+            )
+        absorbed = self.split.absorbed.joined(replace(measured.added, notes=()))
+        split = Split(self.rows, np.zeros_like(self.mask), absorbed)
+        return replace(self.remove(measured.added.positions), split=split, repaired=None)
+
+    @cached_property
+    def observations(self) -> Observations:
+        by_hand = int(np.sum(self.origins == "hand"))
+        text = (
+            f"The held-out set has {count(by_hand, 'point')} placed by hand, so the check is a "
+            "what-if and not evidence."
+        )
+        points = self.split.held.joined(self.added)
+        return replace(points, notes=(*self.added.notes, *[Note(BY_HAND, text)] * bool(by_hand)))
+
+    @cached_property
+    def thinned(self) -> Observations:
+        """Few enough for a check that follows a drag."""
+        points = self.observations
+        return points.take(seeded_sample(len(points), _THINNED))
+
+    @cached_property
+    def reach(self) -> tuple[float, float]:
+        """Along x, of the points that are not among the user's rows."""
+        x = np.append(self.added.x, self.split.absorbed.x)
+        return float(x.min(initial=np.inf)), float(x.max(initial=-np.inf))
+
+    def table(self, names: dict[str, Any]) -> pd.DataFrame:
+        table = pd.DataFrame(columns_of(self.observations, names))
+        origins = ["data"] * len(self.split.held) + list(self.origins)
+        table["origin_" if "origin" in table else "origin"] = pd.array(origins, dtype="string")
+        return table
+
+    @cached_property
+    def drawn(self) -> tuple[Drawn, ...]:
+        """Of the added points."""
+        return tuple(
+            Drawn.of(self.added, self.origins == origin, role, self.added.positions)
+            for origin, role in ({} if self.rows.component else ORIGINS).items()
+        )
+
+    def row_layers(self) -> list[Layer]:
+        """With one input. Those of several depend on the model and on the view."""
+        return self.split.layers
+
+    def added_layers(self) -> list[Layer]:
+        return [part.layer() for part in self.drawn if self.rows.is_plottable]

@@ -1,0 +1,76 @@
+"""Held-out points that are placed by hand, or drawn from the user's truth."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tgp_widgets._notes import Note
+from tgp_widgets._types import Floats
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.per_row import PER_ROW, SIZES, SPREADS
+from tgp_widgets.engine.curves.calling import call_for_numbers
+from tgp_widgets.widgets.session.typed import typed_number
+
+
+class NewPoints:
+    def __init__(self, rows: Observations, truth: Callable[..., Any] | None) -> None:
+        self._rows, self.truth = rows, truth
+        self.size_name = next((name for name in SIZES if name in rows.per_row), None)
+        self._truth_takes_size = False
+        if truth is None:
+            return
+        if not callable(truth):
+            raise TypeError(f"truth must be a function of x, not a {type(truth).__name__}.")
+        if rows.component:
+            raise ValueError(
+                "truth simulates y at one x, which a component's rows do not have. Simulate a "
+                "table, and pass it as held_out."
+            )
+        if name := self.size_name:
+            self._truth_takes_size = name in inspect.signature(truth).parameters
+            if not self._truth_takes_size and np.ptp(rows.size):
+                raise ValueError(f"truth must take the {name}, which vary: truth(x, {name}).")
+
+    def at(self, x: Floats, size: float | str | None) -> Observations:
+        """Points with no y yet. `size` is their trials or exposure; None is the median."""
+        if self._rows.component:
+            raise ValueError("A component's rows cannot be placed by hand. Use add_held_out.")
+        typical = self._rows.typical()
+        notes = [
+            Note("median_spread", f"New points take the median {name} of the data.")
+            for name in SPREADS
+            if name in typical
+        ]
+        if self.size_name and size is not None:
+            if (size := typed_number(size, self.size_name)) <= 0:
+                raise ValueError(f"The {self.size_name} of a new point must be a positive number.")
+            typical[self.size_name] = size
+        if not np.isfinite(x).all():
+            raise ValueError("A point needs a number for x and for y.")
+        return replace(
+            self._rows,
+            x=x,
+            y=np.full(len(x), np.nan),
+            covariates=np.empty((len(x), 0)),
+            labels=None,
+            per_row={name: np.full(len(x), float(value)) for name, value in typical.items()},
+            notes=tuple(notes),
+        )
+
+    def simulate(self, x: Floats, size: float | str | None) -> Observations:
+        if self.truth is None:
+            raise ValueError("Drawing observations needs explore(..., truth=function).")
+        points, truth = self.at(x, size if self._truth_takes_size else None), self.truth
+        if self._truth_takes_size:
+            sizes = (
+                points.size.astype(int) if PER_ROW[str(self.size_name)].is_whole else points.size
+            )
+            truth = functools.partial(truth, **{str(self.size_name): sizes})
+        y = call_for_numbers(truth, x, points.axis, "truth")
+        if not np.isfinite(y).all():
+            raise ValueError("truth returned NaN or infinity. Make it finite at these x.")
+        return replace(points, y=y)

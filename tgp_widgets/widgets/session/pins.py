@@ -1,0 +1,92 @@
+"""Checks of what is assigned to the explorer's pins. Each gives a value that JSON can hold."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from tgp_widgets._text import choice, suggestion
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.data.units import Unit
+from tgp_widgets.engine.arguments.pinned_likelihoods import OWN_PARAMETERS, pinned_likelihood
+from tgp_widgets.engine.arguments.pins import is_top_level, lengthscale_pins
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.model.kernels import Kernel, read_kernel
+from tgp_widgets.engine.model.likelihoods import LIKELIHOODS
+from tgp_widgets.engine.model.parameters import read_pin
+from tgp_widgets.engine.numerics.tensors import thinned
+
+
+def read_own_kernel(kernel: Any, rows: Observations) -> Kernel:
+    """For its names, which a few of the rows give as well as all."""
+    return read_kernel(kernel, thinned(rows.x, 100), rows.axis.inputs)
+
+
+def read_lengthscale(value: Any, rows: Observations) -> float | str | dict[str, float] | None:
+    """A list becomes a dict by input, without those that are left to be estimated."""
+    given = lengthscale_pins(value, rows.axis.inputs)
+    if isinstance(value, str) and not given:
+        return "shared"
+    positions = {f"lengthscale[{name}]": index for index, name in enumerate(rows.axis.inputs)}
+    pins = {
+        name: read_pin(name, each, unit=rows.axis.unit_along(positions.get(name)))
+        for name, each in given.items()
+        if each is not None
+    }
+    by_input = {
+        name: pins[key] for name in rows.axis.inputs if (key := f"lengthscale[{name}]") in pins
+    }
+    return by_input or pins.get("lengthscale")
+
+
+def read_noise(value: Any, base: Arguments, rows: Observations) -> float | str | None:
+    if value is None:
+        return None
+    if NOISE_SD in base.per_row:
+        raise ValueError("noise_sd is given for each row, so there is no one value to pin.")
+    if replace(base, noise_sd=value).noise_varies:
+        return "varying"
+    return read_pin(NOISE_SD, value, unit=rows.axis.y_unit)
+
+
+def _unit_of(name: str, rows: Observations) -> Unit | None:
+    own, _, along = name.removesuffix("]").partition("[")
+    index = rows.axis.inputs.index(along) if along in rows.axis.inputs else None
+    return rows.axis.unit_along(index) if own.endswith(("lengthscale", "period")) else None
+
+
+def read_kernel_params(
+    value: Any, chosen: Any, rows: Observations, kept: Collection[str]
+) -> dict[str, float]:
+    """`kept` are names that need not be the chosen kernel's."""
+    pins = {} if value is None else value
+    if not isinstance(pins, Mapping):
+        raise TypeError("kernel_params must be a dict, such as {'periodic.period': 1.0}.")
+    kernel = read_own_kernel(chosen, rows)
+    known = [name for name in kernel.names if not is_top_level(name)]
+    groups = [name.partition("[")[0] for name in known]
+    for name in pins:
+        if name not in (*known, *groups, *kept):
+            raise ValueError(
+                f"kernel_params: {kernel.name} has no {name!r}. {suggestion(name, known)}"
+            )
+    return {
+        name: read_pin(name, each, not kernel.is_users, _unit_of(name, rows))
+        for name, each in pins.items()
+        if each is not None
+    }
+
+
+def read_likelihood_params(value: Any) -> dict[str, float]:
+    """Those of another likelihood stay, for when it is chosen again."""
+    given = {} if value is None else value
+    if not isinstance(given, Mapping):
+        raise TypeError("likelihood_params must be a dict, such as {'dof': 4}.")
+    pins = {
+        choice("likelihood_params", name, OWN_PARAMETERS): read_pin(name, each)
+        for name, each in given.items()
+        if each is not None
+    }
+    for name in LIKELIHOODS:
+        pinned_likelihood(name, pins)
+    return pins

@@ -1,0 +1,44 @@
+"""What the explorer asks of its background thread."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from tgp_widgets._notes import Notes
+from tgp_widgets.engine.arguments.pairing import likelihood_name
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.model.transforms import Limits
+from tgp_widgets.engine.problem.keys import Keys
+from tgp_widgets.engine.solution import Solution
+from tgp_widgets.panels.inputs import InputView
+from tgp_widgets.widgets.session.held_out import HeldOut
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    arguments: Arguments  # for all the user's rows
+    held_out: HeldOut
+    extent: tuple[float, float]
+    limits: Limits | None  # even while another transform is chosen
+    basis: str
+    draws: int
+    dragging: bool
+    view: InputView | None  # with several inputs; None leaves the choice to the first result
+    zoom: tuple[float, float] | None
+    tab: str
+    overlay: Solution | None
+    model_name: str  # in the menu
+    problem_names: tuple[str, ...]  # of a component's sites
+    fit_caveats: Notes  # what only the explorer knows of how the result came about
+    check_caveats: Notes
+
+    @cached_property
+    def likelihood(self) -> str:
+        return likelihood_name(self.arguments.likelihood, self.held_out.rows)
+
+    @cached_property
+    def keys(self) -> Keys:
+        return Keys.of(self.arguments, self.held_out.rows, self.held_out.split.key)
+
+    def has_same_fit(self, other: "Request") -> bool:
+        """Whether the two differ only in what is shown or checked."""
+        return self.keys.solution == other.keys.solution

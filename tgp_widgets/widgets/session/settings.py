@@ -1,0 +1,225 @@
+"""The values of the explorer's settings: how they are checked, and what follows from a change."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+from tgp_widgets._text import choice
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.engine.arguments.pairing import default_transform, likelihood_name, respects
+from tgp_widgets.engine.arguments.pinned_likelihoods import likelihood_pins, pinned_likelihood
+from tgp_widgets.engine.arguments.pins import model_pins
+from tgp_widgets.engine.arguments.record import ARGUMENTS, Arguments
+from tgp_widgets.engine.curves.calling import Model
+from tgp_widgets.engine.curves.curve import Curve, formula_of
+from tgp_widgets.engine.model.kernel_names import KERNELS
+from tgp_widgets.engine.model.kernels import kernel_label
+from tgp_widgets.engine.model.likelihoods import LIKELIHOODS
+from tgp_widgets.engine.model.parameters import read_pin
+from tgp_widgets.engine.model.transforms import TRANSFORMS, Transform, read_limits, read_transform
+from tgp_widgets.engine.problem.preparation import check_settings
+from tgp_widgets.widgets.session.menus import (
+    COMPOSITE_KERNELS,
+    FIXED_MENUS,
+    Choices,
+    noise_can_vary,
+    unsuited_likelihoods,
+)
+from tgp_widgets.widgets.session.pins import (
+    read_kernel_params,
+    read_lengthscale,
+    read_likelihood_params,
+    read_noise,
+    read_own_kernel,
+)
+from tgp_widgets.widgets.session.setting_table import MAX_DRAWS, SETTINGS
+
+CHOICES = ("model", "transform", "kernel")  # these may be the user's own objects
+
+Traits = Mapping[str, Any]
+
+
+def _model_label(model: Any) -> str:
+    formula = formula_of(model)
+    return formula.title if formula else str(getattr(model, "__name__", "your model"))
+
+
+class Settings:
+    def __init__(self, arguments: Arguments, rows: Observations) -> None:
+        self._base, self._rows = arguments, rows
+        self.unsuited = unsuited_likelihoods(rows)
+        self.menus = {
+            "model": Choices((), _model_label),
+            "transform": Choices(TRANSFORMS, lambda transform: transform.name),
+            "kernel": Choices((*KERNELS, *COMPOSITE_KERNELS), kernel_label),
+        }
+        given = {name: getattr(arguments, name) for name in self._passed_on}
+        given["likelihood_params"] = likelihood_pins(arguments.likelihood)
+        if isinstance(models := arguments.model, Mapping):
+            if not models:
+                raise ValueError("model is an empty dict. Give at least one model.")
+            self.menus["model"].options = {str(k): self._usable(m) for k, m in models.items()}
+            given["model"] = str(next(iter(models)))
+        likelihood = likelihood_name(arguments.likelihood, rows)
+        if arguments.noise_varies and not noise_can_vary(likelihood, rows):
+            check_settings(arguments)  # which says why not
+        self.values: dict[str, Any] = dict.fromkeys(SETTINGS)
+        for name, setting in SETTINGS.items():
+            self.values[name] = self.checked(name, given.get(name, setting.default), self.values)
+        self.amplitudes: dict[str, float | None] = {}  # by transform
+        if self["amplitude"] is not None:
+            self._remember_amplitude()
+        self._add_to_menus()
+
+    def _add_to_menus(self) -> None:
+        for name in CHOICES:
+            self.name_of(name)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values[name]
+
+    @cached_property
+    def _passed_on(self) -> list[str]:
+        return [name for name in SETTINGS if name in ARGUMENTS and name not in self._base.per_row]
+
+    def arguments(self) -> Arguments:
+        """For all the user's rows."""
+        changes = {name: self[name] for name in self._passed_on}
+        changes["model"] = self.menus["model"].resolve("model", self["model"])
+        changes["likelihood"] = pinned_likelihood(self["likelihood"], self["likelihood_params"])
+        if self[NOISE_SD] == "varying" and not self.noise_can_vary:
+            changes[NOISE_SD] = None  # kept for a likelihood that has a noise
+        if self["transform"] != "sigmoid":
+            changes["limits"] = None
+        return replace(self._base, **changes)
+
+    @property
+    def noise_can_vary(self) -> bool:
+        return noise_can_vary(self["likelihood"], self._rows)
+
+    def name_of(self, choice: str) -> str:
+        """Of the present model, transform or kernel, in its menu."""
+        return self.menus[choice].name_of(self[choice])
+
+    def as_json(self) -> dict[str, Any]:
+        return self.values | {name: self.name_of(name) for name in CHOICES}
+
+    def from_json(self, name: str, value: Any) -> Any:
+        if name not in CHOICES:
+            return value
+        options = self.menus[name].options
+        if not isinstance(value, str):
+            raise TypeError(f"{name} must be a name, not {value!r}.")
+        if value not in options and name != "kernel":  # which may be any sum or product
+            raise ValueError(
+                f"Its {name} is {value!r}, but this explorer has only {list(options)}. Give "
+                f"tgp.explore the same {name}."
+            )
+        if name != "model":
+            return options.get(value, value)
+        return self["model"] if options[value] is self["model"] else value
+
+    def _usable(self, model: Any) -> Any:
+        return model if isinstance(model, Curve) else Model(model, self._rows.axis).source
+
+    def checked(self, name: str, value: Any, among: Traits) -> Any:
+        """The value as it is kept, if it can go with the other settings."""
+        rows = self._rows
+        match name:
+            case "model":
+                self._usable(self.menus["model"].resolve("model", value))
+                return value
+            case "likelihood":
+                return likelihood_name(value, rows)
+            case "transform":
+                if value is None:
+                    return default_transform(LIKELIHOODS[among["likelihood"]], rows)
+                return value if isinstance(value, Transform) else choice(name, value, TRANSFORMS)
+            case "kernel":
+                spelling = read_own_kernel(value, rows).name
+                if isinstance(value, str):
+                    return spelling
+                is_known = any(value is option for option in self.menus[name].options.values())
+                return value if is_known else copy.deepcopy(value)
+            case "lengthscale":
+                return read_lengthscale(value, rows)
+            case "amplitude":
+                unit = rows.axis.y_unit if among["transform"] == "identity" else None
+                return None if value is None else read_pin(name, value, unit=unit)
+            case "noise_sd":
+                return read_noise(value, self._base, rows)
+            case "inverse_temperature":
+                return model_pins(Arguments(inverse_temperature=value), rows).get(name)
+            case "likelihood_params":
+                return read_likelihood_params(value)
+            case "kernel_params":
+                # Pins of an earlier kernel stay, for when it is chosen again.
+                return read_kernel_params(value, among["kernel"], rows, among[name] or {})
+            case "limits":
+                return read_limits(value, rows.axis.y_unit)
+            case "draws":
+                if value not in range(MAX_DRAWS + 1):
+                    raise ValueError(f"draws must be a whole number from 0 to {MAX_DRAWS}.")
+                return int(value)
+        return choice(name, value, FIXED_MENUS[name])
+
+    def along_with(self, name: str, value: Any, among: Traits) -> dict[str, Any]:
+        """The other settings that a value holds, and that `checked` leaves out of it."""
+        pins = likelihood_pins(value) if name == "likelihood" else {}
+        return {"likelihood_params": among["likelihood_params"] | pins} if pins else {}
+
+    def _remember_amplitude(self) -> None:
+        self.amplitudes[self.name_of("transform")] = self["amplitude"]
+
+    def accept(self, checked: Traits) -> None:
+        """Values that were set together, and whatever must change along with them."""
+        old, new = self.values, self.values | dict(checked)
+        if new["likelihood"] != old["likelihood"] and new["likelihood"] not in self.unsuited:
+            # Counts cannot have the identity, so choosing them must not end in an error.
+            likelihood = LIKELIHOODS[new["likelihood"]]
+            if not respects(
+                read_transform(new["transform"], new["limits"]), likelihood, self._rows
+            ):
+                new["transform"] = default_transform(likelihood, self._rows)
+        if new["transform"] != old["transform"] and new["amplitude"] == old["amplitude"]:
+            # An amplitude of 5 cm means nothing under exp, so each transform keeps its own.
+            new["amplitude"] = self.amplitudes.get(
+                self.menus["transform"].name_of(new["transform"])
+            )
+        self.values = new
+        self._add_to_menus()
+        if new["amplitude"] != old["amplitude"]:
+            self._remember_amplitude()
+
+    def _copy(self) -> Self:
+        other = copy.copy(self)
+        other.menus = {name: menu.copy() for name, menu in self.menus.items()}
+        other.values, other.amplitudes = dict(self.values), dict(self.amplitudes)
+        return other
+
+    def assigned(self, values: Traits) -> Self:
+        """A copy, with these set one after another."""
+        other = self._copy()
+        for name, value in values.items():
+            checked = other.checked(name, value, other.values)
+            other.accept({name: checked, **other.along_with(name, value, other.values)})
+        return other
+
+    def restored(self, saved: Traits, amplitudes: Mapping[str, Any]) -> Self:
+        """A copy. A setting that is left out takes its default, so older files stay readable."""
+        for name in saved:
+            choice("setting", name, SETTINGS)
+        other = self._copy()
+        other.amplitudes = {
+            name: value if value is None else read_pin("amplitude", value)
+            for name, value in amplitudes.items()
+        }
+        for name, setting in SETTINGS.items():
+            value = self.from_json(name, saved.get(name, setting.default))
+            other.values[name] = other.checked(name, value, other.values | {name: value})
+        other._remember_amplitude()
+        other._add_to_menus()
+        return other

@@ -1,0 +1,70 @@
+"""Which rows train. All that costs a pass over the rows is here, and is worked out once."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tgp_widgets._types import Mask
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.arguments.tables import trained_on
+from tgp_widgets.panels.description import Layer
+from tgp_widgets.widgets.session.drawn import Drawn
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    rows: Observations  # the user's complete ones
+    mask: Mask  # those that are held out
+    absorbed: Observations  # points that were added, and now train too
+    is_chosen_by_y: bool = False  # some of the held-out rows were, with a box
+
+    @cached_property
+    def key(self) -> bytes:
+        """Equal for splits with the same training rows."""
+        more = self.absorbed
+        digest = hashlib.sha256(np.packbits(self.mask).tobytes())
+        for column in (more.x, more.y, more.covariates, *more.per_row.values()):
+            digest.update(column.tobytes())
+        return digest.digest()
+
+    @cached_property
+    def held(self) -> Observations:
+        return self.rows.take(self.mask)
+
+    def training(self) -> Observations:
+        kept = self.rows.take(~self.mask)
+        return kept.joined(self.absorbed) if len(self.absorbed) else kept
+
+    def among_given(self, given: Arguments) -> Mask:
+        """Which of the user's rows train. Incomplete ones stay in, so that the fit counts them."""
+        training = np.ones(given.given_rows, dtype=bool)
+        training[self.rows.positions[self.mask]] = False
+        return training
+
+    def arguments(self, given: Arguments) -> Arguments:
+        """For the training rows, from those for all the user's."""
+        if len(self.absorbed):
+            return trained_on(given, self.training())
+        return given.take(np.flatnonzero(self.among_given(given))) if self.mask.any() else given
+
+    @cached_property
+    def drawn(self) -> tuple[Drawn, ...]:
+        """A component's rows have no one x to be drawn at; the rates panel shows them."""
+        if self.rows.component:
+            return ()
+        parts = (
+            Drawn.of(self.rows, ~self.mask, "training"),
+            Drawn.of(self.rows, self.mask, "held-out"),
+        )
+        if not len(self.absorbed):
+            return parts
+        # They are not among the user's rows, so they have no ids and cannot be held out again.
+        absorbed = Drawn.of(self.absorbed, np.ones(len(self.absorbed), dtype=bool), "training")
+        return *parts, replace(absorbed, ids=None, label="absorbed")
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        return [part.layer() for part in self.drawn if self.rows.is_plottable]

@@ -1,4 +1,4 @@
-"""How often `test_discrepancy` rejects at 5%, and how often a stretch is marked as off.
+"""How often `test_discrepancy` rejects at 5%, and how often the headline says that M is off.
 
 python -m benchmarks.discrepancy_rates [runs] [words that a case must have]
 """
@@ -13,6 +13,7 @@ from scipy import special
 import tgp_widgets as tgp
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.curves.curve import function_of
+from tgp_widgets.engine.result import solution_of
 
 # Near the fit to the growth data.
 _JPPS = (181.0, 3.3, 9.7, 13.3, 0.63, 3.0, 15.0)
@@ -116,11 +117,13 @@ def rejection_rate(name: str, runs: int) -> float:
 def marking_rate(name: str, hyperparameters: str, runs: int) -> float:
     random = np.random.default_rng(0)
     fits = (tgp.fit(**CASES[name](random), hyperparameters=hyperparameters) for _ in range(runs))
-    return float(np.mean([len(fit.regions()) > 0 for fit in fits]))
+    return float(np.mean([solution_of(fit).where.startswith("The model is") for fit in fits]))
 
 
 def main(runs: int, words: str) -> None:
-    print("| Case | Rejected | Marked, plug-in | Marked, averaged |", "|---" * 4 + "|", sep="\n")
+    print(
+        "| Case | Rejected | Headline, plug-in | Headline, averaged |", "|---" * 4 + "|", sep="\n"
+    )
     for name in (name for name in CASES if words in name):
         marks = [
             f"{marking_rate(name, h, runs):.1%}" if "ine," in name else ""

@@ -133,7 +133,7 @@ class Fit:
 
         Example:
             >>> fit.predict([0, 20])["mean"].round().tolist()
-            [50.0, 180.0]
+            [50.0, 181.0]
         """
         inputs, per_row, index = self._solution.reader.inputs(
             x, noise_sd=noise_sd, trials=trials, exposure=exposure

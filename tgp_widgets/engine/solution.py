@@ -22,7 +22,7 @@ from tgp_widgets.engine.posterior.regions import find_regions, searched, simulta
 from tgp_widgets.engine.posterior.slices import importance
 from tgp_widgets.engine.problem.domain import Region
 from tgp_widgets.engine.problem.record import Problem
-from tgp_widgets.engine.summary import report, where_sentence
+from tgp_widgets.engine.summary import report, unseen_discrepancy, where_sentence
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +93,8 @@ class Solution:
 
     @cached_property
     def where(self) -> str:
+        if not self.regions and (unseen := unseen_discrepancy(self.problem)):
+            return unseen
         return where_sentence(self.regions, self.problem, lambda: self.importance)
 
     @property

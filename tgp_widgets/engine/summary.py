@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Collection, Sequence
 
-from tgp_widgets._text import count, number
+from tgp_widgets._memo import kept
+from tgp_widgets._text import count, number, probability
 from tgp_widgets._types import Floats
 from tgp_widgets.data.units import label_of
+from tgp_widgets.engine.checks.significance import discrepancy_test
 from tgp_widgets.engine.curves.curve import FittedCurve
 from tgp_widgets.engine.model.parameters import Parameter
 from tgp_widgets.engine.posterior.domain_means import DomainMeans
 from tgp_widgets.engine.problem.domain import Region
 from tgp_widgets.engine.problem.record import Problem
+
+_CLEAR = 0.01  # with the stretches, that keeps the headline's false alarms under 5%
 
 
 def unit_of(parameter: Parameter, problem: Problem) -> str:
@@ -34,6 +38,19 @@ def where_sentence(
     if len(regions) == 1:
         return f"The model is {fault}."
     return f"The model is off in {len(regions)} {many}; at worst it is {fault}."
+
+
+def unseen_discrepancy(problem: Problem) -> str:
+    """On uneven x, one lengthscale can miss what the test finds in the ranks of x."""
+    rows = problem.rows
+    if not (rows.is_plottable and rows.spacings[0].is_uneven):
+        return ""
+    # Without the pins, so that no slider has to wait for it.
+    p = kept(problem, "p-value", lambda: discrepancy_test(problem, {}, []).p_value)
+    return (p <= _CLEAR) * (
+        f"The model is off (p = {probability(p)}), but this fit cannot say where. {rows.axis.name} "
+        "is unevenly spread: give its logarithm as x, or fit one stretch at a time."
+    )
 
 
 def report(

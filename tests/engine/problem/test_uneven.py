@@ -99,3 +99,16 @@ def test_a_band_that_has_fitted_noise_marks_nothing():
         len(find_regions(solution_of(fit).searched, solution_of(fit).score)) > 0 for fit in fits
     ]
     assert sum(len(fit.regions()) > 0 for fit in fits) <= 2 < sum(outside)
+
+
+@pytest.mark.parametrize("hyperparameters", TREATMENTS)
+def test_the_headline_owns_up_to_a_wave_in_log_x(hyperparameters):
+    def fit(name, seed):
+        case = CASES[f"{name}; eight decades"](np.random.default_rng(seed))
+        return tgp.fit(**case, hyperparameters=hyperparameters)
+
+    wavy = fit("Line, fitted; a sine of 2 noise SDs", 0)
+    assert wavy.regions().empty
+    assert "The model is off (p = 5.0e-4), but this fit cannot say where" in repr(wavy)
+    assert len(wavy.replace(x=np.linspace(-6, 2, 60)).regions()) >= 4
+    assert sum("is off" in repr(fit("Right line, fitted", seed)) for seed in range(8)) <= 1

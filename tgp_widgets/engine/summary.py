@@ -16,7 +16,7 @@ from tgp_widgets.engine.problem.record import Problem
 _CLEAR = 0.01  # with the stretches, that keeps the headline's false alarms under 5%
 
 
-def unit_of(parameter: Parameter, problem: Problem) -> str:
+def unit_label(parameter: Parameter, problem: Problem) -> str:
     rows = problem.rows
     if parameter.role in ("lengthscale", "period"):
         return (rows.axis if parameter.input is None else rows.axis.parts[parameter.input]).unit
@@ -70,7 +70,7 @@ def report(
     ]
     free = "estimated" if len(posterior.members) == 1 else "median; averaged over"
     for name, parameter in problem.parameters.items():
-        value = f"{number(posterior.values[name])} {unit_of(parameter, problem)}".strip()
+        value = f"{number(posterior.values[name])} {unit_label(parameter, problem)}".strip()
         if parameter.role == "noise" and problem.noise.varies:
             value += ", varying"
         rows.append((name, f"{value} ({free if name in estimated else 'pinned'})"))

@@ -23,7 +23,7 @@ _NODES = {1: 9, 2: 4}  # along each input that moves
 @dataclass(frozen=True, eq=False)
 class Remainder:
     offset: Callable[[Floats], Floats]  # of the values of the moving inputs
-    sd: float  # of what is still missed
+    sd: float  # of what is left
 
 
 NOTHING = Remainder(lambda x: np.zeros(len(x)), 0.0)

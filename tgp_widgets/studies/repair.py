@@ -142,9 +142,10 @@ def _ranked(
 ) -> list[Repair]:
     """By the evidence of the training rows."""
     rows, scored = problem.rows, []
-    x = problem.design.x if rows.component else rows.x
     for index, (candidate, how) in enumerate(candidates):
-        kernel = read_kernel(candidate, x, rows.axis.inputs, arguments.shares_lengthscale)
+        kernel = read_kernel(
+            candidate, rows.inputs, rows.axis.inputs, arguments.shares_lengthscale(rows.axis)
+        )
         trial = replace(problem, kernel=kernel)
         groups = {name for p in trial.parameters.values() for name in (p.name, p.group)}
         kept = {name: v for name, v in (arguments.kernel_params or {}).items() if name in groups}

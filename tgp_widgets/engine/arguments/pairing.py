@@ -10,10 +10,6 @@ from tgp_widgets.engine.model.likelihoods import LIKELIHOODS, Likelihood
 from tgp_widgets.engine.model.transforms import Bijector, Identity
 
 
-def _gives_log_odds(rows: Observations) -> bool:
-    return rows.component is not None and rows.component.log_odds
-
-
 def likelihood_name(given: Any, rows: Observations) -> str:
     if isinstance(given, PinnedLikelihood):
         return name_of_pinned(given)
@@ -21,7 +17,7 @@ def likelihood_name(given: Any, rows: Observations) -> str:
         return choice("likelihood", given, LIKELIHOODS)
     sizes = [name for name in SIZES if name in rows.per_row]
     implied = (name for name, each in LIKELIHOODS.items() if each.per_row in sizes)
-    return next(implied, "bernoulli" if _gives_log_odds(rows) else "gaussian")
+    return next(implied, "bernoulli" if rows.gives_log_odds else "gaussian")
 
 
 def read_likelihood(given: Any, rows: Observations) -> Likelihood:
@@ -33,7 +29,7 @@ def read_likelihood(given: Any, rows: Observations) -> Likelihood:
                 f"{name} is for the {takers} likelihood, not {likelihood.name}. Leave it out, "
                 "or change the likelihood."
             )
-    if _gives_log_odds(rows) and not likelihood.counts_successes:
+    if rows.gives_log_odds and not likelihood.counts_successes:
         raise ValueError(
             f"x gives log-odds, so the likelihood must be bernoulli or binomial, not "
             f"{likelihood.name}. Leave it as None."

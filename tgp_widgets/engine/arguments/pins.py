@@ -98,7 +98,7 @@ def model_pins(arguments: Arguments, rows: Observations) -> dict[str, float]:
     if arguments.noise_pin is not None:
         pins[NOISE_SD] = read_pin(NOISE_SD, arguments.noise_pin, unit=rows.axis.y_unit)
     if arguments.inverse_temperature is not None:
-        if not (rows.component and "inverse_temperature" in rows.component.parameters):
+        if "inverse_temperature" not in rows.own_parameters:
             raise ValueError("inverse_temperature is for choices (x=tgp.Lotteries). Leave it out.")
         pins["inverse_temperature"] = read_pin("inverse_temperature", arguments.inverse_temperature)
     return pins

@@ -18,14 +18,9 @@ from tgp_widgets.data.columns import (
 from tgp_widgets.data.components import Component
 from tgp_widgets.data.headers import header_of
 from tgp_widgets.data.inputs import input_columns, is_unnamed, read_columns
-from tgp_widgets.data.observations import (
-    MAX_JOINT,
-    Observations,
-    per_row_column,
-    read_observations,
-    require_positive,
-)
+from tgp_widgets.data.observations import MAX_JOINT, Observations
 from tgp_widgets.data.per_row import PER_ROW
+from tgp_widgets.data.reading import per_row_column, read_observations, require_positive
 from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column
 from tgp_widgets.engine.arguments.tables import column_names
 from tgp_widgets.engine.model.likelihoods import Likelihood

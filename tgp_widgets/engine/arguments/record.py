@@ -11,10 +11,12 @@ from gpytorch.kernels import Kernel
 
 from tgp_widgets._keywords import reject_unknown
 from tgp_widgets._types import Indices
+from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.columns import as_series, as_table, column, lists_columns
 from tgp_widgets.data.inputs import as_input_table
-from tgp_widgets.data.observations import Observations, read_observations
+from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.per_row import NOISE_SD, PER_ROW
+from tgp_widgets.data.reading import read_observations
 from tgp_widgets.engine.model.transforms import Transform
 
 UNCOPIED = ("model", "transform")
@@ -72,11 +74,11 @@ class Arguments:
             )
         return True
 
-    @property
-    def shares_lengthscale(self) -> bool:
-        """Whether several inputs have one lengthscale between them."""
+    def shares_lengthscale(self, axis: Axis) -> bool:
+        """Whether there are several inputs, with one lengthscale between them."""
         given = self.lengthscale
-        return not (given is None or isinstance(given, Mapping | list | tuple) or np.ndim(given))
+        is_each = given is None or isinstance(given, Mapping | list | tuple) or np.ndim(given)
+        return bool(axis.inputs) and not is_each
 
     @property
     def per_row(self) -> dict[str, Any]:

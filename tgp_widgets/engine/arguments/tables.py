@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from tgp_widgets.data.columns import (
@@ -12,6 +11,7 @@ from tgp_widgets.data.columns import (
     lists_columns,
     with_units,
 )
+from tgp_widgets.data.components import Component
 from tgp_widgets.data.observations import (
     Observations,
 )
@@ -36,34 +36,26 @@ def column_names(arguments: Arguments) -> dict[str, Any]:
     return {argument: argument if name is None else name for argument, name in names.items()}
 
 
-def _input_columns(rows: Observations, names: Mapping[str, Any]) -> dict[Any, Any]:
-    if component := rows.component:
-        return dict(zip(component.columns, np.hstack([rows.x, rows.covariates]).T, strict=True))
-    headings = names["x"] if isinstance(names["x"], list) else [names["x"]]
-    return dict(zip(headings, rows.axis.columns(rows.x), strict=True))
-
-
 def columns_of(rows: Observations, names: Mapping[str, Any]) -> dict[Any, Any]:
     """Checked rows as the user's columns again, given their `column_names`."""
     values = {"y": rows.y, **rows.per_row}
-    return _input_columns(rows, names) | {names[name]: each for name, each in values.items()}
+    return rows.input_columns(names["x"]) | {names[name]: each for name, each in values.items()}
 
 
 def table_of(arguments: Arguments, rows: Observations) -> pd.DataFrame:
     """The rows, under the names that they had in training."""
     names = column_names(arguments)
-    inputs = _input_columns(rows, names)
+    inputs = rows.input_columns(names["x"])
     if any(names[name] in inputs for name in ("y", *rows.per_row)):
         raise ValueError("x has the name of another data argument. Rename one of the columns.")
-    along_x = [None] * len(inputs) if rows.component else rows.axis.units
-    units = [*along_x, *(rows.units.get(name) for name in ("y", *rows.per_row))]
+    units = [*rows.input_units, *(rows.units.get(name) for name in ("y", *rows.per_row))]
     return with_units(pd.DataFrame(columns_of(rows, names)), units)
 
 
 def trained_on(arguments: Arguments, rows: Observations) -> Arguments:
     """The same arguments with other training rows."""
     names = column_names(arguments)
-    if rows.component:
+    if isinstance(arguments.x, Component):
         del names["x"]
     for name, given in arguments.per_row.items():
         if not is_array_or_column(given) and (rows.per_row[name] == given).all():

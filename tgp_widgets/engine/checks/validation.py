@@ -34,7 +34,7 @@ def checked_sample(posterior: Posterior, rows: Observations, size: int) -> Obser
     if len(far := np.setdiff1d(extreme_rows(posterior, rows), kept)):
         kept = np.append(kept, far)
         note += f" It also takes {count(len(far), 'point')} too far out for chance"
-        note += "." if rows.component else f", such as at {rows.axis.locate(rows.x, far[0])}."
+        note += rows.position(far[0], ", such as at ") + "."
     return replace(rows.take(np.sort(kept)), notes=(*rows.notes, Note("sampled_check", note)))
 
 

@@ -47,7 +47,7 @@ class ModelFit:
     ) -> None:
         self._model, self._rows, self._design = model, rows, design
         self._likelihood, self._pins = likelihood, pins
-        own = design.parameters
+        own = rows.own_parameters
         self.pinned = {name: pins[name] for name in own if name in pins}
         self.free = {name: start for name, start in own.items() if name not in pins}
         self._row_weights = rows.size * error_bars(rows) ** -2.0

@@ -31,12 +31,11 @@ def estimate_notes(
     """`size` of the values are the curve's own."""
     notes = []
     if size and len(values) >= sites:
-        kind = "rows" if rows.component else f"values of {rows.axis.name}"
         notes.append(
             Note(
                 "untestable",
                 f"The model has {count(len(values), 'parameter')} but the data have only "
-                f"{sites} distinct {kind}, so it can pass through them all. It is "
+                f"{sites} distinct {rows.site_noun}, so it can pass through them all. It is "
                 "untestable here: a small δ says nothing in its favour.",
             )
         )

@@ -36,11 +36,6 @@ class Design:
         return False
 
     @property
-    def parameters(self) -> Mapping[str, float]:
-        """The predictor's own, with their starting values."""
-        return {}
-
-    @property
     def site_reads(self) -> Tensor | None:
         """None where each site reads its own x."""
         return None
@@ -87,10 +82,6 @@ class ComponentDesign(Design):
     @property
     def log_odds(self) -> bool:
         return self.component.log_odds
-
-    @property
-    def parameters(self) -> Mapping[str, float]:
-        return self.component.parameters
 
     @property
     def site_reads(self) -> Tensor:

@@ -22,7 +22,7 @@ class Noise:
     origin = "set by the likelihood"  # shown where there is no slider for it
     advice = "Outside them, the data scatter more than this likelihood allows; inside, less."
     is_given = False  # with the rows, so that nothing about it is estimated
-    varies = False  # along x, where no row is too
+    can_vary = varies = False  # along x
 
     def parameters(self, scales: Scales) -> list[Parameter]:
         return []
@@ -46,6 +46,7 @@ class Noise:
 
 class ConstantNoise(Noise):
     advice = 'If they widen or narrow along x, the noise varies: use noise_sd="varying".'
+    can_vary = True
 
     def parameters(self, scales: Scales) -> list[Parameter]:
         return [scales.parameter(NOISE_SD, "noise")]
@@ -91,6 +92,7 @@ class ComponentNoise(ConstantNoise):
     """A component's rows have no one x for the noise to vary along."""
 
     advice = VaryingNoise.advice
+    can_vary = False
 
 
 def read_noise_model(rows: Observations, has_noise: bool) -> Noise:

@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
-from scipy import optimize, sparse, special
+from scipy import optimize, special
 
-from tgp_widgets._types import Floats, Indices
+from tgp_widgets._types import Floats
 from tgp_widgets.engine.numerics.tensors import array, tensor, thinned
 from tgp_widgets.engine.posterior.domain_means import DomainMeans
 from tgp_widgets.engine.posterior.marginals import Marginals
@@ -66,34 +66,11 @@ def side_of(at: Marginals, score: float) -> Floats:
     return side(at) * (informed | (side(before) == 0))
 
 
-def _patches(side: Floats, neighbours: Indices) -> list[Indices]:
-    own = np.broadcast_to(np.arange(len(side))[:, None], neighbours.shape)
-    joined = (side[neighbours] == side[:, None]) & (side[:, None] != 0)
-    links = (np.ones(joined.sum()), (own[joined], neighbours[joined]))
-    graph = sparse.coo_array(links, shape=(len(side), len(side)))
-    _, patch = sparse.csgraph.connected_components(graph, directed=False)
-    return [np.flatnonzero(patch == label) for label in np.unique(patch[side != 0])]
-
-
 def find_regions(means: DomainMeans, score: float) -> list[Region]:
     side, size = side_of(means.marginals, score), means.gaps
-    x = means.x.reshape(len(side), -1)
-    if isinstance(domain := means.posterior.problem.domain, Interval):
-        runs = np.split(np.arange(len(x)), np.flatnonzero(np.diff(side)) + 1)
-        patches, edges = [run for run in runs if side[run[0]]], _edges(means, domain)
-        ends = [(edges[patch[:1]], edges[patch[-1:] + 1]) for patch in patches]
-    else:
-        patches = _patches(side, (means.cloud or domain).neighbours)
-        ends = [(x[patch].min(axis=0), x[patch].max(axis=0)) for patch in patches]
-    peaks = [patch[np.argmax(size[patch])] for patch in patches]
-    return [
-        Region(start, end, int(side[peak]), float(size[peak]), x[peak])
-        for (start, end), peak in zip(ends, peaks, strict=True)
-    ]
-
-
-def _edges(means: DomainMeans, domain: Interval) -> Floats:
-    """Between the points. The outer ones are the domain's, unless a void lies before them."""
-    x, reach = means.x, max(means.posterior.finest_scale, np.diff(means.x).min())
-    first, last = max(domain.low, x[0] - reach), min(domain.high, x[-1] + reach)
-    return np.concatenate([[first], (x[1:] + x[:-1]) / 2, [last]])
+    domain, x = means.cloud or means.posterior.problem.domain, means.x.reshape(len(side), -1)
+    found = []
+    for patch, start, end in domain.patches(means.x, side, means.posterior.finest_scale):
+        peak = patch[np.argmax(size[patch])]
+        found.append(Region(start, end, int(side[peak]), float(size[peak]), x[peak]))
+    return found

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.stats import qmc
 
 from tgp_widgets._notes import Note, Notes
@@ -17,6 +18,8 @@ from tgp_widgets.engine.numerics.tensors import seeded_sample
 
 _BOX_POWER = 12
 _MATTERS = 0.15  # of the importance of the first input
+
+Patch = tuple[Indices, Floats, Floats]  # some points, and where they start and end
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,14 @@ class Interval:
     def void_share(self, rows: Observations) -> float:
         return rows.spacings[0].void_share(self.low, self.high)
 
+    def patches(self, x: Floats, side: Floats, scale: float) -> list[Patch]:
+        """Runs of x on one side. They end between points, or at the domain's ends or a void."""
+        reach = max(scale, np.diff(x).min())
+        first, last = max(self.low, x[0] - reach), min(self.high, x[-1] + reach)
+        edges = np.concatenate([[first], (x[1:] + x[:-1]) / 2, [last]])
+        runs = np.split(np.arange(len(x)), np.flatnonzero(np.diff(side)) + 1)
+        return [(run, edges[run[:1]], edges[run[-1:] + 1]) for run in runs if side[run[0]]]
+
     def locate(self, region: Region, rows: Observations, importance: Callable[[], Floats]) -> str:
         axis, span = rows.axis, self.high - self.low
         if rows.spacings[0].is_uneven:
@@ -80,6 +91,16 @@ class Cloud:
 
     def void_share(self, rows: Observations) -> float:
         return 0.0
+
+    def patches(self, x: Floats, side: Floats, scale: float) -> list[Patch]:
+        """Connected sets of neighbours on one side, each with the box around it."""
+        own = np.broadcast_to(np.arange(len(side))[:, None], self.neighbours.shape)
+        joined = (side[self.neighbours] == side[:, None]) & (side[:, None] != 0)
+        links = (np.ones(joined.sum()), (own[joined], self.neighbours[joined]))
+        graph = sparse.coo_array(links, shape=(len(side), len(side)))
+        _, labels = sparse.csgraph.connected_components(graph, directed=False)
+        found = [np.flatnonzero(labels == label) for label in np.unique(labels[side != 0])]
+        return [(patch, x[patch].min(axis=0), x[patch].max(axis=0)) for patch in found]
 
     def locate(self, region: Region, rows: Observations, importance: Callable[[], Floats]) -> str:
         """By the inputs on which the discrepancy depends."""

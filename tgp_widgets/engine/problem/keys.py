@@ -60,13 +60,13 @@ class Keys:
             keys(*arguments.per_row),
             arguments.noise_varies,
             likelihood.name,
-            len(rows.axis.parts) > 1 and arguments.shares_lengthscale,
+            arguments.shares_lengthscale(rows.axis),
             str(arguments.inference).strip().lower() == "exact",
             split,
         )
         family = data, keys(*_CHOICES)
         under_model = [_key(arguments.inverse_temperature)]
-        if isinstance(arguments.model, Curve) or rows.component:
+        if isinstance(arguments.model, Curve) or rows.own_parameters:
             under_model.append(_key(likelihood_pins(arguments.likelihood)))
             under_model.append(_key(arguments.noise_pin if likelihood.has_heavy_tails else None))
         problem = family, under_model

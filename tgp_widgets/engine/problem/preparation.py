@@ -9,7 +9,8 @@ from tgp_widgets._text import choice
 from tgp_widgets.data.columns import column, require_equal_lengths
 from tgp_widgets.data.components import Component
 from tgp_widgets.data.inputs import input_columns
-from tgp_widgets.data.observations import Observations, check_trainable
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.reading import check_trainable
 from tgp_widgets.engine.arguments.methods import read_methods, read_seed
 from tgp_widgets.engine.arguments.pairing import (
     check_pairing,
@@ -93,8 +94,8 @@ def _read_transform(
     transform = read_transform(given, read_limits(arguments.limits, rows.axis.y_unit))
     correction = choice("correction", arguments.correction, CORRECTIONS)
     check_pairing(transform, correction, likelihood, rows)
-    if arguments.noise_varies and (not likelihood.has_noise or rows.component):
-        found = "a component" if rows.component else f"the {likelihood.name} likelihood"
+    if arguments.noise_varies and not read_noise_model(rows, likelihood.has_noise).can_vary:
+        found = "a component" if likelihood.has_noise else f"the {likelihood.name} likelihood"
         raise ValueError(
             f"noise_sd='varying' is for Gaussian or Student-t noise along x, not for {found}. "
             "Leave it None."
@@ -135,7 +136,7 @@ def prepare(arguments: Arguments) -> Problem:
     inference, seen = read_methods(arguments)[1], rows.distinct_inputs()
     _check_size(rows, len(seen), transform, likelihood, inference)
     kernel = read_kernel(
-        arguments.kernel, rows.inputs, rows.axis.inputs, arguments.shares_lengthscale
+        arguments.kernel, rows.inputs, rows.axis.inputs, arguments.shares_lengthscale(rows.axis)
     )
     domain, seed = read_domain(arguments.domain, rows), read_seed(arguments.seed)
 
@@ -150,7 +151,7 @@ def prepare(arguments: Arguments) -> Problem:
     model.check_pointwise(thinned(x, 5_000))
     check_range(transform, model(x), x, rows.axis)
     fitted = curve
-    if fitted is None and rows.component:
+    if fitted is None and rows.own_parameters:
         fitted = fit_curve(Formula.fixed(model.predict), rows, likelihood, pins)
     model, guard_note = _guarded(model, likelihood, rows)
     values = model(x)

@@ -41,9 +41,7 @@ def unpinned(request: Request) -> dict[str, Any]:
     """The traits with every slider on auto, since a pin suits one candidate only."""
     a = request.arguments
     return {
-        "lengthscale": "shared"
-        if request.held_out.rows.axis.inputs and a.shares_lengthscale
-        else None,
+        "lengthscale": "shared" if a.shares_lengthscale(request.held_out.rows.axis) else None,
         "amplitude": None,
         "kernel_params": {},
         "inverse_temperature": None,

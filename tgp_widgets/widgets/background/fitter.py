@@ -98,7 +98,7 @@ def applicable_pins(wanted: Arguments, base: Arguments, problem: Problem) -> Arg
     }
     if isinstance(each := pins["lengthscale"], Mapping):
         pins["lengthscale"] = {n: v for n, v in each.items() if f"lengthscale[{n}]" in known}
-    elif each is None and problem.rows.axis.inputs and wanted.shares_lengthscale:
+    elif each is None and wanted.shares_lengthscale(problem.rows.axis):
         pins["lengthscale"] = "shared"
     others = wanted.kernel_params or {}
     return replace(

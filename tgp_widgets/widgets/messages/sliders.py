@@ -9,7 +9,7 @@ from tgp_widgets.data.per_row import NOISE_SD
 from tgp_widgets.engine.arguments.pinned_likelihoods import OWN_PARAMETERS
 from tgp_widgets.engine.model.parameters import Parameter
 from tgp_widgets.engine.solution import Solution
-from tgp_widgets.engine.summary import unit_of
+from tgp_widgets.engine.summary import unit_label
 from tgp_widgets.widgets.session.menus import HELP
 
 _LIKELIHOOD_HELP = {
@@ -71,7 +71,7 @@ def sliders(solution: Solution) -> list[Mapping[str, Any]]:
                 "value": values[name],
                 "range": _slider_range(parameter),
                 "log": parameter.positive,
-                "unit": "" if trait == "lengthscale" and key else unit_of(parameter, problem),
+                "unit": "" if trait == "lengthscale" and key else unit_label(parameter, problem),
                 "help": help_text,
             }
         )

@@ -20,11 +20,11 @@ from tgp_widgets.engine.arguments.reader import Reader
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.arguments.tables import column_names, table_of
 from tgp_widgets.engine.model.likelihoods import Likelihood
-from tgp_widgets.widgets.session.grouping import Grouping
+from tgp_widgets.widgets.session.grouping import Grouping, ProblemGrouping
 from tgp_widgets.widgets.session.held_out import HeldOut
 from tgp_widgets.widgets.session.history import History
 from tgp_widgets.widgets.session.inputs import describe_inputs
-from tgp_widgets.widgets.session.new_points import NewPoints
+from tgp_widgets.widgets.session.new_points import NewPoints, NoNewPoints
 from tgp_widgets.widgets.session.typed import typed_number, typed_x
 
 _BEYOND = 0.35  # how far past the data `truth` is offered, as a share of their range
@@ -54,9 +54,10 @@ class Editor:
         self._random = np.random.default_rng(read_seed(arguments.seed))
         self.rows = rows = arguments.read_rows()
         self.likelihood: Likelihood = read_likelihood(arguments.likelihood, rows)
-        self._new = NewPoints(rows, truth)
+        new, grouping = (NoNewPoints, ProblemGrouping) if rows.component else (NewPoints, Grouping)
+        self._new = new(rows, truth)
         self._range = (rows.x.min(initial=np.inf), rows.x.max(initial=-np.inf))
-        self.grouping = Grouping(arguments, rows, split_by)
+        self.grouping = grouping(arguments, rows, split_by)
         self.by_group = self.grouping.is_given if by_group is None else by_group
         self._leaks = Memo[Notes]()
         self._absorbed: tuple[HeldOut | None, int] = None, 0  # the last result of it, and how many
@@ -98,11 +99,8 @@ class Editor:
         return (said * (result is self.present) + stays * bool(added)).strip()
 
     def table(self) -> pd.DataFrame:
-        table, problems = self.present.table(column_names(self._arguments)), self.grouping.problems
-        if problems is not None and problems.name not in table:
-            own = problems.iloc[self.grouping.point[self.present.mask]].convert_dtypes()
-            table[problems.name] = own.reset_index(drop=True).reindex(table.index)
-        return table
+        table = self.present.table(column_names(self._arguments))
+        return self.grouping.labelled(table, self.present.mask)
 
     def _training_range(self) -> tuple[float, float]:
         x = np.append(self._range, self.present.split.absorbed.x)

@@ -13,37 +13,19 @@ from tgp_widgets.data.splits import read_groups
 from tgp_widgets.engine.arguments.record import Arguments
 
 
-def _problem_labels(arguments: Arguments, rows: Observations, split_by: Any) -> pd.Series:
-    """For each site: its value in the first column that names the problems; or else a number."""
-    first, site = rows.sites()
-    table, component = arguments.data, rows.component
-    if table is not None and component is not None:
-        used = [
-            *component.columns,
-            *[arguments.y] * isinstance(arguments.y, str),
-        ]
-        others = [(n, v.iloc[rows.positions]) for n, v in table.items() if n not in used]
-        is_split = isinstance(split_by, str)
-        for name, values in sorted(others, key=lambda pair: not (is_split and pair[0] == split_by)):
-            codes, distinct = pd.factorize(values)
-            is_label = values.dtype.kind != "f" or not (values % 1).any()
-            if is_label and len(distinct) == len(first) and (codes[first][site] == codes).all():
-                return pd.Series(values.array[first], name=name)
-    return pd.Series(np.argsort(np.argsort(first)) + 1, name="problem")
-
-
 class Grouping:
     def __init__(self, arguments: Arguments, rows: Observations, split_by: Any) -> None:
-        # What each point on the screen stands for: a row, or for a component a whole problem.
-        self.point = rows.sites()[1] if rows.component else np.arange(len(rows))
-        self.groups: Indices | None = self.point if rows.component else None
+        self.point = np.arange(len(rows))  # which one on the screen stands for each row
+        self.groups: Indices | None = None
         self.name, self.is_given = "problem", split_by is not None
+        self.names: tuple[str, ...] = ()  # of the points
         if split_by is not None:
             self.groups = read_groups(arguments.data, split_by, rows, arguments.given_rows)
             self.name = f"{split_by} group" if isinstance(split_by, str) else "group"
-        self.problems = _problem_labels(arguments, rows, split_by) if rows.component else None
-        labels = () if self.problems is None else self.problems.items()
-        self.names = tuple(f"{getattr(self.problems, 'name', '')} {label}" for _, label in labels)
+
+    def labelled(self, table: pd.DataFrame, held_out: Mask) -> pd.DataFrame:
+        """A table that starts with these rows, and whatever else names them."""
+        return table
 
     def whole(self, chosen: Mask) -> Mask:
         return chosen if self.groups is None else np.isin(self.groups, self.groups[chosen])
@@ -57,3 +39,35 @@ class Grouping:
             f"the check is of repeats and not of new ones. Hold out whole {self.name}s for that."
         )
         return (Note("shared_groups", note),) if shared else ()
+
+
+def _problem_labels(arguments: Arguments, rows: Observations, split_by: Any) -> pd.Series:
+    """For each site: its value in the first column that names the problems; or else a number."""
+    first, site = rows.sites()
+    used = [*rows.input_columns(None), *[arguments.y] * isinstance(arguments.y, str)]
+    columns = () if arguments.data is None else arguments.data.items()
+    others = [(name, v.iloc[rows.positions]) for name, v in columns if name not in used]
+    is_split = isinstance(split_by, str)
+    for name, values in sorted(others, key=lambda pair: not (is_split and pair[0] == split_by)):
+        codes, distinct = pd.factorize(values)
+        is_label = values.dtype.kind != "f" or not (values % 1).any()
+        if is_label and len(distinct) == len(first) and (codes[first][site] == codes).all():
+            return pd.Series(values.array[first], name=name)
+    return pd.Series(np.argsort(np.argsort(first)) + 1, name="problem")
+
+
+class ProblemGrouping(Grouping):
+    """For a component, a point on the screen is a whole problem."""
+
+    def __init__(self, arguments: Arguments, rows: Observations, split_by: Any) -> None:
+        super().__init__(arguments, rows, split_by)
+        self.point, self._labels = rows.sites()[1], _problem_labels(arguments, rows, split_by)
+        self.names = tuple(f"{self._labels.name} {label}" for label in self._labels)
+        if not self.is_given:
+            self.groups = self.point
+
+    def labelled(self, table: pd.DataFrame, held_out: Mask) -> pd.DataFrame:
+        if self._labels.name not in table:
+            own = self._labels.iloc[self.point[held_out]].convert_dtypes()
+            table[self._labels.name] = own.reset_index(drop=True).reindex(table.index)
+        return table

@@ -13,6 +13,7 @@ from tgp_widgets.engine.arguments.methods import HYPERPARAMETERS, INFERENCE
 from tgp_widgets.engine.arguments.pairing import read_likelihood, respects
 from tgp_widgets.engine.model.corrections import CORRECTIONS, outside_range
 from tgp_widgets.engine.model.likelihoods import LIKELIHOODS
+from tgp_widgets.engine.model.noise import read_noise_model
 from tgp_widgets.engine.model.transforms import TRANSFORMS, Limits, read_transform
 from tgp_widgets.engine.solution import Solution
 
@@ -111,7 +112,7 @@ def ruled_out(solution: Solution, limits: Limits | None) -> dict[str, str]:
 
 
 def noise_can_vary(likelihood: str, rows: Observations) -> bool:
-    return LIKELIHOODS[likelihood].has_noise and not (rows.component or rows.per_row)
+    return read_noise_model(rows, LIKELIHOODS[likelihood].has_noise).can_vary and not rows.per_row
 
 
 def unsuited_likelihoods(rows: Observations) -> dict[str, str]:

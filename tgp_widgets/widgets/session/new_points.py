@@ -25,11 +25,6 @@ class NewPoints:
             return
         if not callable(truth):
             raise TypeError(f"truth must be a function of x, not a {type(truth).__name__}.")
-        if rows.component:
-            raise ValueError(
-                "truth simulates y at one x, which a component's rows do not have. Simulate a "
-                "table, and pass it as held_out."
-            )
         if name := self.size_name:
             self._truth_takes_size = name in inspect.signature(truth).parameters
             if not self._truth_takes_size and np.ptp(rows.size):
@@ -37,8 +32,6 @@ class NewPoints:
 
     def at(self, x: Floats, size: float | str | None) -> Observations:
         """Points with no y yet. `size` is their trials or exposure; None is the median."""
-        if self._rows.component:
-            raise ValueError("A component's rows cannot be placed by hand. Use add_held_out.")
         typical = self._rows.typical()
         notes = [
             Note("median_spread", f"New points take the median {name} of the data.")
@@ -74,3 +67,18 @@ class NewPoints:
         if not np.isfinite(y).all():
             raise ValueError("truth returned NaN or infinity. Make it finite at these x.")
         return replace(points, y=y)
+
+
+class NoNewPoints(NewPoints):
+    """A component's rows have no one x to put a point at."""
+
+    def __init__(self, rows: Observations, truth: Callable[..., Any] | None) -> None:
+        if truth is not None:
+            raise ValueError(
+                "truth simulates y at one x, which a component's rows do not have. Simulate a "
+                "table, and pass it as held_out."
+            )
+        super().__init__(rows, None)
+
+    def at(self, x: Floats, size: float | str | None) -> Observations:
+        raise ValueError("A component's rows cannot be placed by hand. Use add_held_out.")

@@ -24,7 +24,7 @@ def _relative_entropy(rate: Floats, f: Floats) -> Floats:
 
 
 class _Counts(Likelihood):
-    is_discrete = can_pool = True
+    is_discrete = True
 
     def _skew(self, f: Floats) -> Floats:
         """The third central moment over the variance."""
@@ -56,7 +56,10 @@ class _Counts(Likelihood):
         levels, rates, sizes = (np.broadcast_to(v, counts.shape).ravel() for v in (level, f, size))
 
         def reached(where: Indices, at: Floats) -> np.ndarray:
-            return self.cdf(at, rates[where], {str(self.per_row): sizes[where]}) >= levels[where]
+            return (
+                self.cdf(at, rates[where], {**settings, str(self.per_row): sizes[where]})
+                >= levels[where]
+            )
 
         # Where the guess is within a ten-thousandth of an SD, the CDF is slow and less exact.
         small = np.flatnonzero(
@@ -95,7 +98,7 @@ class Binomial(_Counts):
     per_row: str | None = "trials"
     support = (0.0, 1.0)
     default_transform = "sigmoid"
-    counts_successes = True
+    counts_successes = can_pool = True
 
     def _skew(self, f: Floats) -> Floats:
         return 1 - 2 * f
@@ -182,6 +185,7 @@ class Poisson(_Counts):
 
     name = "poisson"
     summary = "counts events"
+    can_pool = True
     per_row = "exposure"
     support = (0.0, math.inf)
     default_transform = "exp"

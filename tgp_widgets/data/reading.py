@@ -1,0 +1,215 @@
+"""From the user's columns to `Observations`."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._notes import Note, Notes
+from tgp_widgets._text import count, listing
+from tgp_widgets._types import Floats, Mask
+from tgp_widgets.data.axis import Axis
+from tgp_widgets.data.columns import (
+    as_series,
+    column,
+    describe,
+    numbers,
+    renamed,
+    require_equal_lengths,
+    row_label,
+    unit_of,
+)
+from tgp_widgets.data.components import Component, combination_of
+from tgp_widgets.data.dates import look_like_packed_dates
+from tgp_widgets.data.headers import require_distinct
+from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
+from tgp_widgets.data.observations import MAX_JOINT, ComponentObservations, Observations
+from tgp_widgets.data.per_row import SPREADS
+from tgp_widgets.data.units import Unit
+
+MIN_ROWS = 3
+MAX_ROWS = 5_000_000
+
+
+def read_observations(
+    table: pd.DataFrame | None,
+    x: Any,
+    y: Any,
+    per_row: Mapping[str, Any],
+    training: Observations | None = None,
+) -> Observations:
+    """Rows are matched by position, and those with a missing value are dropped.
+
+    Later rows take the axis and the units of the `training` ones.
+    """
+    if table is not None:
+        named = [
+            *(x if isinstance(x, list | tuple) and len(x) <= 100 else [x]),
+            y,
+            *per_row.values(),
+        ]
+        require_distinct(table, (name for name in named if isinstance(name, str)))
+    component = combination_of(x) if isinstance(x, Component) else None
+    if component:
+        inputs = [column(table, name, "x") for name in component.columns]
+    else:
+        inputs = input_columns(table, x)
+    targets = column(table, y, "y")
+    extras = {name: per_row_column(table, v, name, len(targets)) for name, v in per_row.items()}
+    series = {"x": inputs[0], "y": targets, **extras}
+    if not component and len(inputs) == len(targets) != len(inputs[0]):
+        raise ValueError(
+            f"x has shape {len(inputs[0]), len(inputs)}, and y has {len(targets)} values. Give a "
+            "row for each observation and a column for each input: transpose it."
+        )
+    require_equal_lengths({describe(s, argument): len(s) for argument, s in series.items()})
+    if len(targets) > MAX_ROWS:
+        raise ValueError(
+            f"There are {len(targets):,} rows; the limit is {MAX_ROWS:,}. Take a sample."
+        )
+
+    units = {name: unit_of(s) for name, s in series.items() if name != "x"}
+    units = dict(training.units) if training else units | dict.fromkeys(SPREADS, units["y"])
+    if component:
+        size = len(component.inputs)
+        axis = training.axis if training else Axis(component.name, units=(unit_of(inputs[0]),))
+        both = np.column_stack(
+            [numbers(s, "x", axis.units[0] if i < size else None) for i, s in enumerate(inputs)]
+        )
+        at, covariates = component.tidy(both[:, :size], both[:, size:], inputs[0].index)
+    else:
+        axis = training.axis if training else replace(axis_of(inputs), y_unit=units["y"])
+        at, covariates = read_columns(inputs, axis), np.empty((len(targets), 0))
+    values = {name: numbers(s, name, units.get(name)) for name, s in series.items() if name != "x"}
+    for name, extra in extras.items():
+        require_positive(values[name], extra, name)
+    y_name = "y" if targets.name is None else str(targets.name)
+    missing: list[tuple[str, Any]] = [
+        *_missing_inputs(axis, np.isnan(np.column_stack([at, covariates]))),
+        (y_name, np.isnan(values["y"])),
+        *((name, np.isnan(values[name])) for name in extras),
+    ]
+    complete = ~np.any([mask for _, mask in missing], axis=0)
+    kind = (
+        functools.partial(ComponentObservations, combination=component)
+        if component
+        else Observations
+    )
+    rows: Observations = kind(
+        x=at,
+        y=values["y"],
+        covariates=covariates,
+        axis=axis,
+        y_name=y_name,
+        positions=np.arange(len(targets)),
+        labels=targets.index,
+        per_row={name: values[name] for name in extras},
+        notes=(
+            *_dropped_note(missing, complete),
+            *_order_note(inputs[0], targets),
+            *_unit_notes(series, axis, units),
+        ),
+        units=units,
+    )
+    return rows if complete.all() else rows.take(complete)
+
+
+def per_row_column(table: pd.DataFrame | None, value: Any, argument: str, size: int) -> pd.Series:
+    """One number stands for every row."""
+    if isinstance(value, str) or np.ndim(value) > 0:
+        return column(table, value, argument)
+    one = as_series(value, argument)
+    return renamed(pd.Series(np.repeat(one.to_numpy(), size)), None, unit_of(one))
+
+
+def require_positive(values: Floats, series: pd.Series, argument: str) -> None:
+    bad = np.flatnonzero(values <= 0)
+    if len(bad):
+        raise ValueError(
+            f"{describe(series, argument)} is {values[bad[0]]:g} in "
+            f"{row_label(series, bad[0])}, but must be positive. Correct or drop that row."
+        )
+
+
+def _missing_inputs(axis: Axis, missing: Mask) -> list[tuple[str, Any]]:
+    if axis.inputs:
+        return list(zip(axis.inputs, missing.T, strict=True))
+    return [(axis.name, missing.any(axis=1))]
+
+
+def _dropped_note(missing: list[tuple[str, Mask]], complete: Mask) -> list[Note]:
+    if complete.all():
+        return []
+    names = listing([name for name, mask in missing if mask.any()], "or")
+    dropped = count(int((~complete).sum()), "row")
+    return [Note("dropped_rows", f"Dropped {dropped} with a missing value in {names}.")]
+
+
+def _unit_notes(
+    series: Mapping[str, pd.Series], axis: Axis, units: Mapping[str, Unit | None]
+) -> list[Note]:
+    wanted = {"x": next(filter(None, axis.units), None), **units}
+    return [
+        Note(
+            "unconverted_unit",
+            f"{name} is in {unit.label}, but the training {'y' if name in SPREADS else name} has "
+            "no unit to convert it to, so its numbers were used as they are.",
+        )
+        for name, values in series.items()
+        if (unit := unit_of(values)) and unit.label and not wanted.get(name)
+    ]
+
+
+def _order_note(x: pd.Series, y: pd.Series) -> list[Note]:
+    unlabelled = any(s.index.equals(pd.RangeIndex(len(s))) and s.name is None for s in (x, y))
+    if unlabelled or x.index.equals(y.index) or not x.index.isin(y.index).all():
+        return []
+    return [
+        Note(
+            "index_order",
+            "x and y list the same index in different orders. They were paired by position.",
+        )
+    ]
+
+
+def check_trainable(rows: Observations) -> Notes:
+    """Refuse rows from which no discrepancy can be learnt; return notes on doubtful ones."""
+    if len(rows) < MIN_ROWS:
+        raise ValueError(
+            f"Too few rows: {len(rows)} complete, and a fit needs at least {MIN_ROWS}. "
+            + " ".join(rows.notes)
+        )
+    parts = rows.axis.parts
+    for part, values in zip(parts, rows.x.reshape(-1, len(parts)).T, strict=True):
+        if not np.ptp(values):
+            raise ValueError(
+                f"x ({part.name}) is constant: every row has {part.format(values[0], 0)}. "
+                "Choose an input that varies."
+            )
+    if rows.component and (sites := len(rows.sites()[0])) > MAX_JOINT:
+        raise ValueError(
+            f"x has {sites:,} distinct combinations of inputs; the limit is "
+            f"{MAX_JOINT:,}. Take a sample, or fit each subject with tgp.fit_groups."
+        )
+    if not rows.is_plottable:
+        return ()
+    # A sample tells as much, and spares sorting a million rows.
+    sample = np.append(rows.x[:: 1 + len(rows) // 20_000], [rows.x.min(), rows.x.max()])
+    name, distinct = rows.axis.name, np.unique(sample)
+    if rows.axis.kind != "numbers" and np.median(np.diff(distinct)) * 86_400 < 1e-4:
+        raise ValueError(
+            f"x ({name}) has times less than 0.1 ms apart, which cannot be resolved here. "
+            "Give x as a number, such as seconds from the start."
+        )
+    if rows.axis.kind == "numbers" and look_like_packed_dates(distinct):
+        return (
+            Note(
+                "packed_dates",
+                f"{name} looks like dates written YYYYMMDD, but was used as plain numbers. If so, "
+                "convert it: pd.to_datetime(column, format='%Y%m%d').",
+            ),
+        )
+    return ()

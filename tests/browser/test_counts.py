@@ -31,7 +31,6 @@ def test_binomial_counts(lab):
     assert held_out(lab).iloc[-1].tolist() == [pytest.approx(12, abs=0.05), 20, 40, "hand"]
     view.drag((12, 0.5), (14, 0.75))
     view.settle().press("More").type("New point x", "13").type("New point y", "41")
-    view.press("Add point")
     expect(view.root.get_by_role("alert")).to_contain_text("more successes than trials")
     held = held_out(lab)
     assert held.Menarche.iloc[-1] == 30
@@ -44,7 +43,8 @@ def test_binomial_counts(lab):
         model=lambda x: 1 / (1 + 2.718281828459045 ** (21.2 - 1.63 * x)),
         lengthscale=2,
     )
-    view.type("New point y", "21").press("Add point").holds_out(10).press("More")
+    view.control("New point y").fill("21")
+    view.press("Add point").holds_out(10).press("More")
     view.shows(fit, fit.validate(held_out(lab))).screenshot("binomial")
 
 

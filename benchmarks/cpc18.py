@@ -22,6 +22,7 @@ def main(path: str | None) -> None:
             y="chose_b",
             model=tgp.models.power_utility,
             transform="sigmoid",
+            hyperparameters="optimize",  # as in the paper
             n_jobs=n_jobs,
         ).table
         for n_jobs in (2, 1)

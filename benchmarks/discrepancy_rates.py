@@ -108,29 +108,35 @@ def rejection_rate(name: str, runs: int) -> float:
     """The test does not depend on the lengthscale or the amplitude, so they need no search."""
     random = np.random.default_rng(0)
     fits = (
-        tgp.fit(**CASES[name](random), lengthscale=1, amplitude=0.1, seed=run)
+        tgp.fit(
+            **CASES[name](random),
+            lengthscale=1,
+            amplitude=0.1,
+            seed=run,
+            hyperparameters="optimize",
+        )
         for run in range(runs)
     )
     return float(np.mean([fit.test_discrepancy().p_value <= 0.05 for fit in fits]))
 
 
-def marking_rate(name: str, hyperparameters: str, runs: int) -> float:
+def marking_rates(name: str, runs: int) -> Floats:
+    """With no options: of a stretch that is certain, and of a headline that says that M is off."""
     random = np.random.default_rng(0)
-    fits = (tgp.fit(**CASES[name](random), hyperparameters=hyperparameters) for _ in range(runs))
-    return float(np.mean([solution_of(fit).where.startswith("The model is") for fit in fits]))
+    found = (solution_of(tgp.fit(**CASES[name](random), seed=run)) for run in range(runs))
+    return np.mean([(bool(s.regions), s.where.startswith("The model is")) for s in found], axis=0)
 
 
 def main(runs: int, words: str) -> None:
     print(
-        "| Case | Rejected | Headline, plug-in | Headline, averaged |", "|---" * 4 + "|", sep="\n"
+        "| Case | Rejected | A stretch is certain | Headline says off |", "|---" * 4 + "|", sep="\n"
     )
     for name in (name for name in CASES if words in name):
-        marks = [
-            f"{marking_rate(name, h, runs):.1%}" if "ine," in name else ""
-            for h in ("optimize", "average")
-        ]
+        marks = (
+            [f"{rate:.1%}" for rate in marking_rates(name, runs)] if "ine," in name else ["", ""]
+        )
         print(f"| {name} | {rejection_rate(name, runs):.1%} | {' | '.join(marks)} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 500, " ".join(sys.argv[2:]))
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 300, " ".join(sys.argv[2:]))

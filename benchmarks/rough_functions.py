@@ -1,6 +1,6 @@
 """The verdict and the monitor on Matérn 3/2 draws, with every hyperparameter unknown.
 
-python -m benchmarks.rough_functions verdicts|monitor [runs [optimize|average]]
+python -m benchmarks.rough_functions verdicts|monitor [runs [optimize|auto]]
 """
 
 import sys
@@ -17,7 +17,7 @@ LENGTHSCALE, NOISE = 0.15, 0.05
 TRAINING, HELD_OUT = 40, 80
 FIRST, BATCH, BATCHES, FRESH = 20, 20, 4, 200
 SETTINGS: dict[str, Any] = {"x": "x", "y": "y", "model": np.zeros_like}
-_LABELS = {"optimize": "plug-in", "average": "averaged"}
+_LABELS = {"optimize": "plug-in", "auto": "default"}
 
 
 def draw(size: int, random: np.random.Generator) -> pd.DataFrame:
@@ -36,10 +36,19 @@ def rejections(kernel: str, hyperparameters: str, runs: int) -> dict[str, float]
         )
         check = fit.validate(data[TRAINING:])
         alarms.append(
-            (check.p_value < 0.05, check.correlation_p_value < 0.05, check.status != "ok")
+            (
+                check.p_value < 0.05,
+                check.correlation_p_value < 0.05,
+                check.roughness_p_value < 0.05,
+                check.status != "ok",
+            )
         )
     return dict(
-        zip(("chi2", "correlation", "verdict"), np.mean(alarms, axis=0).tolist(), strict=True)
+        zip(
+            ("chi2", "correlation", "roughness", "verdict"),
+            np.mean(alarms, axis=0).tolist(),
+            strict=True,
+        )
     )
 
 
@@ -68,14 +77,18 @@ def _log_score(fit: tgp.Fit, data: pd.DataFrame) -> float:
 
 
 def main(study: str, runs: int, treatments: list[str]) -> None:
-    columns = "χ² | Correlation | Verdict" if study == "verdicts" else "Changed | Gain in log score"
+    columns = (
+        "χ² | Correlation | Roughness | Verdict"
+        if study == "verdicts"
+        else "Changed | Gain in log score"
+    )
     print(
         f"| Kernel | Hyperparameters | {columns} |",
         "|---" * (3 + columns.count("|")) + "|",
         sep="\n",
     )
     for kernel in ("matern32", "rbf"):
-        for treatment in treatments or ("optimize", "average"):
+        for treatment in treatments or _LABELS:
             if study == "verdicts":
                 cells = " | ".join(
                     f"{rate:.1%}" for rate in rejections(kernel, treatment, runs).values()

@@ -13,7 +13,14 @@ import tgp_widgets as tgp
 
 def coverage_by_quarter(boys: pd.DataFrame, noise_sd: str | None, folds: int) -> pd.Series:
     """Every boy is held out once, and all is estimated again without his fold."""
-    fit = tgp.fit(boys, x="age", y="height", model=tgp.models.jpps, noise_sd=noise_sd)
+    fit = tgp.fit(
+        boys,
+        x="age",
+        y="height",
+        model=tgp.models.jpps,
+        noise_sd=noise_sd,
+        hyperparameters="optimize",
+    )
     covered = fit.cross_validate(folds).table["covered"]
     return covered.groupby(pd.cut(boys["age"], 4), observed=True).mean()
 

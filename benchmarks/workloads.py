@@ -85,7 +85,7 @@ def update(size: int, kernel: str = "rbf", kind: str = "gaussian", inference: st
 
 def _fitting(data: pd.DataFrame, **settings: Any) -> Work:
     def work(_: int) -> dict[str, Any]:
-        fit = tgp.fit(data, **settings)
+        fit = tgp.fit(data, hyperparameters="optimize", **settings)  # as the peers do
         return {"evidence": fit.log_evidence, "delta": fit.delta, "u_delta": fit.u_delta}
 
     return work
@@ -105,5 +105,5 @@ def risk_fit() -> Work:
 
 def cohort_fit(groups: int) -> Work:
     data = pd.concat([rows(50, seed).assign(group=seed) for seed in range(groups)])
-    settings: dict[str, Any] = {"x": "x", "y": "y", "model": model, "progress": False}
-    return lambda _: {"groups": len(tgp.fit_groups(data, by="group", **settings))}
+    settings: dict[str, Any] = {"x": "x", "y": "y", "model": model, "hyperparameters": "optimize"}
+    return lambda _: {"groups": len(tgp.fit_groups(data, by="group", progress=False, **settings))}

@@ -20,6 +20,7 @@ SHIPPED = {
     "rough_function.csv": tgp.datasets.rough_function,
 }
 LOTTERIES = tgp.Lotteries(a=["a1", "a2"], pa=["pa1", "pa2"], b=["b1", "b2"], pb=["pb1", "pb2"])
+PLUG_IN = {"hyperparameters": "optimize"}
 PINNED = {"lengthscale": 1.5, "amplitude": 0.5, "noise_sd": 0.2}
 
 

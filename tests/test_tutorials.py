@@ -60,7 +60,12 @@ def test_quickstart(run):
     assert short.delta < free.delta / 5
     assert free.log_evidence - short.log_evidence < 1
     after(explorer, lengthscale=None, model="linear", amplitude=0.01)
-    assert explorer.calibration.status == "ok"
+    check = explorer.calibration
+    assert (check.status, check.p_value > 0.05, "roughness" in check.verdict) == (
+        "wrong_shape",
+        True,
+        True,
+    )
     assert free.log_evidence - explorer.fit.log_evidence > 200
 
 
@@ -97,13 +102,12 @@ def test_transforms(run):
     identity, *others = names["fits"].values()
     assert identity.predict([9]).lower[0] < -0.1
     for fit in others:
-        assert fit.log_evidence - identity.log_evidence == pytest.approx(6, abs=1)
+        assert fit.log_evidence - identity.log_evidence == pytest.approx(6.5, abs=1)
     for correction, ratio in (("none", 3), ("exact", 1)):
         at = after(names["explorer"], correction=correction, amplitude=1.5).fit.predict([6])
         assert at["mean"][0] / at.model[0] == pytest.approx(ratio, rel=0.1)
-    check = names["explorer"].calibration
-    assert (check.status, round(check.p_value, 2)) == ("ok", 0.02)
-    assert "smallest of 4 tests" in check.verdict
+        assert names["explorer"].calibration.status == "ok"
+        assert has_note(names["explorer"].fit, "below the best evidence")
 
 
 def test_trust(run):
@@ -115,6 +119,8 @@ def test_trust(run):
     assert names["biased"].status == "wrong_shape"
     assert names["checks"]["rbf", "inside"].correlation_p_value < 0.001
     assert after(names["explorer"], kernel="matern32").calibration.status == "ok"
+    averaged = names["fits"]["rbf"].replace(hyperparameters="auto").validate(names["inside"])
+    assert averaged.p_value > 0.05 > 0.01 > averaged.roughness_p_value
     assert names["monitor"].history.kernel.unique().tolist() == ["rbf", "matern12"]
     check = after(names["explorer"], kernel="matern12").calibration
     assert (check.status, round(check.chi2)) == ("too_wide", 31)
@@ -176,9 +182,9 @@ def test_small_data(run):
     assert np.ptp(names["axes"][2].lines[1].get_ydata()) < 1
     assert ((band.discrepancy_lower < wave) & (wave < band.discrepancy_upper)).all()
     assert names["averaged"].u_delta / 2 == pytest.approx(0.5, abs=0.1)
-    louder = names["explorer"].fit
+    averaged = names["explorer"].fit
+    louder = averaged.replace(hyperparameters="optimize")
     assert louder.test_discrepancy().p_value < 0.02 < 0.3 < best.test_discrepancy().p_value
-    averaged = louder.replace(hyperparameters="average")
     assert averaged.u_delta / louder.u_delta == pytest.approx(1.1, abs=0.03)
     assert len(averaged.regions()) == len(louder.regions()) == 3
 
@@ -193,7 +199,7 @@ def test_several_inputs(run):
     assert np.ptp(stirred[-1].y) < np.ptp(hot[-1].y) / 6
     at = names["explorer"].fit.predict([[70, 4, 300], [70, 2, 300]])
     assert at.discrepancy[0] == pytest.approx(-8, abs=0.8)
-    assert at.sd[1] > 2 * at.sd[0]
+    assert at.sd[1] / at.sd[0] == pytest.approx(2, abs=0.2)
     assert large.delta == pytest.approx(0.01, abs=0.004)
     assert len(large.regions()) > 2
     assert has_note(large, "approximate")

@@ -82,6 +82,8 @@ export interface Frame {
   preview: string;
   /** The number of points that the check took. */
   checked: number;
+  /** Whether this result is averaged at rest, and the setting that would do it. */
+  averaging: { is_on: boolean; by: "auto" | "average" };
   offers_average: boolean;
   offers_repair: boolean;
 }

@@ -136,3 +136,23 @@ def test_two_views_share_settings_and_two_explorers_do_not(lab):
     lab.python("explorer.close(); other.close(); import threading")
     expect(lab.page.locator(".tgp-explorer")).to_have_count(0)
     assert "tgp-explorer" not in lab.python(value="[t.name for t in threading.enumerate()]")
+
+
+def test_the_default_is_averaged_and_shows_where_the_model_is_likely_off(lab):
+    x = np.linspace(0, 10, 40)
+    y = np.sin(x) + np.random.default_rng(3).normal(size=40)
+    view = lab.explore(
+        f"explorer = tgp.explore(x={x.tolist()}, y={y.tolist()}, model=lambda x: 0)\n"
+        "explorer.add_held_out(x=[1, 3, 5, 7, 9, 11, 13], y=[0.5, 1, -2, 0, 1, -1, 0.2])\nexplorer"
+    )
+    fit = tgp.fit(x=x, y=y, model=lambda x: 0)
+    expect(view.shows(fit).control("Average")).to_be_checked()
+    expect(view.reading("roughness")).to_be_visible()
+    expect(view.root).to_contain_text("no one stretch is certain")
+    for role in ("likely-off", "beyond"):
+        expect(view.panel("discrepancy").locator(f".tgp-marks .tgp-role-{role}")).to_be_visible()
+    view.screenshot("likely")
+    view.control("Average").uncheck()
+    view.shows(fit.replace(hyperparameters="optimize")).control("Average").check()
+    view.shows(fit)
+    assert lab.python(value="explorer.hyperparameters") == "auto"

@@ -6,7 +6,7 @@ from scipy import linalg, special, stats
 
 import tgp_widgets as tgp
 from benchmarks.verdict_rates import alarm_rates
-from tests.support import fit_wavy, has_note, rbf, wavy
+from tests.support import PLUG_IN, fit_wavy, has_note, rbf, wavy
 from tgp_widgets.calibration import verdict
 
 BASES = ["symmetric", "eigen", "cholesky"]
@@ -157,12 +157,12 @@ def test_doubled_noise_is_caught(transform, runs):
 
 
 def test_caveats_are_notes():
-    assert has_note(fit_wavy().validate(wavy()), "also a training row")
+    assert has_note(fit_wavy(**PLUG_IN).validate(wavy()), "also a training row")
     assert has_note(
-        fit_wavy(amplitude=None).validate(wavy(seed=1)), "even when the kernel is right"
+        fit_wavy(amplitude=None, **PLUG_IN).validate(wavy(seed=1)), "even when the kernel is right"
     )
     assert has_note(independent(np.append(normal_scores(9), np.nan)), "Dropped 1 row")
-    assert fit_wavy().validate(wavy(seed=1)).notes == ()
+    assert fit_wavy(**PLUG_IN).validate(wavy(seed=1)).notes == ()
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import torch
 from sklearn.linear_model import LinearRegression
 
 import tgp_widgets as tgp
-from tests.support import PINNED, fit_wavy, has_note, line, wavy
+from tests.support import PINNED, PLUG_IN, fit_wavy, has_note, line, wavy
 
 X = np.array([7, 1, 3, 3, 9, 0, 5, 12])
 Y = np.array([6, 4, 4, 5, 9, 3, 5, 8])
@@ -157,7 +157,7 @@ def test_doubtful_input_gets_a_note():
 )
 def test_units_and_origin_change_no_p_value(x_unit, y_unit, shift, options):
     def p_values(change):
-        fit = tgp.fit(change(wavy(40)), x="x", y="y", **options)
+        fit = tgp.fit(change(wavy(40)), x="x", y="y", **options, **PLUG_IN)
         checks = [
             fit.validate(change(wavy(25, seed=1)), basis=b) for b in ("symmetric", "cholesky")
         ]

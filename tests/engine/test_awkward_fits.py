@@ -9,7 +9,7 @@ from scipy import integrate, stats
 from sklearn.ensemble import RandomForestRegressor
 
 import tgp_widgets as tgp
-from tests.support import FIXTURES, PINNED, fit_wavy, has_note, line, wavy
+from tests.support import FIXTURES, PINNED, PLUG_IN, fit_wavy, has_note, line, wavy
 from tgp_widgets.engine.model.likelihoods import LIKELIHOODS
 
 X = np.linspace(1, 10, 30)
@@ -39,7 +39,7 @@ def test_heavy_tails_make_light_of_any_outlier(model):
 def stretched():
     x = np.random.default_rng(0).uniform(size=(80, 3)) * [1, 100, 1]
     y = np.sin(5 * x[:, 0]) + np.sin(x[:, 1] / 15) + np.random.default_rng(1).normal(0, 0.05, 80)
-    return tgp.fit(x=x[:, :2], y=y, model=lambda x: 0), x
+    return tgp.fit(x=x[:, :2], y=y, model=lambda x: 0, **PLUG_IN), x
 
 
 def test_each_input_keeps_its_own_constraint_and_name(stretched):
@@ -162,10 +162,10 @@ def test_a_far_outlier_is_checked_whatever_the_sample(options):
 
 
 def test_an_arch_is_not_called_constant():
-    arch = tgp.fit(x=X, y=2 * X - (X - 5) ** 2 + NOISE / 100, model=tgp.models.linear)
+    arch = tgp.fit(x=X, y=2 * X - (X - 5) ** 2 + NOISE / 100, model=tgp.models.linear, **PLUG_IN)
     assert not has_note(arch, "nearly constant")
     assert has_note(
-        tgp.fit(x=X, y=2 * X + 5 + NOISE / 100, model=lambda x: 2 * x), "nearly constant"
+        tgp.fit(x=X, y=2 * X + 5 + NOISE / 100, model=lambda x: 2 * x, **PLUG_IN), "nearly constant"
     )
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import tgp_widgets as tgp
-from tests.support import fit_wavy, has_note, line, wavy
+from tests.support import PLUG_IN, fit_wavy, has_note, line, wavy
 from tgp_widgets.engine.hyperparameters import ascent
 
 
 def growth_fit(model, **options):
-    return tgp.fit(tgp.datasets.growth(), x="age", y="height", model=model, **options)
+    return tgp.fit(tgp.datasets.growth(), x="age", y="height", model=model, **PLUG_IN | options)
 
 
 def test_a_fit_is_immutable_and_keeps_its_own_data():
@@ -90,9 +90,9 @@ def test_a_clear_case_has_no_notes():
 
 def test_bounds_are_notes():
     x = np.linspace(0, 10, 40)
-    offset = tgp.fit(x=x, y=5 + 0.1 * (-1) ** np.arange(40), model=lambda x: 0)
+    offset = tgp.fit(x=x, y=5 + 0.1 * (-1) ** np.arange(40), model=lambda x: 0, **PLUG_IN)
     assert has_note(offset, "lengthscale reached its upper bound")
-    noiseless = tgp.fit(x=x, y=np.sin(x), model=lambda x: 0, kernel="matern52")
+    noiseless = tgp.fit(x=x, y=np.sin(x), model=lambda x: 0, kernel="matern52", **PLUG_IN)
     assert has_note(noiseless, "noise_sd reached its lower bound")
     assert noiseless.delta == pytest.approx(np.abs(np.sin(np.linspace(0, 10, 9999))).mean(), 1e-3)
 
@@ -100,11 +100,11 @@ def test_bounds_are_notes():
 @pytest.mark.parametrize("transform", ["identity", "exp"])
 def test_data_exactly_on_the_model(transform):
     x = np.arange(10.0)
-    fit = tgp.fit(x=x, y=line(x), model=line, transform=transform)
+    fit = tgp.fit(x=x, y=line(x), model=line, transform=transform, **PLUG_IN)
     assert fit.delta < 1e-9
     assert has_note(fit, "collapsed")
 
 
 def test_a_search_cut_short_is_a_note(monkeypatch):
     monkeypatch.setattr(ascent, "MAX_ITERATIONS", 0)
-    assert has_note(tgp.fit(wavy(80), x="x", y="y", model=line), "did not converge")
+    assert has_note(tgp.fit(wavy(80), x="x", y="y", model=line, **PLUG_IN), "did not converge")

@@ -3,7 +3,7 @@
 import pytest
 
 import tgp_widgets as tgp
-from tests.support import LOTTERIES, REFERENCE, formula, table
+from tests.support import LOTTERIES, PLUG_IN, REFERENCE, formula, table
 
 
 def cases(section):
@@ -15,7 +15,7 @@ def fit_case(case):
     data = data.query(case["rows"]) if "rows" in case else data
     data = data[data.role == "train"] if "role" in case else data
     x, y = case.get("x", LOTTERIES), case.get("y", "chose_b")
-    return tgp.fit(data, x=x, y=y, model=formula(case["model"]), **case["options"])
+    return tgp.fit(data, x=x, y=y, model=formula(case["model"]), **PLUG_IN | case["options"])
 
 
 @cases("exact")

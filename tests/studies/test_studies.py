@@ -8,7 +8,7 @@ from scipy import stats
 
 import tgp_widgets as tgp
 from benchmarks.rough_functions import SETTINGS, draw, monitored
-from tests.support import line, wavy
+from tests.support import PLUG_IN, line, wavy
 from tgp_widgets.calibration.check import far_tail
 from tgp_widgets.engine.result import solution_of
 from tgp_widgets.studies.repair import find_repair
@@ -32,7 +32,7 @@ def test_each_row_is_what_fit_and_validate_give(capsys):
     assert table.is_elbo[:6].tolist() == (table["transform"][:6] == "exp").tolist()
     scores = {}
     for index, row in table.query("transform == 'identity'").iterrows():
-        fit = tgp.fit(**DATA, model=MODELS[row.model], kernel=row.kernel)
+        fit = tgp.fit(**DATA, model=MODELS[row.model], kernel=row.kernel, **PLUG_IN)
         at, check = fit.predict(held_out), fit.validate(held_out)
         scores[index] = stats.norm.logpdf(held_out.y, at["mean"], np.hypot(at.sd, fit.noise_sd))
         expected = scores[index].mean(), stats.sem(scores[index]), fit.delta, check.p_value
@@ -132,7 +132,7 @@ def test_a_repair_can_add_a_component():
         ("matern12", "matern12 + periodic"),
         (kernels.RBFKernel(), "component"),
     ):
-        fit = tgp.fit(x=x, y=y, model=np.zeros_like, kernel=kernel)
+        fit = tgp.fit(x=x, y=y, model=np.zeros_like, kernel=kernel, **PLUG_IN)
         found = find_repair(solution_of(fit).arguments, solution_of(fit).problem, lambda _: None)
         assert expected in found.sentence
         assert fit.replace(kernel=found.kernel).log_evidence > fit.log_evidence

@@ -1,7 +1,7 @@
 """The result of a held-out check, and how it is assembled from residuals."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, SupportsFloat
 
 import numpy as np
 from scipy import special
@@ -16,6 +16,7 @@ from tgp_widgets.calibration.reliability import Reliability
 from tgp_widgets.calibration.whitening import BASES, product, restore_order
 
 _LARGEST = 50  # simulations, from which a tail is continued
+_ROUGHNESS_WEIGHT = 2.0  # as much as χ², whose two tails are a test each
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,8 @@ class Statistics:
     pooled: verdict.Test | None = None
     uninformative: bool = False
     reliability: Reliability | None = None
+    roughness: SupportsFloat = np.nan  # its p-value
+    roughness_counts: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,6 +95,14 @@ class Calibration:
     def __post_init__(self) -> None:
         self.residuals.flags.writeable = self.pit.flags.writeable = False
 
+    @property
+    def roughness_p_value(self) -> float:
+        """The chance that a rougher kernel would predict these points so much better.
+
+        NaN where there is no such kernel. It has a say in the verdict of an averaged fit.
+        """
+        return float(self._statistics.roughness)
+
     def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
         """Draw it with matplotlib.
 
@@ -119,6 +130,8 @@ class Calibration:
         if not np.isnan(self.correlation):
             found = f"{self.correlation:.2f}, p {probability(self.correlation_p_value)}"
             rows.append(("neighbours' correlation", found))
+        if self._statistics.roughness_counts:
+            rows.append(("roughness", f"p {probability(self.roughness_p_value)}"))
         if not np.isnan(self.bias_p_value):
             rows.append(("bias", f"p {probability(self.bias_p_value)}"))
             rows.append(("pooled χ²", f"p {probability(self.pooled_p_value)}"))
@@ -160,6 +173,13 @@ def far_tail(simulated: Floats, observed: float) -> float:
     return simulated_tail(simulated, observed) * float(np.exp(-excess / heaviness))
 
 
+def simulated_beta_p_value(posterior: beta.BetaPosterior, simulated: Floats) -> float:
+    """Against sets of residuals, one a row."""
+    means = beta.log_means(simulated)
+    depths = simulated.shape[1] * beta.log_likelihood(beta.maximum_likelihood(means), means)
+    return simulated_tail(depths, posterior.depth_of_uniform)
+
+
 def neighbour_test(
     neighbours: Neighbours | None, residuals: Floats, simulated: Floats | None
 ) -> tuple[float, float]:
@@ -199,9 +219,7 @@ def check_errors(
         simulated_chi2 = (simulated**2).sum(axis=1)
         upper, lower = simulated_tail(simulated_chi2, chi2), simulated_tail(-simulated_chi2, -chi2)
         if posterior is not None:
-            means = beta.log_means(simulated)
-            depths = size * beta.log_likelihood(beta.maximum_likelihood(means), means)
-            beta_p_value = simulated_tail(depths, posterior.depth_of_uniform)
+            beta_p_value = simulated_beta_p_value(posterior, simulated)
         notes += (
             Note(
                 "simulated",
@@ -233,12 +251,24 @@ def conclude(found: Statistics, basis: str, notes: Notes) -> Calibration:
     if not np.isnan(found.correlation):
         finding = verdict.correlation_finding(found.correlation)
         tests.append(verdict.Test("neighbours", "wrong_shape", found.correlation_p_value, finding))
+    if found.roughness_counts:
+        tests.append(
+            verdict.Test(
+                "roughness",
+                "wrong_shape",
+                float(found.roughness),
+                verdict.TOO_SMOOTH,
+                _ROUGHNESS_WEIGHT,
+            )
+        )
     rejected = verdict.first_rejected(tests)
     status = rejected.status if rejected else "ok"
     bias = found.bias.finding if found.bias and found.bias.p_value < 0.01 else ""
     if not bias and found.beta_counts and found.beta_p_value < 0.01:
         bias = verdict.shift_finding(found.residuals)
     sentence = verdict.sentence(rejected, size, ratio, bias)
+    if rejected and rejected.name in ("neighbours", "roughness"):
+        sentence += verdict.why_chi2_passes(min(found.upper, found.lower))
     if not rejected:
         sentence += verdict.why_no_alarm(tests, np.nan if found.beta_counts else found.beta_p_value)
     if posterior is None or (found.uninformative and not rejected):
@@ -263,4 +293,12 @@ def conclude(found: Statistics, basis: str, notes: Notes) -> Calibration:
         basis=basis,
         notes=notes,
         _statistics=found,
+    )
+
+
+def with_roughness(check: Calibration, p_value: SupportsFloat, has_a_say: bool) -> Calibration:
+    counts = has_a_say and not np.isnan(float(p_value))
+    found = replace(check._statistics, roughness=p_value, roughness_counts=counts)
+    return (
+        conclude(found, check.basis, check.notes) if counts else replace(check, _statistics=found)
     )

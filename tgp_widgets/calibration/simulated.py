@@ -13,6 +13,7 @@ from tgp_widgets.calibration.check import (
     Statistics,
     conclude,
     neighbour_test,
+    simulated_beta_p_value,
     simulated_tail,
 )
 from tgp_widgets.calibration.correlation import Neighbours
@@ -35,7 +36,7 @@ class Simulation:
     is_discrete: bool
     trials: Floats | None  # for binary data
     neighbours: Neighbours | None
-    is_mixture: bool  # which the conditional residuals take for one Gaussian
+    residual_sets: Floats | None  # simulated ones, where they would not be standard normal
 
 
 def _whiten(errors: Floats, covariance: Floats) -> Floats:
@@ -86,13 +87,9 @@ def check_simulation(found: Simulation, residuals: Floats, notes: Notes) -> Cali
                 "no say in the verdict.",
             ),
         )
-    elif found.is_mixture:
-        notes += (
-            Note(
-                "beta_has_no_say",
-                "The Beta fit takes no account of the averaging, and has no say in the verdict.",
-            ),
-        )
+    beta_p_value = posterior.p_value if posterior else np.nan
+    if posterior and found.residual_sets is not None:
+        beta_p_value = simulated_beta_p_value(posterior, found.residual_sets)
     correlation, correlation_p_value = neighbour_test(found.neighbours, whitened[0], whitened[1:-1])
     statistics = Statistics(
         chi2=float(chi2[0]),
@@ -101,10 +98,10 @@ def check_simulation(found: Simulation, residuals: Floats, notes: Notes) -> Cali
         simulated_chi2=chi2[1:],
         residuals=residuals,
         posterior=posterior,
-        beta_p_value=posterior.p_value if posterior else np.nan,
+        beta_p_value=beta_p_value,
         correlation=correlation,
         correlation_p_value=correlation_p_value,
-        beta_counts=not (found.is_discrete or found.is_mixture),
+        beta_counts=not found.is_discrete,
         bias=biased,
         pooled=uneven,
         uninformative=found.is_discrete and found.noise.sum() < MIN_INFORMATION,

@@ -1,5 +1,6 @@
 """From several p-values to one status and one sentence."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -12,6 +13,7 @@ from tgp_widgets._types import Floats
 Status = Literal["ok", "too_narrow", "too_wide", "wrong_shape", "too_few"]
 
 LEVEL = 0.05
+TOO_SMOOTH = "a rougher kernel, with nothing pinned, predicts the held-out points better"
 
 
 @dataclass(frozen=True)
@@ -20,15 +22,22 @@ class Test:
     status: Status  # if it rejects
     p_value: float
     finding: str = ""  # for a wrong shape: what is wrong
+    weight: float = 1.0  # its share of the chance of a false alarm
+
+
+def _most_telling(tests: Sequence[Test]) -> list[tuple[Test, float]]:
+    """In that order, each with the p-value that it has to reach once those before it have."""
+    ranked = sorted(tests, key=lambda test: test.p_value / test.weight)
+    return [
+        (test, LEVEL * test.weight / sum(each.weight for each in ranked[rank:]))
+        for rank, test in enumerate(ranked)
+    ]
 
 
 def first_rejected(tests: Sequence[Test]) -> Test | None:
-    """By Holm's rule, which holds the chance of any false alarm to LEVEL."""
-    rejected = []
-    for rank, test in enumerate(sorted(tests, key=lambda test: test.p_value)):
-        if test.p_value > LEVEL / (len(tests) - rank):
-            break
-        rejected.append(test)
+    """By Holm's weighted rule, which holds the chance of any false alarm to LEVEL."""
+    passing = itertools.takewhile(lambda pair: pair[0].p_value <= pair[1], _most_telling(tests))
+    rejected = [test for test, _ in passing]
     return next((test for test in tests if test in rejected), None)
 
 
@@ -64,14 +73,20 @@ def why_no_alarm(tests: Sequence[Test], beta_p_value: float) -> str:
     """For a pass beside a small p. `beta_p_value` is NaN unless that fit is shown without a say."""
     least, said = min(tests, key=lambda test: test.p_value), ""
     if least.p_value <= LEVEL:
+        needed = LEVEL * least.weight / sum(test.weight for test in tests)
         tail = ", for errors this small" * (least.status == "too_wide")
         said = (
             f" The smallest of {len(tests)} tests ({least.name} {_p(least.p_value)}{tail}) would "
-            f"have to be below {probability(LEVEL / len(tests))} to count."
+            f"have to be below {probability(needed)} to count."
         )
     return said + f" The Beta fit ({_p(beta_p_value)}) has no say here." * bool(
         beta_p_value <= LEVEL
     )
+
+
+def why_chi2_passes(least_tail: float) -> str:
+    """For a kernel that is too smooth, beside panels that look right."""
+    return " χ² does not show it, since a larger noise can make up for it." * (least_tail > LEVEL)
 
 
 def sentence(rejected: Test | None, size: int, ratio: float, bias: str = "") -> str:

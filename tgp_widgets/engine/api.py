@@ -31,7 +31,7 @@ def fit(
     trials: Any = None,
     exposure: Any = None,
     inverse_temperature: float | None = None,
-    hyperparameters: str = "optimize",
+    hyperparameters: str = "auto",
     inference: str = "auto",
     domain: Any = None,
     seed: int = 0,
@@ -61,8 +61,8 @@ def fit(
         trials: For binomial counts: how many trials each is out of.
         exposure: For Poisson counts: f is the rate for one unit of it.
         inverse_temperature: β, for choices. None fits it under the model.
-        hyperparameters: "optimize" takes the best values as known. "average" integrates over
-            them, and over the parameters of a `Curve`, for honest bands on small data.
+        hyperparameters: "average" integrates over them, and over the parameters of a `Curve`.
+            "optimize" takes the best values as known. "auto" averages wherever that matters.
         inference: "auto" approximates large data; "exact" does not; "mcmc" samples, with Pyro.
         domain: (start, end), over which δ is averaged; for several inputs, one such pair each.
             The default is the range of one input, or the observed values of several.
@@ -75,7 +75,7 @@ def fit(
         >>> growth = tgp.datasets.growth()
         >>> fit = tgp.fit(growth, x="age", y="height", model=lambda age: 67.4 + 6.5 * age)
         >>> round(fit.delta)
-        9
+        7
     """
     arguments = Arguments().updated(
         "fit",

@@ -9,7 +9,9 @@ from tgp_widgets.calibration.scores import ScoredRows
 from tgp_widgets.engine.arguments.methods import read_methods
 from tgp_widgets.engine.arguments.record import UNCOPIED, Arguments
 from tgp_widgets.engine.checks.cross_validation import MAX_SCORED, cross_validate
-from tgp_widgets.engine.hyperparameters.averaging import averaged
+from tgp_widgets.engine.hyperparameters.choice import (
+    Plan,
+)
 from tgp_widgets.engine.hyperparameters.estimation import Estimate, estimate
 from tgp_widgets.engine.hyperparameters.noise_shape import with_varying_noise
 from tgp_widgets.engine.numerics.progress import Tasks, unwatched
@@ -55,14 +57,18 @@ def solve(
     problem = problem or pose(arguments, tasks)
     with recording():
         pins = problem.read_pins(arguments)
-        if treatment == "average" and not is_preview:
-            return Solution(arguments, pins, averaged(problem, pins, tasks("Averaging")), (), False)
+        plan = Plan(problem, pins, treatment, inference)
+        if plan.is_outright and not is_preview and (mixture := plan.average(tasks("Averaging"))):
+            return Solution(arguments, pins, mixture, best, is_averaged=True)
         best = best or estimate(problem, pins, tasks("Fitting"))
-        if inference == "mcmc" and not is_preview:
-            posterior: Posterior = sampled(problem, best.values, tasks("Sampling"))
+        if is_preview:
+            return Solution(arguments, pins, plan.preview(best), best, is_preview=True)
+        if inference == "mcmc":
+            plug_in: Posterior = sampled(problem, best.values, tasks("Sampling"))
         else:
-            posterior = Posterior.at(problem, best.values, is_preview)
-    return Solution(arguments, pins, posterior, best.notes, is_preview)
+            plug_in = Posterior.at(problem, best.values)
+        posterior, is_averaged = plan.reconsider(plug_in, best, tasks("Averaging"))
+        return Solution(arguments, pins, posterior, best, is_averaged)
 
 
 def solve_again(solution: Solution, **changes: Any) -> Solution:

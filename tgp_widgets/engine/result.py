@@ -32,8 +32,8 @@ class Fit:
 
         >>> growth = tgp.datasets.growth()
         >>> fit = tgp.fit(growth[::2], x="age", y="height", model=tgp.models.linear)
-        >>> fit.delta > fit.u_delta / 2
-        True
+        >>> round(fit.delta), fit.hyperparameters
+        (8, 'average')
     """
 
     _solution: Solution
@@ -63,6 +63,11 @@ class Fit:
     def log_evidence(self) -> float:
         """Of all the rows, in nats; a lower bound (the ELBO) where inference is variational."""
         return self._solution.log_evidence
+
+    @property
+    def hyperparameters(self) -> str:
+        """What was done about them: "average" or "optimize"."""
+        return "average" if self._solution.is_averaged else "optimize"
 
     @property
     def lengthscale(self) -> float | Floats | None:
@@ -183,8 +188,13 @@ class Fit:
         random = np.random.default_rng(solution.problem.seed if seed is None else read_seed(seed))
         return solution.posterior.joint(inputs).sample(size, random)
 
-    def regions(self) -> pd.DataFrame:
-        """Where the model is off: outside the simultaneous 95% band of f.
+    @suggests_keywords
+    def regions(self, simultaneous: bool = True) -> pd.DataFrame:
+        """Where the model is off: outside the 95% band of f.
+
+        Args:
+            simultaneous: Whether the band holds all of f at once. The pointwise band is narrower,
+                so a right model leaves it somewhere more often than 5% of the time.
 
         Returns:
             A row for each stretch: its `start` and `end`, the `sign` of f - M, and the largest
@@ -194,7 +204,8 @@ class Fit:
             >>> fit.regions().query("start < 1")["sign"].tolist()  # too high for newborns
             [-1]
         """
-        return region_table(self._solution.regions, self._solution.problem.rows.axis)
+        found = self._solution.regions if simultaneous else self._solution.pointwise_regions
+        return region_table(found, self._solution.problem.rows.axis)
 
     def importance(self) -> pd.Series:
         """For each of several inputs, how much of the discrepancy depends on it.

@@ -6,23 +6,34 @@ from functools import cached_property
 
 import numpy as np
 
+from tgp_widgets._memo import kept
 from tgp_widgets._notes import Notes
 from tgp_widgets._types import Floats
-from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.calibration.check import Calibration, with_roughness
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.arguments.methods import read_methods
 from tgp_widgets.engine.arguments.pins import is_top_level, model_pins
 from tgp_widgets.engine.arguments.reader import Reader
 from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.checks.roughness import RoughnessTest
 from tgp_widgets.engine.checks.significance import DiscrepancyTest, discrepancy_test
 from tgp_widgets.engine.checks.validation import validate_rows
+from tgp_widgets.engine.hyperparameters.estimation import Estimate
 from tgp_widgets.engine.hyperparameters.support import is_supported
+from tgp_widgets.engine.numerics.progress import Tasks, unwatched
 from tgp_widgets.engine.posterior.domain_means import DomainMeans, domain_means
 from tgp_widgets.engine.posterior.mixture import Posterior
-from tgp_widgets.engine.posterior.regions import find_regions, searched, simultaneous_score
+from tgp_widgets.engine.posterior.regions import (
+    LEVEL,
+    POINTWISE,
+    find_regions,
+    searched,
+    simultaneous_score,
+)
 from tgp_widgets.engine.posterior.slices import importance
 from tgp_widgets.engine.problem.domain import Region
 from tgp_widgets.engine.problem.record import Problem
-from tgp_widgets.engine.summary import report, unseen_discrepancy, where_sentence
+from tgp_widgets.engine.summary import likely_sentence, report, where_sentence
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +41,9 @@ class Solution:
     arguments: Arguments
     pins: Mapping[str, float]
     posterior: Posterior
-    estimate_notes: Notes
-    is_preview: bool  # in the middle of a drag: not re-estimated, and δ on a coarser grid
+    best: Estimate | None  # which a mixture on few sites does without
+    is_averaged: bool = False
+    is_preview: bool = False  # in the middle of a drag: not re-estimated, and δ on a coarser grid
 
     @property
     def problem(self) -> Problem:
@@ -39,7 +51,8 @@ class Solution:
 
     @property
     def notes(self) -> Notes:
-        return (*self.problem.notes, *self.estimate_notes, *self.posterior.notes)
+        own = () if self.is_averaged or self.best is None else self.best.notes
+        return (*self.problem.notes, *own, *self.posterior.notes)
 
     @property
     def estimated(self) -> set[str]:
@@ -92,9 +105,36 @@ class Solution:
         return importance(self.posterior)
 
     @cached_property
+    def pointwise_regions(self) -> list[Region]:
+        return find_regions(self.searched, POINTWISE)
+
+    @cached_property
+    def _rejection(self) -> float | None:
+        """The test's p-value, if it finds the model off where no region does."""
+        if self.regions:
+            return None
+        if self.is_preview:  # without the pins, so that no slider has to wait for it
+            p = kept(self.problem, "rough test", lambda: self._test({})).p_value
+        else:
+            p = self.test_discrepancy().p_value
+        # A band at the best values raises false alarms of its own, which leaves less for this.
+        return (
+            p
+            if p <= (LEVEL / 5 if read_methods(self.arguments)[0] == "optimize" else LEVEL)
+            else None
+        )
+
+    @property
+    def likely_regions(self) -> list[Region]:
+        """Where to look, when the model is off but no region is certain."""
+        return [] if self._rejection is None else self.pointwise_regions
+
+    @cached_property
     def where(self) -> str:
-        if not self.regions and (unseen := unseen_discrepancy(self.problem)):
-            return unseen
+        if self._rejection is not None:
+            return likely_sentence(
+                self._rejection, self.likely_regions, self.problem, lambda: self.importance
+            )
         return where_sentence(self.regions, self.problem, lambda: self.importance)
 
     @property
@@ -109,13 +149,26 @@ class Solution:
         names = [name for name in self.problem.kernel.names if not is_top_level(name)]
         return {name: self.posterior.values[name] for name in names}
 
-    def validate(self, rows: Observations, basis: str = "symmetric") -> Calibration:
-        return validate_rows(self.posterior, rows, basis, bool(self.estimated))
+    def validate(
+        self, rows: Observations, basis: str = "symmetric", tasks: Tasks = unwatched
+    ) -> Calibration:
+        """Only an average gives the test against a rougher kernel a say, and so waits for it."""
+        check = validate_rows(self.posterior, rows, basis, bool(self.estimated))
+        if not self.is_averaged:
+            return with_roughness(check, RoughnessTest(self.arguments, self.posterior, rows), False)
+        test = RoughnessTest(self.arguments, self.posterior, rows, tasks("Trying a rougher kernel"))
+        return with_roughness(check, float(test), True)
 
-    def test_discrepancy(self) -> DiscrepancyTest:
+    def _test(self, pins: Mapping[str, float]) -> DiscrepancyTest:
         held = model_pins(self.arguments, self.problem.rows)
         fitted = [name for name in self.problem.component_params if name not in held]
-        return discrepancy_test(self.problem, self.pins, fitted)
+        return discrepancy_test(self.problem, pins, fitted)
+
+    def test_discrepancy(self) -> DiscrepancyTest:
+        pins = {n: value for n, value in self.pins.items() if n not in self.problem.kernel.names}
+        return kept(self.problem, "test", lambda: self._test(pins), pins)
 
     def report(self, more: Notes = ()) -> tuple[str, list[tuple[str, str]], list[str]]:
-        return report(self.means, self.where, self.estimated, (*self.notes, *more))
+        return report(
+            self.means, self.is_averaged, self.where, self.estimated, (*self.notes, *more)
+        )

@@ -31,7 +31,8 @@ COMPONENT_HELP = (
 DISCREPANCY_HELP = (
     "How far reality is from the model, f − M. Above zero, the model is too low. Shading marks "
     "where it is clearly off. That uses a simultaneous band, wider than the one drawn, so a "
-    "right model is rarely marked anywhere."
+    "right model is rarely marked anywhere. Lighter shading shows where it is likely off, when a "
+    "test rejects it as a whole. Grey lies beyond the training data."
 )
 
 
@@ -80,6 +81,14 @@ def typical_gap(scales: Scales) -> float:
     return float(pooling * min(scales.residual_size, seen))
 
 
+def _beyond(seen: Floats, extent: Range) -> list[Layer]:
+    low, high = np.array([extent[0], seen[-1]]), np.array([seen[0], extent[1]])
+    shown = low < high
+    return [Layer("spans", "beyond", "beyond the data", low=low[shown], high=high[shown])] * bool(
+        shown.any()
+    )
+
+
 def curve_panels(
     solution: Solution, extent: Range, draws: int = 0, zoom: Range | None = None
 ) -> tuple[Panel, Panel]:
@@ -122,12 +131,16 @@ def curve_panels(
             Layer("line", "draw", "draws of f", x[coarse], f - baseline[coarse]) for f in samples
         ]
 
-    regions = solution.regions
+    regions, shading = solution.regions, ("off", "model is off")
+    if likely := solution.likely_regions:
+        regions, shading = likely, ("likely-off", "likely off")
     starts, ends = np.array([(r.start, r.end) for r in regions]).reshape(-1, 2).T
+    beyond = _beyond(problem.scales.x, extent)
     scale, y_name = input_scale(rows.axis, extent), rows.f_name
     reach = 0.05 * np.ptp(problem.sites.model) if rows.component else typical_gap(problem.scales)
     gap_scale = Scale(f"{y_name} − model", include=(-reach, reach))
     corrected = (
+        *beyond,
         *behind,
         Layer("band", "band", "95% for f", x, low=lower, high=upper),
         *draw_layers(np.zeros(len(x))),
@@ -136,7 +149,8 @@ def curve_panels(
         *in_front,
     )
     discrepancy = (
-        Layer("spans", "off", "model is off", low=starts, high=ends),
+        Layer("spans", *shading, low=starts, high=ends),
+        *beyond,
         Layer("band", "band", "95% band", x, low=lower - model, high=upper - model),
         *draw_layers(model),
         Layer("line", "model", "", np.array(extent), np.zeros(2)),

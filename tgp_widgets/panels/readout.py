@@ -86,6 +86,16 @@ def readings(solution: Solution, check: Calibration | None) -> list[Reading]:
                 "there is structure that the kernel is too smooth to follow.",
             )
         )
+    if check is not None and statistics_of(check).roughness_counts:
+        found.append(
+            Reading(
+                "roughness",
+                "roughness",
+                f"p {probability(check.roughness_p_value)}",
+                "A small p means that a rougher kernel predicts the held-out points better: this "
+                "one is too smooth, or a pinned value is wrong.",
+            )
+        )
     if check is not None and not math.isnan(check.bias_p_value):
         found += [
             Reading(

@@ -30,6 +30,8 @@ STYLES = {
     "model": Style(VERMILION, width=1.6, dashed=True),
     "draw": Style(BLUE, 0.55, width=0.8),
     "off": Style(ORANGE, 0.17),
+    "likely-off": Style(ORANGE, 0.08),
+    "beyond": Style(GREY, 0.1),
     "training": Style(GREY, 0.55, width=0.8, size=4),
     "held-out": Style(GREEN, width=0.8, symbol="diamond"),
     "simulated": Style(GREEN, width=0.8, symbol="square"),

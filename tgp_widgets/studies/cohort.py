@@ -27,7 +27,8 @@ class Summary:
 
     params: dict[str, float] = field(default_factory=dict)
     measures: dict[str, float] = field(default_factory=dict)
-    estimate: Estimate = field(default_factory=lambda: Estimate({}))
+    values: dict[str, float] = field(default_factory=dict)  # the hyperparameters
+    best: Estimate | None = None
     notes: Notes = ()
     rows: int = 0
     at_bound: bool = False
@@ -53,7 +54,7 @@ class Groups:
 
         params, values = (
             part([s.params for s in found]),
-            part([dict(s.estimate.values) for s in found]),
+            part([s.values for s in found]),
         )
         taken = {*MEASURES, *values.columns, *_OTHERS}
         params = params.rename(columns=lambda name: f"model.{name}" if name in taken else name)
@@ -111,7 +112,7 @@ class Cohort:
         arguments, summary = self._groups.arguments_of(key), self._groups.summaries[key]
         if summary.error:
             raise ValueError(f"Group {key!r} has no fit: {summary.error}")
-        return Fit(solve(arguments, best=summary.estimate))
+        return Fit(solve(arguments, best=summary.best))
 
     def __len__(self) -> int:
         return len(self._groups.index)

@@ -29,6 +29,7 @@ from tgp_widgets.engine.model.kernels import kernel_label, read_kernel
 from tgp_widgets.engine.model.transforms import TRANSFORMS, Transform
 from tgp_widgets.engine.numerics.progress import Tasks, as_one_task, part_of
 from tgp_widgets.engine.problem.preparation import check_settings
+from tgp_widgets.engine.result import Fit
 from tgp_widgets.studies.leakage import seen_notes
 
 MAX_CANDIDATES = 500
@@ -39,7 +40,7 @@ _CHECKS = ("p_value", "beta_p_value", "correlation_p_value", "status")
 COLUMNS = (
     *("model", "transform", "kernel", "log_score", "log_score_se", "behind", "behind_se"),
     *("delta", "u_delta", "discrepancy_p_value", *_CHECKS),
-    *("log_evidence", "is_elbo", "notes", "error"),
+    *("log_evidence", "is_elbo", "hyperparameters", "notes", "error"),
 )
 
 
@@ -76,13 +77,14 @@ class Contest:
         row = {name: getattr(solution, name) for name in ("delta", "u_delta", "log_evidence")}
         row |= {
             "is_elbo": not solution.problem.is_gaussian,
+            "hyperparameters": Fit(solution).hyperparameters,
             "notes": (*seen_notes(solution.problem), *solution.notes),
             "discrepancy_p_value": solution.test_discrepancy().p_value,
         }
         if self.held_out is None:
             found = score_by_folds(solution, self.folds, self.split_by, _SCORED, tasks)
             return row, found.scores.log_score, found.groups
-        check = solution.validate(self.held_out)
+        check = solution.validate(self.held_out, tasks=tasks)
         kept, _ = scored_sample(self.held_out, _SCORED, solution.problem.seed)
         scores = score_rows(solution.posterior, self.held_out.take(kept)).log_score
         row |= {name: getattr(check, name) for name in _CHECKS}

@@ -18,7 +18,7 @@ from tgp_widgets.data.splits import read_labels
 from tgp_widgets.engine.arguments.record import ARGUMENTS, Arguments
 from tgp_widgets.engine.curves.curve import FittedCurve
 from tgp_widgets.engine.fit import solve
-from tgp_widgets.engine.hyperparameters.estimation import COLLAPSED, Estimate
+from tgp_widgets.engine.hyperparameters.estimation import COLLAPSED
 from tgp_widgets.engine.problem.preparation import check_settings
 from tgp_widgets.studies.cohort import MEASURES, Cohort, Groups, Summary
 
@@ -35,7 +35,8 @@ def _summarise(key: Hashable, arguments: Arguments) -> tuple[Hashable, Summary]:
         return key, Summary(
             params=params | problem.component_params,
             measures={name: getattr(solution, name) for name in MEASURES},
-            estimate=Estimate(values, solution.estimate_notes),
+            values=values,
+            best=solution.best,
             notes=solution.notes,
             rows=len(problem.rows),
             at_bound=problem.model_at_bound,

@@ -15,9 +15,10 @@ from tgp_widgets.calibration.verdict import LEVEL
 from tgp_widgets.engine.arguments.record import ARGUMENTS, Arguments
 from tgp_widgets.engine.arguments.tables import trained_on
 from tgp_widgets.engine.fit import solve, solve_again
+from tgp_widgets.engine.model.kernel_names import rougher_kernel
 from tgp_widgets.engine.result import Fit, solution_of
 from tgp_widgets.engine.solution import Solution
-from tgp_widgets.studies.repair import find_repair, rival_of
+from tgp_widgets.studies.repair import find_repair
 
 ALARM = 1 / LEVEL
 _COLUMNS = ("rows", "kernel", "p_value", "correlation_p_value", "status", "surprise", "action")
@@ -25,7 +26,7 @@ _COLUMNS = ("rows", "kernel", "p_value", "correlation_p_value", "status", "surpr
 
 def _rivals_lead(solution: Solution) -> float:
     """The log evidence of a rougher kernel, less that of the present one."""
-    if (rival := rival_of(solution.arguments.kernel)) is None:
+    if (rival := rougher_kernel(solution.arguments.kernel)) is None:
         return 0.0
     return solve_again(solution, kernel=rival).log_evidence - solution.log_evidence
 

@@ -37,7 +37,6 @@ _SMOOTHER = {
     "matern52": ("rbf",),
     "rq": ("rbf",),
 }
-_RIVALS = {"rbf": "matern32", "matern52": "matern32", "matern32": "matern12"}
 _MAX_TERMS = 3
 _GAIN = 0.7  # of the log error ratio, that may remain
 _NATS_PER_PARAMETER = 2.0  # what an added component has to earn
@@ -48,17 +47,6 @@ class Repair:
     kernel: Any
     kernel_params: dict[str, float | None]  # the pins that still apply
     sentence: str
-
-
-def rival_of(kernel: Any) -> str | None:
-    """A rougher kernel with the same parameters, if there is one."""
-    if not isinstance(kernel, str):
-        return None
-    spelling, names, _ = parse_kernel(kernel)
-    for name in names:
-        if name in _RIVALS:
-            return re.sub(rf"\b{name}\b", _RIVALS[name], spelling, count=1)
-    return None
 
 
 def _rougher(kernel: Any, problem: Problem) -> list[tuple[Any, str]]:
@@ -117,7 +105,7 @@ def checked_repair(
         tick = part_of(part_of(progress, 1, 2), index, len(ranked))
         with contextlib.suppress(ValueError):  # a kernel that cannot be fitted is no repair
             trial = solve(changed, tasks=as_one_task(tick))
-            after = trial.validate(held_out, basis)
+            after = trial.validate(held_out, basis, as_one_task(tick))
             if after.status == "ok":
                 return repair
             helping += [(abs(np.log(after.error_ratio)), repair)] * _helps(check, after)

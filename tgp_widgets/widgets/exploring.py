@@ -33,7 +33,7 @@ def explore(
     trials: Any = None,
     exposure: Any = None,
     inverse_temperature: float | None = None,
-    hyperparameters: str = "optimize",
+    hyperparameters: str = "auto",
     inference: str = "auto",
     domain: Any = None,
     seed: int = 0,

@@ -3,12 +3,13 @@
 import { button, h, showText } from "../dom";
 import type { Link } from "../link";
 import { isRunning, jobStatus } from "./job";
+import { turnAveragingOn } from "./switches";
 
 export function offers(link: Link): HTMLElement {
   const average = button(
     "Average over the hyperparameters",
     link.get("_options").help.hyperparameters ?? "",
-    () => link.set({ hyperparameters: "average" }),
+    () => turnAveragingOn(link),
   );
   const repair = button(
     "Repair the kernel",

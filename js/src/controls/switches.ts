@@ -24,12 +24,22 @@ function toggle(
   return element;
 }
 
+/** Under "auto", the switch shows what was done. */
+function isAveraging(link: Link): boolean {
+  const [setting, done] = [link.get("hyperparameters"), link.get("_frame")?.averaging];
+  return setting === "auto" ? !done || done.is_on || done.by === "auto" : setting === "average";
+}
+
+export function turnAveragingOn(link: Link): void {
+  link.set({ hyperparameters: link.get("_frame")?.averaging.by ?? "auto" });
+}
+
 export const averageSwitch = (link: Link): HTMLElement =>
   toggle(
     link,
     ["Average", "hyperparameters"],
-    () => link.get("hyperparameters") === "average",
-    (on) => link.set({ hyperparameters: on ? "average" : "optimize" }),
+    () => isAveraging(link),
+    (on) => (on ? turnAveragingOn(link) : link.set({ hyperparameters: "optimize" })),
   );
 
 export const varyingSwitch = (link: Link): HTMLElement =>

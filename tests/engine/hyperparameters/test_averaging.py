@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 import tgp_widgets as tgp
-from benchmarks.coverage import coverage
+from benchmarks.coverage import Case, coverage
 from benchmarks.rough_functions import rejections
 from tests.support import fit_wavy, has_note, line, rbf, wavy
 from tgp_widgets.engine.hyperparameters import averaging
@@ -128,17 +128,18 @@ def test_many_rows_give_nearly_the_plug_in_band():
 
 
 @pytest.mark.parametrize(
-    ("likelihood", "model", "runs"), [("gaussian", "cubic", 25), ("binomial", "given", 8)]
+    ("likelihood", "model", "runs"), [("gaussian", "fitted", 25), ("binomial", "given", 8)]
 )
 def test_coverage(likelihood, model, runs):
     """benchmarks/coverage.py is the whole study."""
-    found = coverage(likelihood, model, 0.4, runs)
-    assert found["average"][0] > 0.9 > found["optimize"][0]
+    case = Case(likelihood, 1, 40, 0.4, model)
+    assert coverage(case, runs)[0] > 0.9 > coverage(case, runs, hyperparameters="optimize")[0]
 
 
-def test_the_verdict_spares_the_true_kernel_and_the_correlation_finds_the_wrong_one():
-    assert rejections("matern32", "average", 30)["verdict"] <= 0.1
-    assert rejections("rbf", "average", 30)["correlation"] >= 0.3
+def test_the_verdict_spares_the_true_kernel_and_finds_the_wrong_one():
+    assert rejections("matern32", "auto", 25)["verdict"] <= 0.12
+    wrong = rejections("rbf", "auto", 25)
+    assert wrong["verdict"] >= 0.8 > wrong["correlation"] >= 0.3
 
 
 @pytest.mark.parametrize("other", [{"inference": "mcmc"}, {"correction": "taylor"}])

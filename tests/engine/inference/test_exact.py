@@ -7,7 +7,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
 import tgp_widgets as tgp
-from tests.support import PINNED, fit_wavy, line, rbf, wavy
+from tests.support import PINNED, PLUG_IN, fit_wavy, line, rbf, wavy
 
 GRID = np.linspace(-1, 11, 25)
 
@@ -100,17 +100,20 @@ def test_search_reaches_scikit_learns_optimum(size, nu):
     best = GaussianProcessRegressor(kernel, n_restarts_optimizer=4, random_state=0)
     best.fit(data[["x"]].to_numpy(), data.y - line(data.x))
     name = {np.inf: "rbf", 0.5: "matern12", 1.5: "matern32"}[nu]
-    fit = tgp.fit(data, x="x", y="y", model=line, kernel=name)
+    fit = tgp.fit(data, x="x", y="y", model=line, kernel=name, **PLUG_IN)
     assert fit.log_evidence == pytest.approx(best.log_marginal_likelihood_value_, abs=0.01)
 
 
 @pytest.mark.parametrize("free", list(PINNED))
 def test_any_subset_can_be_pinned(free):
-    fit = fit_wavy(**{free: None})
+    fit = fit_wavy(**{free: None}, **PLUG_IN)
     for name, value in PINNED.items():
         assert (getattr(fit, name) == value) == (name != free)
     for factor in (0.98, 1.02):
-        assert fit_wavy(**{free: getattr(fit, free) * factor}).log_evidence < fit.log_evidence
+        assert (
+            fit_wavy(**{free: getattr(fit, free) * factor}, **PLUG_IN).log_evidence
+            < fit.log_evidence
+        )
 
 
 def test_the_period_is_found():

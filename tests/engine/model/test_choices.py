@@ -7,7 +7,7 @@ import torch
 from scipy import optimize, special
 
 import tgp_widgets as tgp
-from tests.support import LOTTERIES, has_note, rbf, table
+from tests.support import LOTTERIES, PLUG_IN, has_note, rbf, table
 
 CHOICES = {"x": LOTTERIES, "y": "chose_b"}
 PINNED = {**CHOICES, "model": tgp.models.power_utility, "lengthscale": 0.3, "amplitude": 0.3}
@@ -29,7 +29,9 @@ def test_the_papers_fit_of_a_and_beta():
 )
 def test_the_risk_study(transform, distance, u_delta):
     options = {"transform": transform, "inverse_temperature": 102.386, "domain": (0, 1)}
-    wrong = tgp.fit(table("risk_artificial.csv"), model=lambda x: x, **CHOICES, **options)
+    wrong = tgp.fit(
+        table("risk_artificial.csv"), model=lambda x: x, **CHOICES, **options, **PLUG_IN
+    )
     x = (np.arange(200) + 0.5) / 200
     found = np.abs(wrong.predict(x)["mean"] - np.sqrt(x)).mean()
     assert (found, wrong.u_delta) == pytest.approx((distance, u_delta), rel=0.2, abs=0.01)

@@ -10,7 +10,7 @@ import pytest
 import torch
 from gpytorch import kernels
 
-from tests.support import fit_wavy, has_note, line, wavy
+from tests.support import PLUG_IN, fit_wavy, has_note, line, wavy
 
 FREE = {"lengthscale": None, "amplitude": None, "noise_sd": None}
 
@@ -19,7 +19,10 @@ FREE = {"lengthscale": None, "amplitude": None, "noise_sd": None}
 def test_own_kernel_matches_the_named_one_and_is_left_alone(wrap):
     kernel = wrap(kernels.MaternKernel(nu=1.5))
     before = copy.deepcopy(kernel.state_dict())
-    own, named = fit_wavy(kernel=kernel, **FREE), fit_wavy(kernel="matern32", **FREE)
+    own, named = (
+        fit_wavy(kernel=kernel, **FREE, **PLUG_IN),
+        fit_wavy(kernel="matern32", **FREE, **PLUG_IN),
+    )
     for name in ("log_evidence", "delta", *FREE):
         assert getattr(own, name) == pytest.approx(getattr(named, name), rel=1e-4)
     assert kernel.training
@@ -45,17 +48,19 @@ def test_own_subclass_constraints_frozen_values_and_priors():
         def forward(self, x1, x2, diag=False, **params):
             return (-self.covar_dist(x1 / self.lengthscale, x2 / self.lengthscale, diag=diag)).exp()
 
-    assert fit_wavy(kernel=Laplace()).delta == pytest.approx(fit_wavy(kernel="matern12").delta)
+    assert fit_wavy(kernel=Laplace(), **PLUG_IN).delta == pytest.approx(
+        fit_wavy(kernel="matern12", **PLUG_IN).delta
+    )
 
     bounded = Laplace(lengthscale_constraint=gpytorch.constraints.Interval(0.1, 0.5))
-    fit = fit_wavy(kernel=bounded, lengthscale=None)
+    fit = fit_wavy(kernel=bounded, lengthscale=None, **PLUG_IN)
     assert fit.lengthscale == pytest.approx(0.5)
     assert has_note(fit, "upper bound")
 
     frozen = Laplace(lengthscale_prior=gpytorch.priors.GammaPrior(2, 1))
     frozen.lengthscale = 0.25
     frozen.raw_lengthscale.requires_grad_(False)
-    fit = fit_wavy(kernel=frozen, lengthscale=None)
+    fit = fit_wavy(kernel=frozen, lengthscale=None, **PLUG_IN)
     assert fit.lengthscale == pytest.approx(0.25)
     assert has_note(fit, "priors were not used")
 

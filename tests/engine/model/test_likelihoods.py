@@ -8,7 +8,7 @@ from scipy import optimize, special, stats
 
 import tgp_widgets as tgp
 from benchmarks.likelihood_rates import CHANGES, alarm_rates
-from tests.support import fit_wavy, has_note, line, table, wavy
+from tests.support import PLUG_IN, fit_wavy, has_note, line, table, wavy
 from tgp_widgets.calibration.check import statistics_of
 
 MENARCHE = {"x": "Age", "y": "Menarche", "trials": "Total"}
@@ -108,8 +108,10 @@ def test_bernoulli_rows_equal_their_binomial_counts():
     girls = tgp.datasets.menarche()
     single = girls.loc[girls.index.repeat(girls.Total)]
     reached = (single.groupby(level=0).cumcount() < single.Menarche).to_numpy()
-    counts = tgp.fit(girls, model=LOGIT, **MENARCHE, **PINS)
-    trials = tgp.fit(x=single.Age, y=reached, likelihood="bernoulli", model=LOGIT, **PINS)
+    counts = tgp.fit(girls, model=LOGIT, **MENARCHE, **PINS, **PLUG_IN)
+    trials = tgp.fit(
+        x=single.Age, y=reached, likelihood="bernoulli", model=LOGIT, **PINS, **PLUG_IN
+    )
     assert (trials.delta, trials.u_delta) == pytest.approx((counts.delta, counts.u_delta), 1e-6)
     ways = np.log(special.comb(girls.Total, girls.Menarche)).sum()
     assert counts.log_evidence == pytest.approx(trials.log_evidence + ways)

@@ -6,7 +6,7 @@ import torch
 from scipy import integrate, special, stats
 
 import tgp_widgets as tgp
-from tests.support import PINNED, fit_wavy, has_note, line, wavy
+from tests.support import PINNED, PLUG_IN, fit_wavy, has_note, line, wavy
 from tgp_widgets.engine.inference import elbo
 
 SOFTPLUS = tgp.Transform(
@@ -76,7 +76,10 @@ def test_limits_rescale_the_sigmoid():
 @pytest.mark.parametrize(("kernel", "size"), [("rbf", 200), ("matern12", 60), ("matern52", 120)])
 def test_variational_is_exact_for_an_affine_transform(kernel, size):
     options = {"data": wavy(size), "kernel": kernel} | dict.fromkeys(PINNED)
-    exact, approximate = fit_wavy(**options), fit_wavy(transform=AFFINE, **options)
+    exact, approximate = (
+        fit_wavy(**options, **PLUG_IN),
+        fit_wavy(transform=AFFINE, **options, **PLUG_IN),
+    )
     assert approximate.log_evidence == pytest.approx(exact.log_evidence, abs=0.02)
     assert 2 * approximate.amplitude == pytest.approx(exact.amplitude, rel=0.01)
     for name in ("delta", "u_delta", "u_predictive", "lengthscale", "noise_sd"):
@@ -88,7 +91,7 @@ def test_variational_is_exact_for_an_affine_transform(kernel, size):
 @pytest.mark.parametrize(("transform", "limits"), [("exp", None), ("sigmoid", (0, 12))])
 def test_variational_search_ends_at_a_maximum_and_repeats(transform, limits):
     free = dict.fromkeys(["lengthscale", "amplitude", "noise_sd"])
-    fit = fit_wavy(transform=transform, limits=limits, **free)
+    fit = fit_wavy(transform=transform, limits=limits, **free, **PLUG_IN)
     best = {name: getattr(fit, name) for name in free}
     assert fit.replace(**best).log_evidence == fit.replace(seed=5).log_evidence == fit.log_evidence
     for name, value in best.items():

@@ -10,7 +10,7 @@ from sklearn.gaussian_process import kernels as sk
 from sklearn.linear_model import LinearRegression
 
 import tgp_widgets as tgp
-from tests.support import external, has_note, table
+from tests.support import PLUG_IN, external, has_note, table
 from tgp_widgets.engine.posterior.slices import slice_along, typical_rows
 from tgp_widgets.engine.result import solution_of
 
@@ -31,7 +31,7 @@ def cloud(size=80, seed=0):
 
 
 def fit_cloud(data=None, **options):
-    arguments = {"x": NAMES, "y": "y", "model": plane, **PINS, **options}
+    arguments = {"x": NAMES, "y": "y", "model": plane, **PINS, **PLUG_IN, **options}
     return tgp.fit(cloud() if data is None else data, **arguments)
 
 

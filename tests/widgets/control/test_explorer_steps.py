@@ -7,7 +7,7 @@ from scipy import special
 
 import tgp_widgets as tgp
 from tests.explorer_data import plane, ridge
-from tests.support import PINNED, fit_wavy, has_note, line, wavy
+from tests.support import PINNED, PLUG_IN, fit_wavy, has_note, line, wavy
 from tests.widgets.support import Gate, assert_same
 from tgp_widgets.data.observations import Observations
 
@@ -61,7 +61,7 @@ def test_methods_are_saved_and_in_the_code(explore, settings, tmp_path):
 
 
 def test_an_average_is_not_taken_for_a_shortfall_and_a_drag_skips_it(explore):
-    explorer = explore(amplitude=None, noise_sd=None, lengthscale=None)
+    explorer = explore(amplitude=None, noise_sd=None, lengthscale=None, **PLUG_IN)
     best = explorer.fit
     explorer.hyperparameters, explorer.lengthscale = "average", best.lengthscale
     explorer.wait()
@@ -75,12 +75,12 @@ def test_an_average_is_not_taken_for_a_shortfall_and_a_drag_skips_it(explore):
 def test_a_collapsed_noise_and_a_separating_curve_are_warned_of(explore):
     free = {"lengthscale": None, "amplitude": None, "noise_sd": None}
     x = np.random.default_rng(0).uniform(0, 10, 30)
-    explorer = explore({"x": x, "y": line(x) + np.sin(x)}, **free)
+    explorer = explore({"x": x, "y": line(x) + np.sin(x)}, **free, **PLUG_IN)
     explorer.wait()
     frame = explorer._controller.outputs["_frame"]
     assert (frame["warning"][:19], frame["offers_average"]) == ("The noise collapsed", True)
     logit = tgp.Curve(lambda x, a, b: special.expit(a + b * x), [0, 1])
-    explorer = explore({"x": x, "y": x > 5}, model=logit, likelihood="bernoulli", **free)
+    explorer = explore({"x": x, "y": x > 5}, model=logit, likelihood="bernoulli", **free, **PLUG_IN)
     explorer.wait()
     frame = explorer._controller.outputs["_frame"]
     assert ("certain of every" in frame["warning"], frame["offers_average"]) == (True, False)
@@ -160,7 +160,7 @@ def test_absorbing_refuses_a_y_named_like_a_column_of_the_lotteries():
 
 def test_pins_far_below_the_best_evidence_are_flagged_though_chi2_passes(explore):
     growth, held = tgp.datasets.growth(), np.arange(600) % 5 == 0
-    given = {"x": "age", "y": "height", "model": lambda age: 67.4 + 6.5 * age}
+    given = {"x": "age", "y": "height", "model": lambda age: 67.4 + 6.5 * age, **PLUG_IN}
     explorer = explore(growth, held_out=held, **given, **dict.fromkeys(PINNED))
     explorer.wait()
     assert explorer._controller.outputs["_frame"]["warning"] == ""

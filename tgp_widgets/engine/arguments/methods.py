@@ -6,7 +6,7 @@ from tgp_widgets._text import choice
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.model.corrections import CORRECTIONS
 
-HYPERPARAMETERS = ("optimize", "average")
+HYPERPARAMETERS = ("auto", "optimize", "average")
 INFERENCE = ("auto", "exact", "mcmc")
 
 

@@ -44,7 +44,7 @@ class Arguments:
     trials: Any = None
     exposure: Any = None
     inverse_temperature: Any = None
-    hyperparameters: str = "optimize"
+    hyperparameters: str = "auto"
     inference: str = "auto"
     domain: Any = None
     seed: int = 0

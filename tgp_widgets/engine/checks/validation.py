@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from tgp_widgets._notes import Note, Notes
 from tgp_widgets._text import count
@@ -14,10 +15,9 @@ from tgp_widgets.calibration.simulated import Simulation, check_simulation
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.checks.extremes import extreme_rows
 from tgp_widgets.engine.checks.filtering import conditional_residuals
-from tgp_widgets.engine.model.likelihoods import Likelihood, Scatter
 from tgp_widgets.engine.numerics.tensors import seeded_sample
 from tgp_widgets.engine.posterior.mixture import Posterior
-from tgp_widgets.engine.posterior.predictive import Predictive
+from tgp_widgets.engine.posterior.predictive import Predictive, simulate_rows
 from tgp_widgets.engine.problem.record import Problem
 
 MAX_CHECKED = 2_000
@@ -36,21 +36,6 @@ def checked_sample(posterior: Posterior, rows: Observations, size: int) -> Obser
         note += f" It also takes {count(len(far), 'point')} too far out for chance"
         note += rows.position(far[0], ", such as at ") + "."
     return replace(rows.take(np.sort(kept)), notes=(*rows.notes, Note("sampled_check", note)))
-
-
-def _simulate(
-    likelihood: Likelihood,
-    f: Floats,
-    members: Indices,
-    settings: list[Scatter],
-    random: np.random.Generator,
-) -> Floats:
-    if len(settings) == 1 or not (likelihood.has_noise or likelihood.own_parameters):
-        return likelihood.simulate(f, settings[0], random)
-    simulated = np.empty_like(f)
-    for index, own in enumerate(settings):
-        simulated[members == index] = likelihood.simulate(f[members == index], own, random)
-    return simulated
 
 
 def validate_rows(
@@ -84,7 +69,7 @@ def validate_rows(
     mean, simulated = size * f_mean, None
     if not posterior.is_normal:
         draws = predictive.draws[:, site].clip(*limits)
-        simulated = _simulate(likelihood, draws, predictive.members, settings, for_y)
+        simulated = simulate_rows(likelihood, draws, predictive.members, settings, for_y)
     if likelihood.is_gaussian or simulated is None:
         errors = None if simulated is None else simulated - mean
         return check_errors(rows.y - mean, covariance, basis, order, neighbours, errors, notes)
@@ -93,6 +78,11 @@ def validate_rows(
     residuals = conditional_residuals(
         predictive, rows.y, likelihood, typical, limits, for_residuals
     )
+    residual_sets = None
+    if is_mixture and not likelihood.is_discrete:
+        # The residuals are for one typical scatter, and each member has its own.
+        levels = likelihood.cdf(simulated[::2], draws[::2], typical)
+        residual_sets = special.ndtri(levels.clip(1e-15, 1 - 1e-15))
     simulation = Simulation(
         y=rows.y,
         mean=mean,
@@ -103,7 +93,7 @@ def validate_rows(
         is_discrete=likelihood.is_discrete,
         trials=size if likelihood.counts_successes else None,
         neighbours=neighbours,
-        is_mixture=is_mixture,
+        residual_sets=residual_sets,
     )
     return check_simulation(simulation, residuals[np.argsort(order)], notes)
 
@@ -126,6 +116,12 @@ def _caveats(rows: Observations, problem: Problem, estimated: bool) -> Notes:
             "(hyperparameters='average') allows for that."
         )
         notes.append(Note("plug_in_check", text))
+    if beyond := int(problem.is_beyond(rows).sum()):
+        text = (
+            f"{count(beyond, 'held-out point')} {'lies' if beyond == 1 else 'lie'} beyond the "
+            "training data, where the predictions rest on the kernel and the model alone."
+        )
+        notes.append(Note("beyond_training", text))
     if _repeats_training(rows, problem):
         text = (
             "Every held-out row is also a training row. Unless that is chance, this is no "

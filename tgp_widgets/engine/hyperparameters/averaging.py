@@ -8,12 +8,15 @@ from scipy import optimize, special
 
 from tgp_widgets._notes import Note
 from tgp_widgets._types import Floats, Indices
+from tgp_widgets.engine.hyperparameters.ascent import Point
 from tgp_widgets.engine.hyperparameters.estimation import affordable
+from tgp_widgets.engine.hyperparameters.interpolated_rule import can_interpolate, interpolated_rule
 from tgp_widgets.engine.hyperparameters.lattice_rule import has_lattice, spectral_rule
 from tgp_widgets.engine.hyperparameters.optima import find_optima
-from tgp_widgets.engine.hyperparameters.rule import values_at
+from tgp_widgets.engine.hyperparameters.rule import short_path, values_at
 from tgp_widgets.engine.hyperparameters.sampled_rule import sampled_rule
 from tgp_widgets.engine.hyperparameters.search import Search, best_of
+from tgp_widgets.engine.hyperparameters.support import gain_over_none
 from tgp_widgets.engine.inference.evidence import evidence_of
 from tgp_widgets.engine.inference.latent import NumericalFailure
 from tgp_widgets.engine.numerics.progress import Progress, ticker
@@ -22,8 +25,8 @@ from tgp_widgets.engine.posterior.mixture import Posterior
 from tgp_widgets.engine.problem.record import Problem
 
 _MAX_MEMBERS = 28
+_FAINT_NATS = 10.0
 _MAX_ENTRIES = 25_000_000  # in all the members' factorised matrices
-_FEW_EFFECTIVE = 12
 
 _FEW_POINTS = Note(
     "few_members",
@@ -69,22 +72,33 @@ def _recombine(positions: Floats, weights: Floats, size: int) -> tuple[Indices, 
     return chosen, found[chosen] / found[chosen].sum()
 
 
-def averaged(problem: Problem, pins: Mapping[str, float], progress: Progress) -> Posterior:
+def averaged(
+    problem: Problem, pins: Mapping[str, float], progress: Progress, peak: Posterior | None = None
+) -> Posterior:
+    """`peak` is the posterior at the best values, if those have been found."""
     free = [parameter for name, parameter in problem.parameters.items() if name not in pins]
     searched, notes = affordable(problem)
     search = Search(searched, free, tick := ticker(progress, 60 * len(free) + 1))
-    best = problem.defaults | dict(pins)
-    # A lattice on a few sites needs no starting point.
-    if free and (search.is_large or not has_lattice(search, best)):
-        best = best_of(find_optima(search, pins, is_sketch=True).optima).values
+    best, gain = problem.defaults | dict(pins), 0.0
+    names = [parameter.name for parameter in free]
+    if peak is not None:
+        best = dict(peak.values)
+        gain = gain_over_none(problem, Point(best, peak.log_evidence), names)
+    elif free and not has_lattice(search, best):  # which needs no starting point
+        found = best_of(find_optima(search, pins, is_sketch=True).optima)
+        best, gain = found.values, gain_over_none(problem, found, names)
     term = problem.curve_term()
     values, evidence = best, evidence_of(problem.with_term(term))
-    first = evidence.latent(tensors(values))
+    first = (evidence.member if free else evidence.latent)(tensors(values))
     if not free:
         return Posterior(problem, best, (first,), np.ones(1), first.log_evidence, first.notes)
     search = Search(searched.with_term(term), free, tick)
-    is_spectral = has_lattice(search, values)
-    rule = (spectral_rule if is_spectral else sampled_rule)(search, values)
+    if has_lattice(search, values):
+        rule = spectral_rule(search, values)
+    elif can_interpolate(free, gain < _FAINT_NATS):
+        rule = interpolated_rule(search, values, gain < _FAINT_NATS)
+    else:
+        rule = sampled_rule(search, values)
     log_evidence = float(special.logsumexp(rule.log_weights))
     if not np.isfinite(log_evidence):
         raise NumericalFailure("The hyperparameters could not be averaged over. Pin some of them.")
@@ -92,16 +106,17 @@ def averaged(problem: Problem, pins: Mapping[str, float], progress: Progress) ->
         log_evidence += first.log_evidence - search.evaluate(values).log_evidence
     heavy = rule.weights > 1e-4 * rule.weights.max()
     positions, weights = rule.positions[heavy], rule.weights[heavy] / rule.weights[heavy].sum()
-    if not is_spectral and np.sum(weights**2) > 1 / _FEW_EFFECTIVE:
+    if not rule.is_reliable:
         notes.append(_FEW_POINTS)
 
     size = min(_MAX_MEMBERS, _MAX_ENTRIES // (2 * len(first.inducing_points) ** 2))
     chosen, shares = _recombine(positions, weights, max(size, min(2 * len(free) + 1, 7)))
-    at, members = values_at(free, positions), []
-    for row in chosen:
+    at, solved = values_at(free, positions), {}
+    for row in chosen[short_path(positions[chosen], weights @ positions)]:
         tick()
         member = values | {name: float(column[row]) for name, column in at.items()}
-        members.append(evidence.latent(tensors(member)))
+        solved[row] = evidence.member(tensors(member))
+    members = [solved[row] for row in chosen]
     middle = [_median(column, weights) for column in positions.T]
     medians = {name: float(value) for name, value in values_at(free, np.array(middle)).items()}
     # Of the members' notes on the same subject, the heaviest member's will do.

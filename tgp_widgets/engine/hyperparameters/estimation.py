@@ -32,7 +32,7 @@ COLLAPSED = Note(
     "out. Average over the hyperparameters (hyperparameters='average') to see how much the data "
     "would allow.",
 )
-NOISE_COLLAPSED = "noise_collapsed"  # a code
+NOISE_COLLAPSED, UNIDENTIFIED = "noise_collapsed", "lengthscale_unidentified"  # codes
 _NO_NOISE = (
     "the discrepancy takes up all the scatter. If the data are noisy, pin noise_sd, use a "
     "smoother kernel, or average over the hyperparameters"
@@ -163,7 +163,7 @@ def _unidentified_note(search: Search, best: Point, seen: Sequence[Point]) -> li
     effect = f"stays at {least}" if least == most else f"ranges from {least} to {most}"
     return [
         Note(
-            "lengthscale_unidentified",
+            UNIDENTIFIED,
             f"The lengthscale is not identified: values from {number(lengths[0], 2)} to "
             f"{number(lengths[-1], 2)} fit about as well (within {PLAUSIBLE_NATS:g} nats), and "
             f"δ then {effect}.",

@@ -88,8 +88,9 @@ def _lattices(
 def spectral_rule(search: Search, values: Mapping[str, float]) -> Rule:
     """A lattice, which closes in on the mass."""
     length = next((p for p in search.free if p.name == "lengthscale"), None)
+    stride = 2.5 if search.is_large else 1.6  # at first: a narrow peak gets a finer one
     lengths = (
-        np.array([values.get("lengthscale", 1.0)]) if length is None else log_grid(length, 1.6)
+        np.array([values.get("lengthscale", 1.0)]) if length is None else log_grid(length, stride)
     )
     for _ in range(3):
         positions, log_weights = _lattices(search, values, lengths)

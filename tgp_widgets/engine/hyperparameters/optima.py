@@ -11,9 +11,9 @@ from tgp_widgets.engine.hyperparameters.ascent import Point
 from tgp_widgets.engine.hyperparameters.profiles import whole_profile
 from tgp_widgets.engine.hyperparameters.search import ROUGH, SKETCH, Search, best_of
 from tgp_widgets.engine.hyperparameters.spectrum import has_spectrum
-from tgp_widgets.engine.inference.evidence import FEW_SITES
 from tgp_widgets.engine.model.parameters import Parameter
 from tgp_widgets.engine.numerics.tensors import seeded_sample
+from tgp_widgets.engine.problem.record import FEW_SITES
 
 _MAX_SCREENED = 64
 _SUBSET = 200  # sites

@@ -1,15 +1,20 @@
 """A rule for the posterior of the hyperparameters: points, with weights."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
+from scipy.stats import qmc
 
-from tgp_widgets._types import Floats
+from tgp_widgets._types import Floats, Indices
 from tgp_widgets.engine.hyperparameters.priors import log_prior
+from tgp_widgets.engine.hyperparameters.search import GLANCE, Search
 from tgp_widgets.engine.model.parameters import Parameter
 from tgp_widgets.engine.numerics.tensors import array, tensor
+
+TAILS = 5  # degrees of freedom of the proposals
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +23,7 @@ class Rule:
 
     positions: Floats  # logarithms, for positive parameters
     log_weights: Floats
+    is_reliable: bool = True
 
     @property
     def weights(self) -> Floats:
@@ -30,3 +36,32 @@ def values_at(free: Sequence[Parameter], positions: Floats) -> dict[str, Floats]
 
 def prior_at(free: Sequence[Parameter], values: Mapping[str, Floats]) -> Floats:
     return array(log_prior(free, {name: tensor(value) for name, value in values.items()}))
+
+
+def short_path(positions: Floats, start: Floats) -> Indices:
+    """An order in which each point is near the last, so that its inference starts from there."""
+    left, order = list(range(len(positions))), []
+    while left:
+        order.append(left.pop(int(np.argmin(np.sum((positions[left] - start) ** 2, axis=1)))))
+        start = positions[order[-1]]
+    return np.array(order, dtype=np.intp)
+
+
+@functools.cache
+def student_points(dimensions: int, size: int) -> Floats:
+    """Sobol points of a standard Student's t: the directions of the normal, with other radii."""
+    normal = special.ndtri(qmc.Sobol(dimensions, scramble=False).random(size) + 0.5 / size)
+    radii = (normal**2).sum(axis=1)
+    stretched = dimensions * stats.f.ppf(special.chdtr(dimensions, radii), dimensions, TAILS)
+    return normal * np.sqrt(stretched / radii)[:, None]
+
+
+def log_evidences(
+    search: Search, values: Mapping[str, float], positions: Floats, start: Floats
+) -> Floats:
+    """To a hundredth of a nat or so, which is all that a weight needs."""
+    at, found = values_at(search.free, positions), np.empty(len(positions))
+    for row in short_path(positions, start):
+        point = {**values, **{name: float(column[row]) for name, column in at.items()}}
+        found[row] = search.evaluate(point, GLANCE).log_evidence
+    return found

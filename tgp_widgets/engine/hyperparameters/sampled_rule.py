@@ -1,22 +1,30 @@
-"""Integrate over any hyperparameters, by adaptive importance sampling on fixed points."""
+"""Integrate over many hyperparameters, by adaptive importance sampling on fixed points."""
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import torch
 from scipy import special, stats
-from scipy.stats import qmc
 
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.hyperparameters.ascent import ascend
 from tgp_widgets.engine.hyperparameters.priors import log_prior
-from tgp_widgets.engine.hyperparameters.rule import Rule, prior_at, values_at
-from tgp_widgets.engine.hyperparameters.search import ROUGH, SKETCH, Search
+from tgp_widgets.engine.hyperparameters.rule import (
+    TAILS,
+    Rule,
+    log_evidences,
+    prior_at,
+    student_points,
+    values_at,
+)
+from tgp_widgets.engine.hyperparameters.search import SKETCH, Search
 from tgp_widgets.engine.inference.latent import NumericalFailure
 from tgp_widgets.engine.numerics.tensors import Values, array, recording, tensor, tensors
 
-_TAILS = 5  # degrees of freedom of the proposals
+_ROUND = 64  # points
+_ENOUGH, _FEW = 100, 12  # effective ones
 _MAX_ROUNDS = 8
 
 
@@ -31,10 +39,10 @@ def _laplace(search: Search, values: Mapping[str, float]) -> tuple[Floats, Float
         start = dict(values)
 
     def posterior(at: Values) -> torch.Tensor:
-        return search.traced(at, ROUGH) + log_prior(free, at).nan_to_num(neginf=0)
+        return search.traced(at, SKETCH) + log_prior(free, at).nan_to_num(neginf=0)
 
     guess = search.curvatures(free, start) + 0.5
-    mode = ascend(posterior, start, free, guess, SKETCH).values
+    mode = ascend(posterior, start, free, guess, 2 * SKETCH).values
     centre = np.array([math.log(mode[p.name]) if p.positive else mode[p.name] for p in free])
 
     def slope(position: Floats) -> Floats:
@@ -65,30 +73,19 @@ def sampled_rule(search: Search, values: Mapping[str, float]) -> Rule:
     """Importance sampling on Sobol points. Each round's proposal is fitted to the rounds before."""
     free = search.free
     centre, covariance = _laplace(search, values)
-    size, enough = (32, 36) if len(free) <= 2 else (64, 100)  # in a round; effective, in all
-    unit = qmc.Sobol(len(free), scramble=False).random(size * _MAX_ROUNDS) + 0.5 / (
-        size * _MAX_ROUNDS
-    )
-    normal = special.ndtri(unit)
-    # Student's t has the directions of the normal, with other radii.
-    radii = (normal**2).sum(axis=1)
-    stretched = len(free) * stats.f.ppf(special.chdtr(len(free), radii), len(free), _TAILS)
-    standard = normal * np.sqrt(stretched / radii)[:, None]
+    standard = student_points(len(free), _ROUND * _MAX_ROUNDS)
     positions, heights, proposals = np.empty((0, len(free))), np.empty(0), []
     for part in np.split(standard, _MAX_ROUNDS):
         fresh = centre + part @ np.linalg.cholesky(covariance).T
-        fresh = fresh[np.argsort(-fresh[:, 0])]  # neighbours start each other's inference
-        at = values_at(free, fresh.clip(-600, 600))
-        found = prior_at(free, at)
-        for row in np.flatnonzero(np.isfinite(found)):
-            point = {**values, **{name: float(column[row]) for name, column in at.items()}}
-            found[row] += search.evaluate(point, SKETCH).log_evidence
-        proposals.append(stats.multivariate_t(centre, covariance, df=_TAILS, allow_singular=True))
+        found = prior_at(free, values_at(free, fresh.clip(-600, 600)))
+        inside = np.isfinite(found)
+        found[inside] += log_evidences(search, values, fresh[inside], centre)
+        proposals.append(stats.multivariate_t(centre, covariance, df=TAILS, allow_singular=True))
         positions, heights = np.vstack([positions, fresh]), np.append(heights, found)
         proposed = special.logsumexp([each.logpdf(positions) for each in proposals], axis=0)
-        rule = Rule(positions, heights - proposed - math.log(size))
+        rule = Rule(positions, heights - proposed - math.log(_ROUND))
         weights = rule.weights
-        if np.sum(weights**2) < 1 / enough:
+        if np.sum(weights**2) < 1 / _ENOUGH:
             break
         # With few effective points, stay close to the last proposal.
         trust = 1 / (1 + 2 * len(free) * np.sum(weights**2))
@@ -98,4 +95,4 @@ def sampled_rule(search: Search, values: Mapping[str, float]) -> Rule:
             centre + trust * (mean - centre),
             covariance + trust * (spread - covariance),
         )
-    return rule
+    return replace(rule, is_reliable=bool(np.sum(weights**2) < 1 / _FEW))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.hyperparameters.ascent import TIE, Point, ascend
-from tgp_widgets.engine.inference.evidence import FEW_SITES, evidence_of, evidence_on
+from tgp_widgets.engine.inference.evidence import evidence_of, evidence_on
 from tgp_widgets.engine.inference.latent import NumericalFailure
 from tgp_widgets.engine.model.parameters import Parameter
 from tgp_widgets.engine.numerics.tensors import Values, tensors
@@ -16,6 +16,7 @@ from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.problem.sites import Sites
 
 # Slopes, in standard errors, at which a local search stops.
+GLANCE = 0.5
 SKETCH = 0.15
 ROUGH = 0.01
 FINE = 1e-6
@@ -37,8 +38,7 @@ class Search:
         """`stand_in` replaces the problem's own sites, however poorly it suits the kernel."""
         self.problem, self.free, self.tick, self._stand_in = problem, free, tick, stand_in
         self.sites = problem.sites if stand_in is None else stand_in
-        is_many = stand_in is None and len(self.sites) > FEW_SITES
-        self.is_large = is_many and problem.design.can_thin
+        self.is_large = stand_in is None and problem.is_large
         self.restart()
 
     def restart(self) -> None:

@@ -1,27 +1,35 @@
-"""Whether the rows support an estimated discrepancy at all."""
+"""How far the rows support an estimated discrepancy at all."""
 
+import math
 from collections.abc import Collection
 
 from tgp_widgets._memo import kept
+from tgp_widgets.engine.hyperparameters.ascent import Point
 from tgp_widgets.engine.hyperparameters.search import SKETCH, Search
 from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.problem.record import Problem
 
 # Under a right model, the search for the best amplitude and lengthscale seldom gains this much.
 _NATS = 2.0
 
 
-def is_supported(posterior: Posterior, estimated: Collection[str]) -> bool:
-    """The best values are taken as known, so their band can exclude M for having fitted noise."""
-    problem, values = posterior.problem, posterior.values
+def gain_over_none(problem: Problem, best: Point, estimated: Collection[str]) -> float:
+    """Of the evidence, over that with no discrepancy. Infinite if a pin rules that out."""
     amplitudes = {name: p.low for name, p in problem.parameters.items() if p.role == "amplitude"}
-    if len(posterior.members) > 1 or not set(amplitudes) <= set(estimated):
-        return True
+    if not set(amplitudes) <= set(estimated):
+        return math.inf
     own = problem.scatter_parameters
     free = [parameter for parameter in own if parameter.name in estimated]
-    pins = {p.name: values[p.name] for p in own if p not in free}
+    pins = {p.name: best.values[p.name] for p in own if p not in free}
 
     def without() -> float:
         start = problem.defaults | pins | amplitudes
         return Search(problem, free, lambda: None).maximise(start, SKETCH).log_evidence
 
-    return posterior.log_evidence - kept(problem, "no discrepancy", without, pins) > _NATS
+    return best.log_evidence - kept(problem, "no discrepancy", without, pins)
+
+
+def is_supported(posterior: Posterior, estimated: Collection[str]) -> bool:
+    """The best values are taken as known, so their band can exclude M for having fitted noise."""
+    best = Point(dict(posterior.values), posterior.log_evidence)
+    return len(posterior.members) > 1 or gain_over_none(posterior.problem, best, estimated) > _NATS

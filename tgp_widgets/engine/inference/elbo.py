@@ -31,6 +31,8 @@ from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.problem.sites import Sites
 
 MAX_STEPS = 1_000
+LOOSE_NATS = 0.005  # a tolerance that will do for one member of a mixture
+_PATIENCE = 5
 _MEMORY = 4
 
 
@@ -165,7 +167,16 @@ class Objective:
         magnified = float(
             (here.q.factors.precision_diagonal.sqrt() * (1 + self.data.prior.base.abs())).sum()
         )
+        heights = [-math.inf] * _PATIENCE
         for count in range(MAX_STEPS):
+            if here.elbo > heights[-1]:
+                heights.append(here.elbo)
+            # Near a step in the likelihood the ascent creeps on, long after a weight has settled.
+            if (
+                tolerance >= LOOSE_NATS
+                and heights[-1] - heights[-_PATIENCE] < _PATIENCE * tolerance
+            ):
+                return here, True
             rounding = 1e-12 * (abs(here.elbo) + len(here.q.mean)) + 1e-15 * magnified
             if count > 2 and len(visited) > 1:
                 leap = self._leap(visited, step)

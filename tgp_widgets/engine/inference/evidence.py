@@ -16,7 +16,6 @@ from tgp_widgets.engine.problem.compression import BINS, Compressor
 from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.problem.sites import Sites
 
-FEW_SITES = 300  # up to here, nothing is gained by approximating
 _MAX_TRACE_TERM = 0.003
 
 
@@ -28,7 +27,7 @@ def evidence_on(problem: Problem, sites: Sites, is_preview: bool = False) -> Evi
 
 def evidence_of(problem: Problem, is_preview: bool = False) -> Evidence:
     """A preview, in the middle of a drag, settles for a coarser approximation."""
-    if problem.forces_exact or not problem.design.can_thin or len(problem.sites) <= FEW_SITES:
+    if problem.forces_exact or not problem.is_large:
         return evidence_on(problem, problem.sites, is_preview)
     if problem.compressor:
         return CompressedEvidence(problem, problem.compressor, is_preview)
@@ -37,7 +36,7 @@ def evidence_of(problem: Problem, is_preview: bool = False) -> Evidence:
     return VariationalEvidence(problem, problem.sites, is_preview)
 
 
-class CompressedEvidence:
+class CompressedEvidence(Evidence):
     def __init__(self, problem: Problem, compressor: Compressor, is_preview: bool = False) -> None:
         self._problem, self._compressor, self._is_preview = problem, compressor, is_preview
         self._bins = [bins for bins in BINS if NODES * bins < 0.7 * len(problem.sites)]
@@ -77,7 +76,17 @@ class CompressedEvidence:
 
     def latent(self, values: Values) -> Latent:
         sites, is_accurate = self.choose(values, not self._is_preview)
-        latent = evidence_on(self._problem, sites, self._is_preview).latent(values)
+        return self._noted(
+            evidence_on(self._problem, sites, self._is_preview).latent(values), sites, is_accurate
+        )
+
+    def member(self, values: Values) -> Latent:
+        sites, is_accurate = self.choose(values)
+        if self._current is None or self._current[0] is not sites:
+            self._current = sites, evidence_on(self._problem, sites)
+        return self._noted(self._current[1].member(values), sites, is_accurate)
+
+    def _noted(self, latent: Latent, sites: Sites, is_accurate: bool) -> Latent:
         if sites is self._problem.sites or (is_accurate and latent.notes):
             return latent
         used = f"{len(sites):,} points that stand for the {len(self._problem.sites):,} distinct x"

@@ -8,7 +8,13 @@ from typing import cast
 import torch
 from torch import Tensor
 
-from tgp_widgets.engine.inference.latent import ROUNDING, Gradient, Latent, NumericalFailure
+from tgp_widgets.engine.inference.latent import (
+    ROUNDING,
+    Evidence,
+    Gradient,
+    Latent,
+    NumericalFailure,
+)
 from tgp_widgets.engine.model.kernels import Kernel
 from tgp_widgets.engine.model.likelihoods import PooledGaussian
 from tgp_widgets.engine.numerics.tensors import Values, row_blocks, tensor
@@ -32,7 +38,7 @@ class ExactLatent(Latent):
         return self.whitened @ projected, projected, projected[:0]
 
 
-class ExactEvidence:
+class ExactEvidence(Evidence):
     def __init__(self, kernel: Kernel, sites: Sites) -> None:
         self._kernel, self._x = kernel, sites.x
         self._pooled = cast(PooledGaussian, sites.pooled)

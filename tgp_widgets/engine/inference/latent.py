@@ -104,6 +104,10 @@ class Evidence(Protocol):
     def latent(self, values: Values) -> Latent:
         """The posterior, which depends on no earlier call."""
 
+    def member(self, values: Values) -> Latent:
+        """The same for one of a mixture: less precise, and it may start from the last call."""
+        return self.latent(values)
+
 
 class Gradient:
     """Summed term by term, so that only one term's graph is in memory at a time."""

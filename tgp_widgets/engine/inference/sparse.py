@@ -16,7 +16,7 @@ from tgp_widgets.engine.inference.inducing import (
     approximation_note,
     keeps_promise,
 )
-from tgp_widgets.engine.inference.latent import Gradient, Latent, NumericalFailure
+from tgp_widgets.engine.inference.latent import Evidence, Gradient, Latent, NumericalFailure
 from tgp_widgets.engine.model.likelihoods import PooledGaussian
 from tgp_widgets.engine.numerics.tensors import Values, detached, row_blocks, seeded_sample, tensor
 from tgp_widgets.engine.numerics.triangular import solve_transposed
@@ -34,7 +34,7 @@ class _Solution:
     latent: InducedLatent
 
 
-class SparseEvidence:
+class SparseEvidence(Evidence):
     """Titsias's bound, with so many inducing points that it is as good as the evidence."""
 
     def __init__(self, problem: Problem, is_preview: bool = False) -> None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tgp_widgets._notes import Note
-from tgp_widgets.engine.inference.elbo import Expectation, Objective
+from tgp_widgets.engine.inference.elbo import LOOSE_NATS, Expectation, Objective
 from tgp_widgets.engine.inference.factors import Factors, Scored
 from tgp_widgets.engine.inference.inducing import (
     MAX_TRACE_TERM,
@@ -17,7 +17,7 @@ from tgp_widgets.engine.inference.inducing import (
     approximation_note,
     keeps_promise,
 )
-from tgp_widgets.engine.inference.latent import ROUNDING, NumericalFailure
+from tgp_widgets.engine.inference.latent import ROUNDING, Evidence, NumericalFailure
 from tgp_widgets.engine.numerics.tensors import Values, tensor
 from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.problem.sites import Sites
@@ -39,7 +39,7 @@ class Converged:
     is_converged: bool
 
 
-class VariationalEvidence:
+class VariationalEvidence(Evidence):
     def __init__(self, problem: Problem, sites: Sites, is_preview: bool = False) -> None:
         self._problem, self._sites, self._is_preview = problem, sites, is_preview
         self._allowed = allowed_trace_term(len(sites), is_preview)
@@ -92,9 +92,15 @@ class VariationalEvidence:
             raise NumericalFailure("The variational posterior is degenerate.")
         return found.objective.data.expected(traced.mean, traced.covariance) - traced.kl
 
+    def member(self, values: Values) -> InducedLatent:
+        self._inducing = max(self._fewest, self._inducing * 2 // 3)
+        return self._latent(values, LOOSE_NATS)
+
     def latent(self, values: Values) -> InducedLatent:
         self._inducing, self._factors = self._fewest, None
-        tolerance = self._problem.design.tolerance
+        return self._latent(values, self._problem.design.tolerance)
+
+    def _latent(self, values: Values, tolerance: float) -> InducedLatent:
         found = self.converge(values, 1e-3 if self._is_preview else tolerance)
         can_refine = not self._is_preview and self._inducing < self._most
         if can_refine and found.objective.trace_term(found.best.q.factors) > SAFE_TRACE_TERM:

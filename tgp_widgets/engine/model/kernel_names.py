@@ -1,6 +1,7 @@
 """The named kernels, and expressions such as "rbf + periodic * rbf"."""
 
 import ast
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -18,6 +19,7 @@ KERNELS: dict[str, Callable[..., kernels.Kernel]] = {
     "linear": kernels.LinearKernel,
 }
 MAX_NAMES = 8
+_ROUGHER = {"rbf": "matern32", "rq": "matern32", "matern52": "matern32", "matern32": "matern12"}
 
 
 def parse_kernel(expression: str) -> tuple[str, list[str], list[tuple[int, ...]]]:
@@ -45,3 +47,14 @@ def parse_kernel(expression: str) -> tuple[str, list[str], list[tuple[int, ...]]
         raise unreadable from None
     terms = expand(tree)
     return ast.unparse(tree), names, terms
+
+
+def rougher_kernel(kernel: object, of_rq: bool = False) -> str | None:
+    """The same expression with one factor rougher, if one can be. That of rq has no alpha."""
+    if not isinstance(kernel, str):
+        return None
+    spelling, names, _ = parse_kernel(kernel)
+    for name in names:
+        if name in _ROUGHER and (of_rq or name != "rq"):
+            return re.sub(rf"\b{name}\b", _ROUGHER[name], spelling, count=1)
+    return None

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tgp_widgets._notes import Note
 from tgp_widgets._types import Floats
-from tgp_widgets.engine.inference.evidence import FEW_SITES, CompressedEvidence
+from tgp_widgets.engine.inference.evidence import CompressedEvidence
 from tgp_widgets.engine.inference.inducing import InducedLatent
 from tgp_widgets.engine.inference.variational import UNCONVERGED, VariationalEvidence
 from tgp_widgets.engine.numerics.progress import Progress
@@ -20,7 +20,7 @@ from tgp_widgets.engine.numerics.triangular import solve_lower, solve_transposed
 from tgp_widgets.engine.posterior.joint import Joint, SampledJoint
 from tgp_widgets.engine.posterior.marginals import Marginals, SampledMarginals
 from tgp_widgets.engine.posterior.mixture import Posterior
-from tgp_widgets.engine.problem.record import Problem
+from tgp_widgets.engine.problem.record import FEW_SITES, Problem
 
 CHAINS, WARM_UP, DRAWS = 4, 100, 500
 _MAX_R_HAT, _MIN_EFFECTIVE = 1.02, 200

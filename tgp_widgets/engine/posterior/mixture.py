@@ -61,16 +61,16 @@ class Posterior:
         parts = self.member_marginals(x)
         return parts[0] if len(parts) == 1 else MixedMarginals.of(parts, self.weights)
 
+    def member_joint(self, index: int, x: Floats, model: Floats) -> Joint:
+        """`model` is M at x."""
+        inputs, latent = tensor(x), self.members[index]
+        prior = self.problem.prior(latent.values, inputs, model)
+        mean, covariance = latent.joint(inputs)
+        variance = covariance.diagonal().clone()
+        return Joint(Marginals(x, prior, prior.mean + mean, variance), covariance)
+
     def joint(self, x: Floats) -> Joint:
-        inputs, model = tensor(x), self.problem.model_at(x)
-
-        def part(index: int) -> Joint:
-            latent = self.members[index]
-            prior = self.problem.prior(latent.values, inputs, model)
-            mean, covariance = latent.joint(inputs)
-            variance = covariance.diagonal().clone()
-            return Joint(Marginals(x, prior, prior.mean + mean, variance), covariance)
-
+        part = functools.partial(self.member_joint, x=x, model=self.problem.model_at(x))
         if len(self.members) == 1:
             return part(0)
         return MixedJoint.of(functools.cache(part) if len(x) <= _KEPT_JOINT else part, self.weights)

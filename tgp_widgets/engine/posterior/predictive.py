@@ -10,6 +10,7 @@ import torch
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.data.observations import MAX_JOINT, Observations
 from tgp_widgets.engine.model.design import Design, design_of
+from tgp_widgets.engine.model.likelihoods import Likelihood, Scatter
 from tgp_widgets.engine.numerics.tensors import array, row_blocks, tensor
 from tgp_widgets.engine.posterior.mixture import Posterior
 
@@ -119,3 +120,18 @@ def site_moments(posterior: Posterior, design: Design) -> tuple[Floats, Floats]:
     if design.observes_f:
         return posterior.marginals(design.x).moments
     return expected_rates(posterior, design)[0], np.zeros(len(design.reads))
+
+
+def simulate_rows(
+    likelihood: Likelihood,
+    f: Floats,
+    members: Indices,
+    settings: list[Scatter],
+    random: np.random.Generator,
+) -> Floats:
+    if len(settings) == 1 or not (likelihood.has_noise or likelihood.own_parameters):
+        return likelihood.simulate(f, settings[0], random)
+    simulated = np.empty_like(f)
+    for index, own in enumerate(settings):
+        simulated[members == index] = likelihood.simulate(f[members == index], own, random)
+    return simulated

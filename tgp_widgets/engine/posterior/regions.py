@@ -12,6 +12,7 @@ from tgp_widgets.engine.posterior.probes import near_rows
 from tgp_widgets.engine.problem.domain import Interval, Region
 
 LEVEL = 0.05
+POINTWISE = float(special.ndtri(1 - LEVEL / 2))  # the normal score of that band
 _PAIRS = 24
 _PROBES = 2_000
 

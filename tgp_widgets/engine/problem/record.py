@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from tgp_widgets._notes import Notes
-from tgp_widgets._types import Floats, Indices
+from tgp_widgets._types import Floats, Indices, Mask
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments.pairing import is_conjugate
 from tgp_widgets.engine.arguments.pins import read_pins
@@ -29,6 +29,8 @@ from tgp_widgets.engine.problem.compression import Compressor
 from tgp_widgets.engine.problem.domain import Domain
 from tgp_widgets.engine.problem.scales import measure_scales
 from tgp_widgets.engine.problem.sites import Sites
+
+FEW_SITES = 300  # up to here, nothing is gained by approximating
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,10 @@ class Problem:
     @property
     def is_gaussian(self) -> bool:
         return is_conjugate(self.rows, self.transform, self.likelihood)
+
+    @property
+    def is_large(self) -> bool:
+        return self.design.can_thin and len(self.design.reads) > FEW_SITES
 
     @cached_property
     def design(self) -> Design:
@@ -80,6 +86,17 @@ class Problem:
         mask[kept] = True
         return replace(self, rows=self.rows.take(mask[self.design.of_row]), forces_exact=False)
 
+    def is_beyond(self, rows: Observations) -> Mask:
+        """Which of other rows read f outside the training range of some input.
+
+        Not by less than a usual gap between rows, as the ends of any random split do.
+        """
+        ends = np.array([spacing.x[[0, -1]] for spacing in self.rows.spacings]).T
+        margin = (ends[1] - ends[0]) * min(1 / len(self.design.x), 0.05)
+        low, high = ends[0] - margin, ends[1] + margin
+        x = rows.x.reshape(len(rows), -1)
+        return np.asarray(((x < low) | (x > high)).any(axis=1))
+
     def prior(self, values: Values, x: Tensor, model: Floats) -> Prior:
         return Prior.at(self.transform, self.correction, model, self.kernel.own_variance(values, x))
 
@@ -104,6 +121,13 @@ class Problem:
         if not isinstance(self.transform, Identity):
             sd = min(sd, self.transform.max_amplitude / 3)
         return CurveTerm(self.jacobian, sd)
+
+    def with_kernel(self, kernel: Kernel) -> Self:
+        """A copy, which shares all that the kernel has no say in."""
+        other = self.with_term(None)
+        vars(other).update(kernel=kernel)
+        del vars(other)["parameters"]
+        return other
 
     def with_term(self, term: CurveTerm | None) -> Self:
         """A copy, which shares all that has been worked out."""

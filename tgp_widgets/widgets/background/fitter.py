@@ -77,7 +77,7 @@ class Fitter:
             best = Estimate(last | pins) if last else entry.estimate(pins, tasks("Fitting"))
             solution = solve(arguments, entry.problem, best, is_preview=is_preview, tasks=tasks)
             evidence = solution.log_evidence
-            if not is_preview and (methods[0] == "average" or methods[1] == "mcmc"):
+            if solution.is_averaged or (methods[1] == "mcmc" and not is_preview):
                 evidence = Posterior.at(entry.problem, best.values).log_evidence
             if not is_preview and pins == entry.problem.read_pins(Arguments()):
                 entry.best_evidence = evidence

@@ -77,7 +77,7 @@ class Workbench:
             )
         is_known = self._checked.has((solution, held, request.basis, request.check_caveats, False))
         thin = len(held) > (MAX_LIVE if request.dragging else _SLOW_CHECK) and not is_known
-        check = self._check(solution, request, thin)
+        check = self._check(solution, request, thin, tasks)
         best = fitted.evidence if entry.best_evidence is None else entry.best_evidence
         outcome = Outcome(
             request=request,
@@ -103,7 +103,7 @@ class Workbench:
             return
         if thin:
             tasks("Checking the held-out points")(STARTING)
-            check = self._check(solution, request, False)
+            check = self._check(solution, request, False, tasks)
             tab = self._tabs.shown(request, fitted, check)
             yield (outcome := replace(outcome, calibration=check, is_thinned=False, tab=tab))
         for _ in self._tabs.refinements(request, fitted, tasks):
@@ -112,14 +112,16 @@ class Workbench:
             best = entry.find_best(tasks("Comparing with the best fit"))
             yield replace(outcome, shortfall=best - fitted.evidence)
 
-    def _check(self, solution: Solution, request: Request, thin: bool) -> Calibration | None:
+    def _check(
+        self, solution: Solution, request: Request, thin: bool, tasks: Tasks
+    ) -> Calibration | None:
         if not len(held := request.held_out):
             return None
         rows = held.thinned if thin else held.observations
         noted = replace(rows, notes=rows.notes + request.check_caveats)
         return self._checked.get(
             (solution, held, request.basis, request.check_caveats, thin),
-            lambda: solution.validate(noted, request.basis),
+            lambda: solution.validate(noted, request.basis, tasks),
         )
 
     def _panels(self, solution: Solution, request: Request) -> tuple[Panel, ...]:

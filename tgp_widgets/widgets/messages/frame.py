@@ -4,6 +4,7 @@ from typing import Any
 
 from tgp_widgets._notes import codes
 from tgp_widgets.engine.curves.notes import SEPARATED
+from tgp_widgets.engine.hyperparameters.choice import averages_outright, obstacle
 from tgp_widgets.engine.hyperparameters.estimation import COLLAPSED, NOISE_COLLAPSED
 from tgp_widgets.panels.calibration import calibration_panels
 from tgp_widgets.panels.description import Panel
@@ -39,13 +40,24 @@ def _warning(outcome: Outcome) -> str:
     return f"{_WARNINGS[note]}: see the notes." if note else ""
 
 
+def _averaging(outcome: Outcome) -> dict[str, Any]:
+    """For the switch: whether this result is averaged at rest, and the setting that would do it."""
+    solution, given = outcome.solution, outcome.request.arguments
+    is_outright = averages_outright(solution.problem, given.inference)
+    setting = "auto" if is_outright else "average"
+    return {
+        "is_on": solution.is_averaged or given.hyperparameters in (setting, "average"),
+        "by": setting,
+    }
+
+
 def _preview(outcome: Outcome) -> str:
     """How this falls short of the result at rest."""
     solution, check, request = outcome.solution, outcome.calibration, outcome.request
     ways = []
     if solution.is_preview:
         ways.append("the values on auto are held, and the fit is coarser")
-        ways += ["nothing is averaged"] * (request.arguments.hyperparameters == "average")
+        ways += ["nothing is averaged"] * (_averaging(outcome)["is_on"])
         ways += ["nothing is sampled"] * (request.arguments.inference == "mcmc")
     if outcome.is_thinned and check:
         ways.append(f"the check takes {check.dof} of the {len(request.held_out):,} held-out points")
@@ -97,7 +109,9 @@ def frame(outcome: Outcome) -> Any:
             "ruled_out": outcome.ruled_out,
             "preview": _preview(outcome),
             "checked": check.dof if check else 0,
-            "offers_average": _gravest_note(outcome) in (COLLAPSED.code, NOISE_COLLAPSED),
+            "averaging": _averaging(outcome),
+            "offers_average": _gravest_note(outcome) in (COLLAPSED.code, NOISE_COLLAPSED)
+            and not obstacle(solution.problem, outcome.request.arguments.inference),
             "offers_repair": bool(check and check.status in _FAILING and not outcome.is_preview),
         }
     )

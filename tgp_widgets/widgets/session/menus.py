@@ -40,7 +40,8 @@ HELP = {
     "basis": "How the correlated held-out errors are made independent. χ² is the same in each. "
     "symmetric keeps one residual for each point.",
     "hyperparameters": "Allow for not knowing the values on auto, instead of taking their best "
-    "values as known. The bands are then wider and more honest, most of all on small data.",
+    "values as known. Without it the bands are too narrow, most of all on small data. It starts "
+    "off only where the data fix those values well.",
     "inference": "auto approximates large data, and says so in a note. exact never does. mcmc "
     "samples the posterior, to check the others; it is slow, and needs Pyro.",
     "varying": "Estimate a noise level that changes smoothly along x. The Training fit tab shows "

@@ -44,10 +44,10 @@ SETTINGS = {
         "exact",
     ),
     "hyperparameters": Setting(
-        "'optimize' takes the best values as known; 'average' does not.",
+        "'average' allows for not knowing them; 'optimize' does not; 'auto' does where it matters.",
         "menu",
         "Hyperparameters",
-        "optimize",
+        "auto",
     ),
     "inference": Setting(
         "'auto' approximates large data; 'exact' does not; 'mcmc' samples.",

@@ -39,6 +39,8 @@ from tgp_widgets.widgets.session.setting_table import MAX_DRAWS, SETTINGS
 
 CHOICES = ("model", "transform", "kernel")  # these may be the user's own objects
 
+_WHEN_LEFT_OUT = {"hyperparameters": "optimize"}  # of a file, which then had no other
+
 Traits = Mapping[str, Any]
 
 
@@ -218,7 +220,7 @@ class Settings:
             for name, value in amplitudes.items()
         }
         for name, setting in SETTINGS.items():
-            value = self.from_json(name, saved.get(name, setting.default))
+            value = self.from_json(name, (_WHEN_LEFT_OUT | dict(saved)).get(name, setting.default))
             other.values[name] = other.checked(name, value, other.values | {name: value})
         other._remember_amplitude()
         other._add_to_menus()

@@ -1,0 +1,138 @@
+"""Would a rougher kernel have predicted the held-out rows better?
+
+Once the hyperparameters are averaged, a larger noise hides a kernel that is too smooth from χ². The
+statistic here is the log ratio of the two kernels' predictive densities. It is ranked among draws
+from the fit's own predictions, so the shortcuts in it can cost power, but cause no false alarm.
+"""
+
+import functools
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy import special
+
+from tgp_widgets._memo import kept
+from tgp_widgets._types import Floats
+from tgp_widgets.calibration.check import simulated_tail
+from tgp_widgets.calibration.whitening import product
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.hyperparameters.averaging import averaged
+from tgp_widgets.engine.hyperparameters.choice import with_curve_term
+from tgp_widgets.engine.hyperparameters.estimation import affordable
+from tgp_widgets.engine.hyperparameters.optima import find_optima
+from tgp_widgets.engine.hyperparameters.search import Search, best_of
+from tgp_widgets.engine.inference.latent import NumericalFailure
+from tgp_widgets.engine.model.design import design_of
+from tgp_widgets.engine.model.kernel_names import rougher_kernel
+from tgp_widgets.engine.model.kernels import read_kernel
+from tgp_widgets.engine.model.noise import error_bars
+from tgp_widgets.engine.numerics.progress import Progress, ticker
+from tgp_widgets.engine.numerics.tensors import array, recording, seeded_sample, tensor
+from tgp_widgets.engine.numerics.triangular import solve_lower
+from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.posterior.predictive import simulate_rows
+from tgp_widgets.engine.problem.record import Problem
+
+_DRAWS = 999
+_MAX_SITES, _MAX_ROWS = 120, 1_000
+
+
+def _rival(arguments: Arguments, problem: Problem, name: str, progress: Progress) -> Posterior:
+    """Of the pins it takes only periods, which a search would be slow to find again."""
+    rows = problem.rows
+    kernel = read_kernel(
+        name, rows.inputs, rows.axis.inputs, arguments.shares_lengthscale(rows.axis)
+    )
+    rougher = problem.with_kernel(kernel)
+    pins = _periods(arguments, problem)
+    if not rougher.is_large:
+        return averaged(rougher, pins, progress)
+    free = [parameter for n, parameter in rougher.parameters.items() if n not in pins]
+    search = Search(affordable(rougher)[0], free, ticker(progress, 60))
+    best = best_of(find_optima(search, pins, is_sketch=True).optima)
+    return with_curve_term(rougher, best.values)
+
+
+def _periods(arguments: Arguments, problem: Problem) -> dict[str, float]:
+    pins = problem.read_pins(arguments)
+    return {
+        name: value for name, value in pins.items() if problem.parameters[name].role == "period"
+    }
+
+
+def _log_densities(
+    posterior: Posterior, rows: Observations, pooling: Floats, means: Floats
+) -> Floats:
+    """Of each row of the sites' means, with each member's predictions taken as normal."""
+    design, likelihood, found = design_of(rows), posterior.problem.likelihood, []
+    scatters, model = posterior.settings(rows.per_row, rows.x), posterior.problem.model_at(design.x)
+    for index, weight in enumerate(posterior.weights):
+        joint = posterior.member_joint(index, design.x, model)
+        mean, variance = joint.marginals.moments
+        at = mean[design.of_row].clip(*likelihood.support), variance[design.of_row]
+        noise = pooling**2 @ likelihood.mean_variance(*at, scatters[index])
+        covariance = tensor(joint.covariance())
+        covariance.diagonal().mul_(1 + 1e-9).add_(tensor(noise) + 1e-200)
+        cholesky, failed = torch.linalg.cholesky_ex(covariance)
+        if not failed:
+            squares = solve_lower(cholesky, tensor(means - mean).T).square().sum(0)
+            found.append(array(math.log(weight) - squares / 2 - cholesky.diagonal().log().sum()))
+    return special.logsumexp(found, axis=0) if found else np.full(len(means), np.nan)
+
+
+def _p_value(posterior: Posterior, rival: Posterior, rows: Observations) -> float:
+    problem = posterior.problem
+    # In an order that sees neither the user's nor y.
+    rows = rows.take(np.lexsort([*rows.per_row.values(), rows.sites()[1]]))
+    first, site = rows.sites()
+    rows = rows.take(np.isin(site, seeded_sample(len(first), _MAX_SITES, problem.seed)))
+    design, random = design_of(rows), np.random.default_rng(problem.seed)
+    if len(rows) > _MAX_ROWS:
+        rows = rows.take(seeded_sample(len(rows), _MAX_ROWS, problem.seed))
+        design = design_of(rows)
+    f, members = posterior.joint(design.x).sample_members(_DRAWS, random)
+    low, high = problem.likelihood.support
+    f = f[:, design.of_row].clip(low + 1e-12 * problem.typical_rate, high - 1e-12)
+    scatters = posterior.settings(rows.per_row, rows.x)
+    y = np.vstack([rows.y, simulate_rows(problem.likelihood, f, members, scatters, random)])
+    pooling = np.eye(len(design.x))[design.of_row].T * error_bars(rows) ** -2.0
+    pooling /= (pooling @ rows.size)[:, None]
+    means = product(y, pooling.T)
+    ratios = _log_densities(rival, rows, pooling, means) - _log_densities(
+        posterior, rows, pooling, means
+    )
+    return simulated_tail(ratios[1:], ratios[0]) if np.isfinite(ratios[0]) else math.nan
+
+
+@dataclass(frozen=True, eq=False)
+class RoughnessTest:
+    """`float` of it is the p-value, worked out when first wanted; NaN if there is no rival."""
+
+    arguments: Arguments
+    posterior: Posterior
+    rows: Observations
+    progress: Progress = field(default=lambda _: None)
+
+    @cached_property
+    def _found(self) -> float:
+        problem, name = self.posterior.problem, rougher_kernel(self.arguments.kernel, of_rq=True)
+        if name is None or not problem.design.observes_f:
+            return math.nan
+        make = functools.partial(_rival, self.arguments, problem, name, self.progress)
+        try:
+            with recording():
+                rival = kept(problem, "rival", make, _periods(self.arguments, problem))
+                return _p_value(self.posterior, rival, self.rows)
+        except NumericalFailure:
+            return math.nan
+
+    def __float__(self) -> float:
+        return self._found
+
+    def __reduce__(self) -> tuple[type[float], tuple[float]]:
+        """A check can be pickled, though the user's model may not."""
+        return float, (float(self),)

@@ -1,4 +1,4 @@
-"""False alarms with no options, where the kernel and the likelihood are right but nothing is known.
+"""False alarms with no options, where the kernel and the likelihood are right.
 
 python -m benchmarks.default_verdicts [runs [likelihoods]]
 """

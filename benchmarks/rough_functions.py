@@ -17,7 +17,7 @@ LENGTHSCALE, NOISE = 0.15, 0.05
 TRAINING, HELD_OUT = 40, 80
 FIRST, BATCH, BATCHES, FRESH = 20, 20, 4, 200
 SETTINGS: dict[str, Any] = {"x": "x", "y": "y", "model": np.zeros_like}
-_LABELS = {"optimize": "plug-in", "auto": "default"}
+_LABELS = {"optimize": "plug-in", "auto": "averaged"}
 
 
 def draw(size: int, random: np.random.Generator) -> pd.DataFrame:

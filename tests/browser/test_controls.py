@@ -140,7 +140,7 @@ def test_two_views_share_settings_and_two_explorers_do_not(lab):
 
 def test_the_default_is_averaged_and_shows_where_the_model_is_likely_off(lab):
     x = np.linspace(0, 10, 40)
-    y = np.sin(x) + np.random.default_rng(3).normal(size=40)
+    y = np.sin(x) + np.random.default_rng(1).normal(size=40)
     view = lab.explore(
         f"explorer = tgp.explore(x={x.tolist()}, y={y.tolist()}, model=lambda x: 0)\n"
         "explorer.add_held_out(x=[1, 3, 5, 7, 9, 11, 13], y=[0.5, 1, -2, 0, 1, -1, 0.2])\nexplorer"

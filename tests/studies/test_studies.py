@@ -24,7 +24,11 @@ def compare(**options):
 def test_each_row_is_what_fit_and_validate_give(capsys):
     held_out = wavy(30, seed=1)
     table = compare(
-        transform=["identity", "EXP"], kernel=["rbf", "matern12"], held_out=held_out, progress=True
+        transform=["identity", "EXP"],
+        kernel=["rbf", "matern12"],
+        held_out=held_out,
+        progress=True,
+        **PLUG_IN,
     )
     assert "8/8" in capsys.readouterr().err
     assert table.log_score[:6].is_monotonic_decreasing

@@ -170,7 +170,8 @@ def test_an_untidy_cohort(lab):
 sizes = {{f"S{{n}}": 12 for n in range(1, 11)}} | {{"S11": 4, "S12": 2}}
 rows = pd.DataFrame({DATA.to_dict("list")}).assign(y=lambda d: d.x + 0.1 * (-1) ** d.index.values)
 data = pd.concat(rows[:size].assign(who=who) for who, size in sizes.items())
-cohort = tgp.fit_groups(data, by="who", x="x", y="y", model=lambda x: x, progress=False)
+cohort = tgp.fit_groups(data, by="who", x="x", y="y", model=lambda x: x, progress=False,
+    hyperparameters="optimize")
 tgp.explore(cohort, held_out=0.4)""")
     overview = lab.page.get_by_role("group", name="Cohort")
     names = overview.locator("tbody th")

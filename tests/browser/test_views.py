@@ -156,7 +156,9 @@ def test_tabs_compare_and_the_overlay(lab):
 
 def test_a_collapsed_amplitude_offers_averaging(lab):
     data = wavy().assign(y=lambda d: line(d.x) + 0.2 * (-1) ** np.argsort(np.argsort(d.x)))
-    view = lab.explore(f"tgp.explore({data.to_dict('list')}, x='x', y='y', model=line)")
+    view = lab.explore(
+        f"tgp.explore({data.to_dict('list')}, x='x', y='y', model=line, hyperparameters='optimize')"
+    )
     view.screenshot("collapsed")
     view.press("Average over the hyperparameters")
     view.shows(tgp.fit(data, x="x", y="y", model=line, hyperparameters="average"))
@@ -166,7 +168,8 @@ def test_a_collapsed_amplitude_offers_averaging(lab):
 
 def test_a_collapsed_noise_is_warned_of(lab):
     view = lab.explore(
-        "x = wavy().x\ntgp.explore(x=x, y=line(x) + np.sin(x), model=line, kernel='matern32')"
+        "x = wavy().x\ntgp.explore(x=x, y=line(x) + np.sin(x), model=line, kernel='matern32',"
+        " hyperparameters='optimize')"
     )
     expect(view.root.locator(".tgp-warning")).to_contain_text("The noise collapsed")
     expect(view.root.get_by_role("button", name="Average over the")).to_be_visible()

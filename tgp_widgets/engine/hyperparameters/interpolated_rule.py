@@ -43,9 +43,12 @@ def _start(search: Search, best: Mapping[str, float], is_faint: bool) -> tuple[F
         }
     sds = (search.curvatures(free, start) / 2 + 0.5) ** -0.5
     is_wide = np.array([p.role in ("amplitude", "lengthscale") for p in free])
-    return _position(free, start), np.diag(
-        np.maximum(sds, is_wide * (1.6 if is_faint else 0.4)) ** 2
+    sds = np.maximum(sds, is_wide * (1.6 if is_faint else 0.4))
+    low, high = (
+        _position(free, {p.name: getattr(p, end) for p in free}) for end in ("low", "high")
     )
+    # A kernel of the user's may have constraints far narrower than that.
+    return _position(free, start), np.diag(np.minimum(sds, (high - low) / 3) ** 2)
 
 
 def _position(free: Sequence[Parameter], values: Mapping[str, float]) -> Floats:
@@ -99,7 +102,9 @@ def interpolated_rule(search: Search, best: Mapping[str, float], is_faint: bool)
     candidates = centre + standard @ np.linalg.cholesky(covariance).T
     allowed = np.where(np.isfinite(prior_of(candidates)), densities, -np.inf)
     measured = candidates[_farthest(standard, allowed, standard[:0], first)]
-    measured[0] = _position(free, best)  # it may lie far out in the prior
+    measured[0] = _position(
+        free, {p.name: p.clip(best[p.name]) for p in free}
+    )  # it may lie far out in the prior
     evidences, miss = log_evidences(search, best, measured, centre), math.inf
     if not np.isfinite(evidences).any():
         return Rule(measured, evidences)

@@ -68,13 +68,17 @@ def _preview(outcome: Outcome) -> str:
 def sentences(outcome: Outcome) -> dict[str, Any]:
     solution, check = outcome.solution, outcome.calibration
     verdict = check.verdict if check else "Its predictions have not been checked yet."
+    # The legend says that the reference is simulated, and its floor matters only to a failure.
+    caveats = (
+        [n for n in check.notes if n.code != "simulated" or check.status != "ok"] if check else []
+    )
     return {
         "readings": readings(solution, check),
         "where": solution.where,
         "verdict": "On a sample only: " * outcome.is_thinned + verdict,
         "status": check.status if check else "unchecked",
         "warning": _warning(outcome),
-        "notes": [*solution.notes, *outcome.request.fit_caveats, *(check.notes if check else ())],
+        "notes": [*solution.notes, *outcome.request.fit_caveats, *caveats],
     }
 
 

@@ -19,7 +19,7 @@ from scipy import special
 import tgp_widgets as tgp
 
 LOTTERIES = tgp.Lotteries(a=["a1", "a2"], pa=["pa1", "pa2"], b=["b1", "b2"], pb=["pb1", "pb2"])
-_SECONDS, _REPEATS = 2.0, 5  # the quickest of up to so many runs, while there is time
+_SECONDS, _REPEATS = 4.0, 20  # the quickest of up to so many runs, while there is time
 
 Case = tuple[str, dict[str, Any]]
 

@@ -13,7 +13,7 @@ from tgp_widgets.engine.hyperparameters.estimation import affordable
 from tgp_widgets.engine.hyperparameters.interpolated_rule import can_interpolate, interpolated_rule
 from tgp_widgets.engine.hyperparameters.lattice_rule import has_lattice, spectral_rule
 from tgp_widgets.engine.hyperparameters.optima import find_optima
-from tgp_widgets.engine.hyperparameters.rule import short_path, values_at
+from tgp_widgets.engine.hyperparameters.rule import Rule, short_path, values_at
 from tgp_widgets.engine.hyperparameters.sampled_rule import sampled_rule
 from tgp_widgets.engine.hyperparameters.search import Search, best_of
 from tgp_widgets.engine.hyperparameters.support import gain_over_none
@@ -72,6 +72,15 @@ def _recombine(positions: Floats, weights: Floats, size: int) -> tuple[Indices, 
     return chosen, found[chosen] / found[chosen].sum()
 
 
+def _rule(search: Search, top: Point, whole: Problem) -> Rule:
+    if has_lattice(search, top.values):
+        return spectral_rule(search, top.values)
+    is_faint = gain_over_none(whole, top, [p.name for p in search.free]) < _FAINT_NATS
+    if can_interpolate(search.free, is_faint):
+        return interpolated_rule(search, top.values, is_faint)
+    return sampled_rule(search, top.values)
+
+
 def averaged(
     problem: Problem, pins: Mapping[str, float], progress: Progress, peak: Posterior | None = None
 ) -> Posterior:
@@ -79,26 +88,18 @@ def averaged(
     free = [parameter for name, parameter in problem.parameters.items() if name not in pins]
     searched, notes = affordable(problem)
     search = Search(searched, free, tick := ticker(progress, 60 * len(free) + 1))
-    best, gain = problem.defaults | dict(pins), 0.0
-    names = [parameter.name for parameter in free]
+    top = Point(problem.defaults | dict(pins), -np.inf)
     if peak is not None:
-        best = dict(peak.values)
-        gain = gain_over_none(problem, Point(best, peak.log_evidence), names)
-    elif free and not has_lattice(search, best):  # which needs no starting point
-        found = best_of(find_optima(search, pins, is_sketch=True).optima)
-        best, gain = found.values, gain_over_none(problem, found, names)
+        top = Point(dict(peak.values), peak.log_evidence)
+    elif free and not has_lattice(search, top.values):  # which needs no starting point
+        top = best_of(find_optima(search, pins, is_sketch=True).optima)
     term = problem.curve_term()
-    values, evidence = best, evidence_of(problem.with_term(term))
+    values, evidence = top.values, evidence_of(problem.with_term(term))
     first = (evidence.member if free else evidence.latent)(tensors(values))
     if not free:
-        return Posterior(problem, best, (first,), np.ones(1), first.log_evidence, first.notes)
+        return Posterior(problem, values, (first,), np.ones(1), first.log_evidence, first.notes)
     search = Search(searched.with_term(term), free, tick)
-    if has_lattice(search, values):
-        rule = spectral_rule(search, values)
-    elif can_interpolate(free, gain < _FAINT_NATS):
-        rule = interpolated_rule(search, values, gain < _FAINT_NATS)
-    else:
-        rule = sampled_rule(search, values)
+    rule = _rule(search, top, problem)
     log_evidence = float(special.logsumexp(rule.log_weights))
     if not np.isfinite(log_evidence):
         raise NumericalFailure("The hyperparameters could not be averaged over. Pin some of them.")
@@ -123,7 +124,7 @@ def averaged(
     subjects = {note.code: note for latent in reversed(members) for note in latent.notes}
     return Posterior(
         problem,
-        {**best, **medians},
+        {**values, **medians},
         tuple(members),
         shares,
         log_evidence,

@@ -50,9 +50,8 @@ class ExactEvidence(Evidence):
         for rows in row_blocks(len(x), len(x)):
             yield rows, self._kernel.matrix(values, x[rows], x[: rows.stop])
 
-    def _scatter(self, values: Values) -> Tensor:
-        """The log likelihood of the rows, given the mean at each site."""
-        noise = self._pooled.noise_variance(values)
+    def _scatter(self, values: Values, noise: Tensor) -> Tensor:
+        """The log likelihood of the rows, given the mean at each site and its variance."""
         at_means = self._pooled.log_likelihood(self._pooled.means, values)
         return at_means + (2 * math.pi * noise).log().sum() / 2
 
@@ -71,7 +70,7 @@ class ExactEvidence(Evidence):
                 break
         whitened = solve_lower(cholesky, self._errors[:, None])[:, 0]
         density = -whitened @ whitened / 2 - cholesky.diagonal().log().sum()
-        evidence = float(density - size / 2 * math.log(2 * math.pi) + self._scatter(values))
+        evidence = float(density - size / 2 * math.log(2 * math.pi) + self._scatter(values, noise))
         if failed or not math.isfinite(evidence):
             raise NumericalFailure(
                 "The kernel matrix is not positive definite at these hyperparameters. Try a "
@@ -90,7 +89,7 @@ class ExactEvidence(Evidence):
         weights = torch.cholesky_inverse(latent.cholesky).addmm_(alpha, alpha.T, beta=-1).tril_()
         weights.diagonal().div_(2)
         noise = self._pooled.noise_variance(values)
-        gradient.add(weights.diagonal() @ noise + self._scatter(values))
+        gradient.add(weights.diagonal() @ noise + self._scatter(values, noise))
         for rows, block in self._lower_blocks(values):
             gradient.add((weights[rows, : rows.stop] * block).sum())
         return gradient.attached_to(latent.log_evidence)

@@ -25,9 +25,10 @@ def on_limit(transform: Bijector, model: Floats) -> Mask:
     return (model <= transform.low + 1e-250) | (model >= transform.high - 1e-250)
 
 
-def transformed(transform: Bijector, model: Floats) -> Tensor:
+def transformed(transform: Bijector, model: Floats, at_limit: Tensor | None = None) -> Tensor:
     """h⁻¹(M). On a limit that is infinite, so zero stands in; f cannot move there anyway."""
-    at_limit = torch.from_numpy(on_limit(transform, model))
+    if at_limit is None:
+        at_limit = torch.from_numpy(on_limit(transform, model))
     return transform.inverse(tensor(model)).masked_fill(at_limit, 0)
 
 
@@ -52,7 +53,8 @@ class Prior:
 
     @classmethod
     def at(cls, transform: Bijector, correction: str, model: Floats, variance: Tensor) -> Self:
-        base = transformed(transform, model)
+        at_limit = torch.from_numpy(on_limit(transform, model))
+        base = transformed(transform, model, at_limit)
         # The linear kernel has no variance at its centre, where √ has no gradient.
         variance = variance.clamp_min(1e-200)
         mean = shift = torch.zeros_like(base)
@@ -62,7 +64,6 @@ class Prior:
             mean = transform.analytic_mean(base, variance)
         elif correction == "taylor":
             shift = variance / 2 * transform.derivatives(base)[1]
-        at_limit = torch.from_numpy(on_limit(transform, model))
         return cls(transform, tensor(model), at_limit, base, mean, variance, shift)
 
     def take(self, index: Tensor) -> Self:

@@ -137,6 +137,10 @@ class Observations:
         """An order that does not depend on the user's."""
         return np.lexsort([self.y, *self.per_row.values(), self.sites()[1]])
 
+    def order_without_y(self) -> Indices:
+        """The same for a statistic that must not see y. Rows that tie keep the user's order."""
+        return np.lexsort([*self.per_row.values(), self.sites()[1]])
+
     def take(self, rows: Indices | Mask) -> Self:
         return replace(
             self,

@@ -113,16 +113,11 @@ class Solution:
         """The test's p-value, if it finds the model off where no region does."""
         if self.regions:
             return None
-        if self.is_preview:  # without the pins, so that no slider has to wait for it
-            p = kept(self.problem, "rough test", lambda: self._test({})).p_value
-        else:
-            p = self.test_discrepancy().p_value
+        # A preview leaves out the pins, so that no slider has to wait for the test.
+        p = (self._test({}) if self.is_preview else self.test_discrepancy()).p_value
         # A band at the best values raises false alarms of its own, which leaves less for this.
-        return (
-            p
-            if p <= (LEVEL / 5 if read_methods(self.arguments)[0] == "optimize" else LEVEL)
-            else None
-        )
+        level = LEVEL / 5 if read_methods(self.arguments)[0] == "optimize" else LEVEL
+        return p if p <= level else None
 
     @property
     def likely_regions(self) -> list[Region]:
@@ -162,11 +157,12 @@ class Solution:
     def _test(self, pins: Mapping[str, float]) -> DiscrepancyTest:
         held = model_pins(self.arguments, self.problem.rows)
         fitted = [name for name in self.problem.component_params if name not in held]
-        return discrepancy_test(self.problem, pins, fitted)
+        name = "pinned test" if pins else "test"  # a drag needs the second while the first changes
+        return kept(self.problem, name, lambda: discrepancy_test(self.problem, pins, fitted), pins)
 
     def test_discrepancy(self) -> DiscrepancyTest:
         pins = {n: value for n, value in self.pins.items() if n not in self.problem.kernel.names}
-        return kept(self.problem, "test", lambda: self._test(pins), pins)
+        return self._test(pins)
 
     def report(self, more: Notes = ()) -> tuple[str, list[tuple[str, str]], list[str]]:
         return report(

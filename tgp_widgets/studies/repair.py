@@ -15,12 +15,10 @@ from tgp_widgets.calibration.whitening import BASES
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.fit import solve
-from tgp_widgets.engine.hyperparameters.estimation import affordable
-from tgp_widgets.engine.hyperparameters.optima import find_optima
-from tgp_widgets.engine.hyperparameters.search import Search, best_of
+from tgp_widgets.engine.hyperparameters.estimation import sketched_best
 from tgp_widgets.engine.model.kernel_names import parse_kernel
 from tgp_widgets.engine.model.kernels import kernel_label, read_kernel
-from tgp_widgets.engine.numerics.progress import Progress, as_one_task, part_of, ticker
+from tgp_widgets.engine.numerics.progress import Progress, as_one_task, part_of
 from tgp_widgets.engine.numerics.tensors import recording
 from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.solution import Solution
@@ -138,16 +136,9 @@ def _ranked(
         groups = {name for p in trial.parameters.values() for name in (p.name, p.group)}
         kept = {name: v for name, v in (arguments.kernel_params or {}).items() if name in groups}
         pins = trial.read_pins(replace(arguments, kernel_params=kept))
-        free = [parameter for name, parameter in trial.parameters.items() if name not in pins]
-        search = Search(
-            affordable(trial)[0], free, ticker(part_of(progress, index, len(candidates)), 60)
-        )
+        free = set(trial.parameters) - set(pins)
         with recording():
-            best = best_of(
-                find_optima(search, pins, is_sketch=True).optima
-                if free
-                else [search.evaluate(pins)]
-            )
+            best = sketched_best(trial, pins, part_of(progress, index, len(candidates)))
         sentence = (
             f"Changed the kernel from {problem.kernel.name} to {kernel_label(candidate)}, {how}."
         )

@@ -42,8 +42,7 @@ class Linearisation:
         if jacobian := problem.jacobian:
             columns += list(np.einsum("sk,skp->ps", along_f, jacobian.of_f(design.x)[design.reads]))
 
-        low, high = likelihood.support
-        mean = mean.clip(low + 1e-12 * problem.typical_rate, high - 1e-12)[site]
+        mean = mean.clip(*problem.mean_limits)[site]
         level = problem.noise.known_level(pins)
         settings, is_scale_known = likelihood.fit_scatter(rows, mean, level, pins)
         sd = np.sqrt(likelihood.mean_variance(mean, 0 * mean, settings)) / rows.size

@@ -22,15 +22,13 @@ from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.hyperparameters.averaging import averaged
 from tgp_widgets.engine.hyperparameters.choice import with_curve_term
-from tgp_widgets.engine.hyperparameters.estimation import affordable
-from tgp_widgets.engine.hyperparameters.optima import find_optima
-from tgp_widgets.engine.hyperparameters.search import Search, best_of
+from tgp_widgets.engine.hyperparameters.estimation import sketched_best
 from tgp_widgets.engine.inference.latent import NumericalFailure
 from tgp_widgets.engine.model.design import design_of
 from tgp_widgets.engine.model.kernel_names import rougher_kernel
 from tgp_widgets.engine.model.kernels import read_kernel
 from tgp_widgets.engine.model.noise import error_bars
-from tgp_widgets.engine.numerics.progress import Progress, ticker
+from tgp_widgets.engine.numerics.progress import Progress
 from tgp_widgets.engine.numerics.tensors import array, recording, seeded_sample, tensor
 from tgp_widgets.engine.numerics.triangular import solve_lower
 from tgp_widgets.engine.posterior.mixture import Posterior
@@ -51,10 +49,7 @@ def _rival(arguments: Arguments, problem: Problem, name: str, progress: Progress
     pins = _periods(arguments, problem)
     if not rougher.is_large:
         return averaged(rougher, pins, progress)
-    free = [parameter for n, parameter in rougher.parameters.items() if n not in pins]
-    search = Search(affordable(rougher)[0], free, ticker(progress, 60))
-    best = best_of(find_optima(search, pins, is_sketch=True).optima)
-    return with_curve_term(rougher, best.values)
+    return with_curve_term(rougher, sketched_best(rougher, pins, progress).values)
 
 
 def _periods(arguments: Arguments, problem: Problem) -> dict[str, float]:
@@ -86,17 +81,13 @@ def _log_densities(
 
 def _p_value(posterior: Posterior, rival: Posterior, rows: Observations) -> float:
     problem = posterior.problem
-    # In an order that sees neither the user's nor y.
-    rows = rows.take(np.lexsort([*rows.per_row.values(), rows.sites()[1]]))
+    rows = rows.take(rows.order_without_y())
     first, site = rows.sites()
     rows = rows.take(np.isin(site, seeded_sample(len(first), _MAX_SITES, problem.seed)))
+    rows = rows.take(seeded_sample(len(rows), _MAX_ROWS, problem.seed))
     design, random = design_of(rows), np.random.default_rng(problem.seed)
-    if len(rows) > _MAX_ROWS:
-        rows = rows.take(seeded_sample(len(rows), _MAX_ROWS, problem.seed))
-        design = design_of(rows)
     f, members = posterior.joint(design.x).sample_members(_DRAWS, random)
-    low, high = problem.likelihood.support
-    f = f[:, design.of_row].clip(low + 1e-12 * problem.typical_rate, high - 1e-12)
+    f = f[:, design.of_row].clip(*problem.mean_limits)
     scatters = posterior.settings(rows.per_row, rows.x)
     y = np.vstack([rows.y, simulate_rows(problem.likelihood, f, members, scatters, random)])
     pooling = np.eye(len(design.x))[design.of_row].T * error_bars(rows) ** -2.0

@@ -22,7 +22,6 @@ from tgp_widgets.engine.problem.record import Problem
 
 MAX_CHECKED = 2_000
 _FEW_ROWS = 100
-_TINY = 1e-12  # keeps a mean off its limit, where an observation could be impossible
 
 
 def checked_sample(posterior: Posterior, rows: Observations, size: int) -> Observations:
@@ -49,9 +48,7 @@ def validate_rows(
     rows = checked_sample(posterior, rows, MAX_CHECKED // 2 if is_mixture else MAX_CHECKED)
     notes = rows.notes + _caveats(rows, problem, estimated and not is_mixture)
     # A fixed order makes every result independent of the user's. Whitening must not see y.
-    order = rows.order()
-    if likelihood.is_gaussian:
-        order = np.lexsort([*rows.per_row.values(), rows.sites()[1]])
+    order = rows.order_without_y() if likelihood.is_gaussian else rows.order()
     rows = rows.take(order)
     for_f, for_y, for_residuals = np.random.default_rng(problem.seed).spawn(3)
     predictive = Predictive.at(posterior, rows, for_f)
@@ -59,8 +56,7 @@ def validate_rows(
     neighbours = Neighbours.among(rows.x) if problem.design.observes_f else None
 
     site, size = predictive.site, rows.size
-    low, high = likelihood.support
-    limits = low + _TINY * problem.typical_rate, high - _TINY
+    limits = problem.mean_limits
     f_mean = predictive.mean[site].clip(*limits)
     covariance = predictive.covariance[np.ix_(site, site)]
     noises = [likelihood.mean_variance(f_mean, covariance.diagonal(), own) for own in settings]

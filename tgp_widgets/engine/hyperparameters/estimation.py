@@ -169,3 +169,12 @@ def _unidentified_note(search: Search, best: Point, seen: Sequence[Point]) -> li
             f"δ then {effect}.",
         )
     ]
+
+
+def sketched_best(problem: Problem, pins: Mapping[str, float], progress: Progress) -> Point:
+    """Quickly, and with no notes: enough to weigh a kernel against another."""
+    free = [parameter for name, parameter in problem.parameters.items() if name not in pins]
+    search = Search(affordable(problem)[0], free, ticker(progress, 60))
+    if not free:
+        return search.evaluate(pins)
+    return best_of(find_optima(search, pins, is_sketch=True).optima)

@@ -15,7 +15,9 @@ from tgp_widgets.engine.hyperparameters.rule import (
     TAILS,
     Rule,
     log_evidences,
+    position_of,
     prior_at,
+    refitted,
     student_points,
     values_at,
 )
@@ -45,14 +47,10 @@ def _start(search: Search, best: Mapping[str, float], is_faint: bool) -> tuple[F
     is_wide = np.array([p.role in ("amplitude", "lengthscale") for p in free])
     sds = np.maximum(sds, is_wide * (1.6 if is_faint else 0.4))
     low, high = (
-        _position(free, {p.name: getattr(p, end) for p in free}) for end in ("low", "high")
+        position_of(free, {p.name: getattr(p, end) for p in free}) for end in ("low", "high")
     )
     # A kernel of the user's may have constraints far narrower than that.
-    return _position(free, start), np.diag(np.minimum(sds, (high - low) / 3) ** 2)
-
-
-def _position(free: Sequence[Parameter], values: Mapping[str, float]) -> Floats:
-    return np.array([math.log(values[p.name]) if p.positive else values[p.name] for p in free])
+    return position_of(free, start), np.diag(np.minimum(sds, (high - low) / 3) ** 2)
 
 
 def _softened(evidences: Floats, priors: Floats) -> Floats:
@@ -81,14 +79,6 @@ def can_interpolate(free: Sequence[Parameter], is_faint: bool) -> bool:
     return len(free) <= (2 if is_faint else 3)
 
 
-def _refitted(rule: Rule, centre: Floats, covariance: Floats) -> tuple[Floats, Floats]:
-    """With few effective candidates, stay close to the last proposal."""
-    weights = rule.weights
-    trust, mean = 1 / (1 + 4 * len(centre) * np.sum(weights**2)), weights @ rule.positions
-    spread = (rule.positions - mean).T * weights @ (rule.positions - mean)
-    return centre + trust * (mean - centre), covariance + 0.8 * trust * (spread - covariance)
-
-
 def interpolated_rule(search: Search, best: Mapping[str, float], is_faint: bool) -> Rule:
     free = search.free
     first, later, least = _SIZES[len(free)]
@@ -102,9 +92,8 @@ def interpolated_rule(search: Search, best: Mapping[str, float], is_faint: bool)
     candidates = centre + standard @ np.linalg.cholesky(covariance).T
     allowed = np.where(np.isfinite(prior_of(candidates)), densities, -np.inf)
     measured = candidates[_farthest(standard, allowed, standard[:0], first)]
-    measured[0] = _position(
-        free, {p.name: p.clip(best[p.name]) for p in free}
-    )  # it may lie far out in the prior
+    # The peak may lie far out in the prior.
+    measured[0] = position_of(free, {p.name: p.clip(best[p.name]) for p in free})
     evidences, miss = log_evidences(search, best, measured, centre), math.inf
     if not np.isfinite(evidences).any():
         return Rule(measured, evidences)
@@ -134,4 +123,4 @@ def interpolated_rule(search: Search, best: Mapping[str, float], is_faint: bool)
         miss = float(
             np.max(np.abs(found - guess[chosen]).clip(max=_DEEP) * np.exp(depths.clip(max=0)))
         )
-        centre, covariance = _refitted(rule, centre, covariance)
+        centre, covariance = refitted(rule, centre, covariance, caution=4, pace=0.8)

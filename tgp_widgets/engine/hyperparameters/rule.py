@@ -1,6 +1,7 @@
 """A rule for the posterior of the hyperparameters: points, with weights."""
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -34,6 +35,10 @@ def values_at(free: Sequence[Parameter], positions: Floats) -> dict[str, Floats]
     return {p.name: np.exp(v) if p.positive else v for p, v in zip(free, positions.T, strict=True)}
 
 
+def position_of(free: Sequence[Parameter], values: Mapping[str, float]) -> Floats:
+    return np.array([math.log(values[p.name]) if p.positive else values[p.name] for p in free])
+
+
 def prior_at(free: Sequence[Parameter], values: Mapping[str, Floats]) -> Floats:
     return array(log_prior(free, {name: tensor(value) for name, value in values.items()}))
 
@@ -65,3 +70,16 @@ def log_evidences(
         point = {**values, **{name: float(column[row]) for name, column in at.items()}}
         found[row] = search.evaluate(point, GLANCE).log_evidence
     return found
+
+
+def refitted(
+    rule: Rule, centre: Floats, covariance: Floats, caution: float, pace: float = 1.0
+) -> tuple[Floats, Floats]:
+    """The next proposal. With few effective points, `caution` keeps it close to the last.
+
+    `pace` slows the change of the covariance further.
+    """
+    weights = rule.weights
+    trust, mean = 1 / (1 + caution * len(centre) * np.sum(weights**2)), weights @ rule.positions
+    spread = (rule.positions - mean).T * weights @ (rule.positions - mean)
+    return centre + trust * (mean - centre), covariance + pace * trust * (spread - covariance)

@@ -15,7 +15,9 @@ from tgp_widgets.engine.hyperparameters.rule import (
     TAILS,
     Rule,
     log_evidences,
+    position_of,
     prior_at,
+    refitted,
     student_points,
     values_at,
 )
@@ -43,7 +45,7 @@ def _laplace(search: Search, values: Mapping[str, float]) -> tuple[Floats, Float
 
     guess = search.curvatures(free, start) + 0.5
     mode = ascend(posterior, start, free, guess, 2 * SKETCH).values
-    centre = np.array([math.log(mode[p.name]) if p.positive else mode[p.name] for p in free])
+    centre = position_of(free, mode)
 
     def slope(position: Floats) -> Floats:
         with recording():
@@ -87,12 +89,5 @@ def sampled_rule(search: Search, values: Mapping[str, float]) -> Rule:
         weights = rule.weights
         if np.sum(weights**2) < 1 / _ENOUGH:
             break
-        # With few effective points, stay close to the last proposal.
-        trust = 1 / (1 + 2 * len(free) * np.sum(weights**2))
-        mean = weights @ positions
-        spread = (positions - mean).T * weights @ (positions - mean)
-        centre, covariance = (
-            centre + trust * (mean - centre),
-            covariance + trust * (spread - covariance),
-        )
+        centre, covariance = refitted(rule, centre, covariance, caution=2)
     return replace(rule, is_reliable=bool(np.sum(weights**2) < 1 / _FEW))

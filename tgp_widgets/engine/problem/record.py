@@ -143,8 +143,10 @@ class Problem:
         return [*self.noise.parameters(self.scales), *self.likelihood.parameters(self.rows)]
 
     @cached_property
-    def typical_rate(self) -> float:
-        return float(np.abs(self.rows.rate).mean() or 1)
+    def mean_limits(self) -> tuple[float, float]:
+        """Just inside the likelihood's own, at which an observation could be impossible."""
+        low, high = self.likelihood.support
+        return low + 1e-12 * float(np.abs(self.rows.rate).mean() or 1), high - 1e-12
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:

@@ -66,7 +66,9 @@ def input_columns(table: pd.DataFrame | None, x: Any) -> list[pd.Series]:
     return columns
 
 
-def axis_of(columns: list[pd.Series]) -> Axis:
+def axis_of(columns: list[pd.Series], x_scale: Any = "linear") -> Axis:
+    if x_scale != "linear":
+        raise ValueError("x_scale must be 'linear'.")
     if len(columns) == 1:
         return Axis.of(columns[0])
     names = tuple(str(series.name) for series in columns)

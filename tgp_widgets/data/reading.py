@@ -40,6 +40,7 @@ def read_observations(
     y: Any,
     per_row: Mapping[str, Any],
     training: Observations | None = None,
+    x_scale: Any = "linear",
 ) -> Observations:
     """Rows are matched by position, and those with a missing value are dropped.
 
@@ -74,6 +75,8 @@ def read_observations(
     units = {name: unit_of(s) for name, s in series.items() if name != "x"}
     units = dict(training.units) if training else units | dict.fromkeys(SPREADS, units["y"])
     if component:
+        if x_scale != "linear":
+            raise ValueError("x_scale must be 'linear' when x is a component. Leave it out.")
         size = len(component.inputs)
         axis = training.axis if training else Axis(component.name, units=(unit_of(inputs[0]),))
         both = np.column_stack(
@@ -81,7 +84,7 @@ def read_observations(
         )
         at, covariates = component.tidy(both[:, :size], both[:, size:], inputs[0].index)
     else:
-        axis = training.axis if training else replace(axis_of(inputs), y_unit=units["y"])
+        axis = training.axis if training else replace(axis_of(inputs, x_scale), y_unit=units["y"])
         at, covariates = read_columns(inputs, axis), np.empty((len(targets), 0))
     values = {name: numbers(s, name, units.get(name)) for name, s in series.items() if name != "x"}
     for name, extra in extras.items():

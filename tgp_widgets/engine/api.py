@@ -35,6 +35,7 @@ def fit(
     inference: str = "auto",
     domain: Any = None,
     seed: int = 0,
+    x_scale: str | Mapping[str, str] = "linear",
 ) -> Fit:
     """Fit the discrepancy between a model M and data: f = h(h⁻¹(M) + r), with r a Gaussian process.
 
@@ -67,6 +68,8 @@ def fit(
         domain: (start, end), over which δ is averaged; for several inputs, one such pair each.
             The default is the range of one input, or the observed values of several.
         seed: For draws and for simulated p-values.
+        x_scale: "linear" or "log"; for several inputs, a dict by name. Under "log" the lengthscale
+            is in decades and δ is a mean over log x. The model always gets x itself.
 
     Returns:
         The `Fit`: δ and u_δ, the bands, the stretches where M is off, and the checks.
@@ -99,5 +102,6 @@ def fit(
         inference=inference,
         domain=domain,
         seed=seed,
+        x_scale=x_scale,
     )
     return Fit(solve(arguments))

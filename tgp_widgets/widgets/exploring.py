@@ -37,6 +37,7 @@ def explore(
     inference: str = "auto",
     domain: Any = None,
     seed: int = 0,
+    x_scale: str | Mapping[str, str] = "linear",
     held_out: Any = None,
     split_by: Any = None,
     truth: Callable[..., Any] | None = None,
@@ -80,6 +81,7 @@ def explore(
         inference=inference,
         domain=domain,
         seed=seed,
+        x_scale=x_scale,
     )
     if not isinstance(data, Cohort):
         return Explorer(Session(given, held_out, split_by, truth))

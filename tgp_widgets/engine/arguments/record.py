@@ -48,6 +48,7 @@ class Arguments:
     inference: str = "auto"
     domain: Any = None
     seed: int = 0
+    x_scale: Any = "linear"
 
     def updated(self, function: str, **changes: Any) -> Self:
         """Takes copies, so that what the user edits later cannot reach a result."""
@@ -98,7 +99,7 @@ class Arguments:
         return [n for n, (a, b) in pairs.items() if not (type(a) is type(b) and a == b)]
 
     def read_rows(self) -> Observations:
-        return read_observations(self.data, self.x, self.y, self.per_row)
+        return read_observations(self.data, self.x, self.y, self.per_row, x_scale=self.x_scale)
 
     @property
     def given_rows(self) -> int:

@@ -3,6 +3,8 @@
 Attributes:
     linear: intercept + slope·x
     logistic: a / (1 + exp(-k·(x - x0)))
+    four_parameter_logistic: Response to a dose x ≥ 0, rising or falling:
+        start + (end - start) / (1 + (ec50/x)^hill)
     jpps: Height by age in years (Jolicoeur et al. 1988): a·(1 - 1/(1 + Σ ((x + 0.75)/bᵢ)^cᵢ))
     michaelis_menten: vmax·x / (km + x)
     power_utility: x^a, and -|x|^a for a loss. Scale the outcomes so that the largest is about 1.
@@ -18,7 +20,14 @@ from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import as_days
 from tgp_widgets.engine.curves.curve import Curve, self_starting
 
-__all__ = ["jpps", "linear", "logistic", "michaelis_menten", "power_utility"]
+__all__ = [
+    "four_parameter_logistic",
+    "jpps",
+    "linear",
+    "logistic",
+    "michaelis_menten",
+    "power_utility",
+]
 
 _Starts = Sequence[Sequence[float]]
 
@@ -52,6 +61,28 @@ def _logistic_starts(x: Floats, y: Floats) -> _Starts:
         for middle in np.linspace(-0.2, 1.2, 15)
     ]
     return _best_multiples([_logistic(x, 1, *other) for other in others], others, y, keep=3)
+
+
+def _four_parameter_logistic(x: Any, start: float, end: float, ec50: float, hill: float) -> Floats:
+    with np.errstate(divide="ignore"):
+        share = special.expit(hill * np.log(as_days(x) / ec50))
+    return np.asarray(start + (end - start) * share)
+
+
+def _four_parameter_logistic_starts(x: Floats, y: Floats) -> _Starts:
+    if x[0] < 0 or x[-1] <= 0:
+        raise ValueError(
+            f"model: four_parameter_logistic takes positive doses, or zero, but x is {x[0]:g}. "
+            "Give the dose itself and not its logarithm, with x_scale='log'."
+        )
+    candidates = []
+    for ec50 in np.geomspace(x[x > 0][0] / 3, 3 * x[-1], 15):
+        for hill in (0.5, 1.0, 2.0, 5.0):
+            share = _four_parameter_logistic(x, 0, 1, ec50, hill)
+            levels = np.linalg.lstsq(np.column_stack([1 - share, share]), y, rcond=None)[0]
+            cost = np.sum((_four_parameter_logistic(x, levels[0], levels[1], ec50, hill) - y) ** 2)
+            candidates.append((cost, [*levels, ec50, hill]))
+    return [start for _, start in sorted(candidates)[:3]]
 
 
 def _jpps(
@@ -94,6 +125,9 @@ def _power_utility_starts(x: Floats, y: Floats) -> _Starts:
 
 linear: Curve = self_starting(_linear, _linear_starts, [-np.inf] * 2)
 logistic: Curve = self_starting(_logistic, _logistic_starts, [-np.inf] * 3)
+four_parameter_logistic: Curve = self_starting(
+    _four_parameter_logistic, _four_parameter_logistic_starts, [-np.inf, -np.inf, 0, 0]
+)
 jpps: Curve = self_starting(_jpps, _jpps_starts, [0] * 7, [np.inf] * 4 + [100] * 3)
 michaelis_menten: Curve = self_starting(_michaelis_menten, _michaelis_menten_starts, [-np.inf, 0])
 power_utility: Curve = self_starting(_power_utility, _power_utility_starts, [0.01], [10])

@@ -6,7 +6,9 @@ import tgp_widgets as tgp
 from tests.support import external
 
 
-@pytest.mark.parametrize("name", ["growth", "puromycin", "rough_function", "menarche"])
+@pytest.mark.parametrize(
+    "name", ["growth", "puromycin", "rough_function", "menarche", "orange_trees", "dnase", "motors"]
+)
 def test_data_sets_match_their_sources(name):
     pd.testing.assert_frame_equal(
         getattr(tgp.datasets, name)(), pd.read_csv(external(f"{name}.csv"))

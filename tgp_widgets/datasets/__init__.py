@@ -11,7 +11,19 @@ import pandas as pd
 from tgp_widgets.datasets._choices import choices
 from tgp_widgets.datasets._cpc18 import cpc18
 
-__all__ = ["choices", "co2", "coal", "cpc18", "growth", "menarche", "puromycin", "rough_function"]
+__all__ = [
+    "choices",
+    "co2",
+    "coal",
+    "cpc18",
+    "dnase",
+    "growth",
+    "menarche",
+    "motors",
+    "orange_trees",
+    "puromycin",
+    "rough_function",
+]
 
 
 def _read(name: str) -> pd.DataFrame:
@@ -109,3 +121,49 @@ def coal() -> pd.DataFrame:
         (112, 2)
     """
     return _read("coal_yearly")
+
+
+def orange_trees() -> pd.DataFrame:
+    """The trunk `circumference` (mm) of each `Tree`, of five, at seven values of `age` (days).
+
+    Draper and Smith 1998.
+
+    Returns:
+        A new table of 35 rows.
+
+    Example:
+        >>> tgp.datasets.orange_trees().shape
+        (35, 3)
+    """
+    return _read("orange_trees")
+
+
+def dnase() -> pd.DataFrame:
+    """An assay's optical `density` at eight values of `conc` (ng/ml), twice in each `Run`, of 11.
+
+    Davidian and Giltinan 1995.
+
+    Returns:
+        A new table of 176 rows.
+
+    Example:
+        >>> tgp.datasets.dnase().shape
+        (176, 3)
+    """
+    return _read("dnase")
+
+
+def motors() -> pd.DataFrame:
+    """The `time` (hours) to failure of motor insulation at four values of `temp` (°C).
+
+    Where `failed` is 0, in 23 rows, the motor was still running at that time. Nelson and Hahn, in
+    Kalbfleisch and Prentice 1980.
+
+    Returns:
+        A new table of 40 rows.
+
+    Example:
+        >>> tgp.datasets.motors().shape
+        (40, 3)
+    """
+    return _read("motors")

@@ -12,6 +12,7 @@ from scipy import special
 
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.model.likelihoods import Likelihood, Scatter
+from tgp_widgets.engine.numerics.progress import checkpoint
 from tgp_widgets.engine.numerics.tensors import array, tensor
 from tgp_widgets.engine.posterior.predictive import Predictive
 
@@ -36,6 +37,7 @@ def conditional_residuals(
     shares, levels = random.uniform(size=len(y)), np.empty(len(y))
     prior = special.softmax(-(_COARSE**2) / 2)
     for row in random.permutation(len(y)):
+        checkpoint()
         site, point = int(predictive.site[row]), y[row : row + 1]
         own = {name: v[row] if isinstance(v, np.ndarray) else v for name, v in settings.items()}
         sd = math.sqrt(rows[site] @ rows[site])

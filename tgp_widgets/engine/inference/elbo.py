@@ -24,9 +24,10 @@ from tgp_widgets.engine.inference.latent import NumericalFailure
 from tgp_widgets.engine.model.corrections import Prior
 from tgp_widgets.engine.model.design import Design
 from tgp_widgets.engine.model.likelihoods import LIKELIHOODS
+from tgp_widgets.engine.numerics.progress import checkpoint
 from tgp_widgets.engine.numerics.quadrature import normal_rule
 from tgp_widgets.engine.numerics.tensors import Values, recording
-from tgp_widgets.engine.numerics.triangular import solve_lower, solve_transposed
+from tgp_widgets.engine.numerics.triangular import inner_products, solve_lower, solve_transposed
 from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.problem.sites import Sites
 
@@ -117,7 +118,7 @@ class Objective:
         features, centre = self.features, self.data.prior.mean
         flat, is_scalar = features.flatten(0, 1), features.shape[1] == 1
         weighted = factors.precision * features if is_scalar else factors.precision @ features
-        precision = self._identity.addmm(flat.T, weighted.flatten(0, 1))
+        precision = self._identity + inner_products(flat, weighted.flatten(0, 1))
         cholesky, failed = torch.linalg.cholesky_ex(precision)
         if failed:
             return None
@@ -139,6 +140,7 @@ class Objective:
         return Objective(stand_in, self.basis).maximise(None, 1e-6)[0].q.factors
 
     def score(self, factors: Factors) -> Scored | None:
+        checkpoint()
         q = self.gaussian(factors)
         if q is None:
             return None

@@ -18,10 +18,19 @@ from tgp_widgets.engine.inference.latent import (
 from tgp_widgets.engine.model.kernels import Kernel
 from tgp_widgets.engine.model.likelihoods import PooledGaussian
 from tgp_widgets.engine.numerics.tensors import Values, row_blocks, tensor
-from tgp_widgets.engine.numerics.triangular import solve_lower, solve_transposed
+from tgp_widgets.engine.numerics.triangular import (
+    factorise,
+    lower_of_inverse,
+    solve_lower,
+    solve_transposed,
+)
 from tgp_widgets.engine.problem.sites import Sites
 
 _JITTERS = (0.0, 1e-13, 1e-11, 1e-9)  # relative to the largest variance
+NOT_DEFINITE = (
+    "The kernel matrix is not positive definite at these hyperparameters. Try a smaller amplitude "
+    "or a larger noise_sd; if the kernel is your own, check it."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,17 +74,15 @@ class ExactEvidence(Evidence):
         diagonal = matrix.diagonal() + noise
         for jitter in _JITTERS:
             matrix.diagonal().copy_(diagonal + jitter * diagonal.max())
-            cholesky, failed = torch.linalg.cholesky_ex(matrix)
-            if not failed:
+            if (cholesky := factorise(matrix)) is not None:
                 break
+        else:
+            raise NumericalFailure(NOT_DEFINITE)
         whitened = solve_lower(cholesky, self._errors[:, None])[:, 0]
         density = -whitened @ whitened / 2 - cholesky.diagonal().log().sum()
         evidence = float(density - size / 2 * math.log(2 * math.pi) + self._scatter(values, noise))
-        if failed or not math.isfinite(evidence):
-            raise NumericalFailure(
-                "The kernel matrix is not positive definite at these hyperparameters. Try a "
-                "smaller amplitude or a larger noise_sd; if the kernel is your own, check it."
-            )
+        if not math.isfinite(evidence):
+            raise NumericalFailure(NOT_DEFINITE)
         notes = (ROUNDING,) if max(jitter, 1e-15) * diagonal.max() > 0.05 * noise.min() else ()
         return ExactLatent(self._kernel, values, self._x, evidence, notes, cholesky, whitened)
 
@@ -86,7 +93,7 @@ class ExactEvidence(Evidence):
             return tensor(latent.log_evidence)
         # d log p = ½ tr((ααᵀ - K⁻¹) dK). Taking it block by block keeps memory to three matrices.
         alpha = latent.coefficients[:, None]
-        weights = torch.cholesky_inverse(latent.cholesky).addmm_(alpha, alpha.T, beta=-1).tril_()
+        weights = lower_of_inverse(latent.cholesky).addmm_(alpha, alpha.T, beta=-1).tril_()
         weights.diagonal().div_(2)
         noise = self._pooled.noise_variance(values)
         gradient.add(weights.diagonal() @ noise + self._scatter(values, noise))

@@ -11,6 +11,7 @@ from torch import Tensor
 from tgp_widgets._notes import Note, Notes
 from tgp_widgets.engine.model.kernels import Kernel
 from tgp_widgets.engine.numerics.tensors import Values, tensor
+from tgp_widgets.engine.numerics.triangular import inner_products
 
 ROUNDING = Note(
     "rounding",
@@ -67,7 +68,8 @@ class Latent(ABC):
 
     def joint(self, x: Tensor) -> tuple[Tensor, Tensor]:
         mean, removed, added = self._condition(self.cross_covariance(x))
-        covariance = self.kernel.matrix(self.values, x, x) - removed.T @ removed + added.T @ added
+        change = inner_products(added, added) - inner_products(removed, removed)
+        covariance = self.kernel.matrix(self.values, x, x) + change
         covariance = (covariance + covariance.T) / 2
         covariance.diagonal().clamp_(min=0)
         return mean, covariance

@@ -19,7 +19,7 @@ from tgp_widgets.engine.inference.inducing import (
 from tgp_widgets.engine.inference.latent import Evidence, Gradient, Latent, NumericalFailure
 from tgp_widgets.engine.model.likelihoods import PooledGaussian
 from tgp_widgets.engine.numerics.tensors import Values, detached, row_blocks, seeded_sample, tensor
-from tgp_widgets.engine.numerics.triangular import solve_transposed
+from tgp_widgets.engine.numerics.triangular import inner_products, solve_lower, solve_transposed
 from tgp_widgets.engine.problem.record import Problem
 
 _PROBES = 256
@@ -93,7 +93,7 @@ class SparseEvidence(Evidence):
             return None
         features, model = basis.features, tensor(self._sites.model)
         weighted = features.T * precision
-        gain = weighted @ features
+        gain = inner_products(weighted.T, features)
         cholesky, failed = torch.linalg.cholesky_ex(
             gain + torch.eye(len(gain), dtype=torch.float64)
         )
@@ -133,9 +133,10 @@ class SparseEvidence(Evidence):
         # With P = I + ΦᵀΛΦ and a = Λ(y - f), the slope along Φ is a·wᵀ + ΛΦ(I - P⁻¹).
         precision, w = pooled.noise_variance(fixed).reciprocal(), latent.weights
         f = tensor(self._sites.model) + basis.features @ w
-        learnt = torch.cholesky_solve(solution.gain, latent.precision_cholesky)
+        root = latent.precision_cholesky
+        learnt = solve_transposed(root, solve_lower(root, solution.gain))
         spread = learnt.trace() + precision @ basis.residual_variance
-        inner = torch.outer(w, w) + solution.gain @ learnt
+        inner = torch.outer(w, w) + inner_products(solution.gain, learnt)
         along_inducing = (
             solve_transposed(basis.cholesky, solve_transposed(basis.cholesky, inner).T) / -2
         )

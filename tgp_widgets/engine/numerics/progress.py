@@ -1,12 +1,37 @@
 """How long work reports its progress, and is cancelled."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 # Told the fraction done before every evaluation; it may raise to abandon the work.
 Progress = Callable[[float], None]
 Tasks = Callable[[str], Progress]  # from the name of a task
 STARTING = -1.0  # as progress: a long step begins, and will report nothing more
+
+
+_CHECKS: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("checks", default=())
+
+
+@contextmanager
+def watching(check: Callable[[], None]) -> Iterator[None]:
+    """Meanwhile, this thread calls `check` at every checkpoint. It may raise to abandon the work.
+
+    It must not wait for another thread that computes: before Python 3.12, all the instances of
+    a class share one lock for each cached property.
+    """
+    token = _CHECKS.set((*_CHECKS.get(), check))
+    try:
+        yield
+    finally:
+        _CHECKS.reset(token)
+
+
+def checkpoint() -> None:
+    """For loops that have no fraction to report. The work must be safe to abandon here."""
+    for check in _CHECKS.get():
+        check()
 
 
 def unwatched(task: str) -> Progress:
@@ -20,6 +45,7 @@ def ticker(progress: Progress, expected: int) -> Callable[[], None]:
     def tick() -> None:
         nonlocal evaluations
         evaluations += 1
+        checkpoint()
         progress(1 - math.exp(-evaluations / expected))
 
     return tick

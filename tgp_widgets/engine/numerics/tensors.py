@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from tgp_widgets._types import Floats, Indices
+from tgp_widgets.engine.numerics.progress import checkpoint
 
 Values = Mapping[str, Tensor]  # hyperparameters by name, in the user's units
 
@@ -32,10 +33,16 @@ def recording() -> Iterator[None]:
         yield
 
 
-def row_blocks(rows: int, columns: int) -> list[slice]:
+def runs(total: int, length: int) -> Iterator[slice]:
+    """With a checkpoint before each."""
+    for start in range(0, total, length):
+        checkpoint()
+        yield slice(start, min(start + length, total))
+
+
+def row_blocks(rows: int, columns: int) -> Iterator[slice]:
     """Blocks small enough that elementwise work stays in the processor's cache."""
-    height = max(1, 2**17 // max(columns, 1))
-    return [slice(start, min(start + height, rows)) for start in range(0, rows, height)]
+    return runs(rows, max(1, 2**17 // max(columns, 1)))
 
 
 def detached(values: Values) -> dict[str, Tensor]:

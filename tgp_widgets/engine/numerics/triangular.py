@@ -1,14 +1,78 @@
-"""Solves with a Cholesky factor."""
+"""Cholesky factors, and solves with them. Large ones go in steps, with checkpoints between."""
 
 import torch
 from torch import Tensor
 
+from tgp_widgets.engine.numerics.tensors import runs
+
+_STEP = 4e9  # multiplications between checkpoints
+_PANEL = 512
+
+
+def _run_length(cost_of_one: int) -> int:
+    return max(int(_STEP / max(cost_of_one, 1)), 1)
+
+
+def _solve(triangle: Tensor, right: Tensor, upper: bool) -> Tensor:
+    length = _run_length(triangle.numel() // 2)
+    parts: list[Tensor] = (
+        [torch.linalg.solve_triangular(triangle, right, upper=upper)]
+        if right.shape[-1] <= length
+        else [
+            torch.linalg.solve_triangular(triangle, right[..., run], upper=upper).mT
+            for run in runs(right.shape[-1], length)
+        ]
+    )
+    return parts[0] if len(parts) == 1 else torch.cat(parts, dim=-2).mT
+
 
 def solve_lower(cholesky: Tensor, right: Tensor) -> Tensor:
-    solution: Tensor = torch.linalg.solve_triangular(cholesky, right, upper=False)
-    return solution
+    return _solve(cholesky, right, upper=False)
 
 
 def solve_transposed(cholesky: Tensor, right: Tensor) -> Tensor:
-    solution: Tensor = torch.linalg.solve_triangular(cholesky.mT, right, upper=True)
-    return solution
+    return _solve(cholesky.mT, right, upper=True)
+
+
+def inner_products(left: Tensor, right: Tensor) -> Tensor:
+    """leftᵀ·right."""
+    length = _run_length(left.shape[1] * right.shape[1])
+    total = left[:length].T @ right[:length]
+    for run in runs(len(left) - length, length):
+        total = total.addmm(left[length:][run].T, right[length:][run])
+    return total
+
+
+def factorise(matrix: Tensor) -> Tensor | None:
+    """From the lower triangle. None if the matrix is not positive definite."""
+    size = len(matrix)
+    if size**3 / 6 < _STEP or matrix.requires_grad:
+        cholesky, failed = torch.linalg.cholesky_ex(matrix)
+        return None if failed else cholesky
+    factor = matrix.new_zeros(size, size).T  # LAPACK's order, which spares every solve a copy
+    for panel in runs(size, _PANEL):
+        done, width = factor[panel.start :, : panel.start], panel.stop - panel.start
+        rest = matrix[panel.start :, panel].addmm(done, done[:width].T, alpha=-1)
+        corner, failed = torch.linalg.cholesky_ex(rest[:width])
+        if failed:
+            return None
+        factor[panel, panel] = corner
+        factor[panel.stop :, panel] = solve_lower(corner, rest[width:].T).T
+    return factor
+
+
+def lower_of_inverse(cholesky: Tensor) -> Tensor:
+    """The lower triangle of the inverse of the matrix that has this factor."""
+    size = len(cholesky)
+    if size**3 / 3 < _STEP:
+        return torch.cholesky_inverse(cholesky).tril_()
+    inverse = cholesky.new_zeros(size, size)
+    # Takahashi's recurrence, from the last panel to the first.
+    for run in runs(size, _PANEL // 2):
+        panel, later = slice(size - run.stop, size - run.start), slice(size - run.start, size)
+        corner = cholesky[panel, panel]
+        gains = solve_transposed(corner, cholesky[later, panel].T)
+        inverse[panel, later] = beside = -gains @ inverse[later, later]
+        inverse[later, panel] = beside.T
+        inverse[panel, panel] = torch.cholesky_inverse(corner) - gains @ beside.T
+    return inverse.tril_()

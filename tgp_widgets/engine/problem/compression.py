@@ -18,6 +18,7 @@ from tgp_widgets.engine.model.kernels import Kernel
 from tgp_widgets.engine.model.likelihoods import Likelihood, Totals
 from tgp_widgets.engine.model.transforms import Bijector, Identity
 from tgp_widgets.engine.numerics.gauss_rules import NODES, Rules, even_bins
+from tgp_widgets.engine.numerics.progress import checkpoint
 from tgp_widgets.engine.numerics.tensors import Values, array, tensor
 from tgp_widgets.engine.problem.sites import Sites
 
@@ -99,6 +100,7 @@ class Compressor:
         totals = cast(Totals, source.pooled)
         weights, means = array(totals.weights)[rows], array(totals.means)[rows]
         rules, model = Rules.of(array(source.x)[rows], weights, sizes), source.model[rows]
+        checkpoint()
         nodes, vectors = rules.rule(NODES)
         sqrt_weights = vectors[:, 0] * np.sqrt(rules.totals)[:, None]
 
@@ -155,6 +157,7 @@ class Compressor:
         parts, probes, quartics = [], [np.empty((0, NODES + 1))], [np.empty((0, NODES + 1))]
         seen = [np.empty(0)]
         while len(sizes):
+            checkpoint()
             few = sizes <= NODES
             rows = _members(starts[few], sizes[few])
             parts.append(np.array([x[rows], weights[rows], source.model[rows], errors[rows]]))

@@ -24,7 +24,11 @@ export type PackedLayer = LayerOf<DataView | null>;
 
 export interface Scale {
   label: string;
-  kind: "linear" | "log" | "time";
+  /** Under "decades", every number is log10 of x; under "levels", a position among `names`. */
+  kind: "linear" | "log" | "time" | "decades" | "levels";
+  /** Of a broken log axis: where zero sits, and where the linear stretch from it ends. */
+  zero?: Range | null;
+  names?: string[];
   domain: Range | null;
   include: number[];
   utc_offset_days: number;
@@ -93,6 +97,10 @@ export interface Input {
   range: Range;
   typical: number;
   whole: boolean;
+  /** For a log input, whose `range` and `typical` are in decades. */
+  log: Pick<Scale, "zero"> | null;
+  /** For a categorical one: each level's name and its value in a slice. */
+  levels: [string, number][];
 }
 
 /** Inputs go by their position. Without `at`, the others are averaged over. */

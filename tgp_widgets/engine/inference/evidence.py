@@ -8,6 +8,7 @@ from tgp_widgets.data.observations import MAX_JOINT
 from tgp_widgets.engine.inference.exact import ExactEvidence
 from tgp_widgets.engine.inference.inducing import approximation_note
 from tgp_widgets.engine.inference.latent import Evidence, Latent
+from tgp_widgets.engine.inference.sequential import MIN_SITES, SequentialEvidence
 from tgp_widgets.engine.inference.sparse import SparseEvidence
 from tgp_widgets.engine.inference.variational import VariationalEvidence
 from tgp_widgets.engine.numerics.gauss_rules import NODES
@@ -21,7 +22,8 @@ _MAX_TRACE_TERM = 0.003
 
 def evidence_on(problem: Problem, sites: Sites, is_preview: bool = False) -> Evidence:
     if problem.is_gaussian:
-        return ExactEvidence(problem.kernel, sites)
+        is_long_line = sites.x.ndim == 1 and len(sites) >= MIN_SITES
+        return (SequentialEvidence if is_long_line else ExactEvidence)(problem.kernel, sites)
     return VariationalEvidence(problem, sites, is_preview)
 
 

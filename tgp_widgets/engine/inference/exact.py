@@ -8,6 +8,7 @@ from typing import cast
 import torch
 from torch import Tensor
 
+from tgp_widgets._notes import Notes
 from tgp_widgets.engine.inference.latent import (
     ROUNDING,
     Evidence,
@@ -26,11 +27,15 @@ from tgp_widgets.engine.numerics.triangular import (
 )
 from tgp_widgets.engine.problem.sites import Sites
 
-_JITTERS = (0.0, 1e-13, 1e-11, 1e-9)  # relative to the largest variance
+JITTERS = (0.0, 1e-13, 1e-11, 1e-9)  # relative to the largest variance
 NOT_DEFINITE = (
     "The kernel matrix is not positive definite at these hyperparameters. Try a smaller amplitude "
     "or a larger noise_sd; if the kernel is your own, check it."
 )
+
+
+def rounding_notes(jitter: float, largest_variance: Tensor, noise: Tensor) -> Notes:
+    return (ROUNDING,) if max(jitter, 1e-15) * largest_variance > 0.05 * noise.min() else ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,30 +69,37 @@ class ExactEvidence(Evidence):
         at_means = self._pooled.log_likelihood(self._pooled.means, values)
         return at_means + (2 * math.pi * noise).log().sum() / 2
 
+    def _log_evidence(self, values: Values, whitened: Tensor, pivots: Tensor) -> float:
+        density = -(whitened @ whitened + len(pivots) * math.log(2 * math.pi)) / 2
+        scatter = self._scatter(values, self._pooled.noise_variance(values))
+        if not math.isfinite(evidence := float(density - pivots.log().sum() + scatter)):
+            raise NumericalFailure(NOT_DEFINITE)
+        return evidence
+
+    def latent(self, values: Values) -> Latent:
+        return self._dense(values)
+
     @torch.no_grad()
-    def latent(self, values: Values) -> ExactLatent:
+    def _dense(self, values: Values) -> ExactLatent:
         size = len(self._x)
         matrix = self._x.new_zeros(size, size)
         for rows, block in self._lower_blocks(values):
             matrix[rows, : rows.stop] = block
         noise = self._pooled.noise_variance(values)
         diagonal = matrix.diagonal() + noise
-        for jitter in _JITTERS:
+        for jitter in JITTERS:
             matrix.diagonal().copy_(diagonal + jitter * diagonal.max())
             if (cholesky := factorise(matrix)) is not None:
                 break
         else:
             raise NumericalFailure(NOT_DEFINITE)
         whitened = solve_lower(cholesky, self._errors[:, None])[:, 0]
-        density = -whitened @ whitened / 2 - cholesky.diagonal().log().sum()
-        evidence = float(density - size / 2 * math.log(2 * math.pi) + self._scatter(values, noise))
-        if not math.isfinite(evidence):
-            raise NumericalFailure(NOT_DEFINITE)
-        notes = (ROUNDING,) if max(jitter, 1e-15) * diagonal.max() > 0.05 * noise.min() else ()
+        evidence = self._log_evidence(values, whitened, cholesky.diagonal())
+        notes = rounding_notes(jitter, diagonal.max(), noise)
         return ExactLatent(self._kernel, values, self._x, evidence, notes, cholesky, whitened)
 
     def __call__(self, values: Values, tolerance: float) -> Tensor:
-        latent = self.latent(values)
+        latent = self._dense(values)
         gradient = Gradient(values)
         if not gradient.free:
             return tensor(latent.log_evidence)

@@ -98,11 +98,13 @@ def checked_repair(
     is_cautious = check.status == "too_wide"
     candidates = _smoother(arguments.kernel) if is_cautious else _rougher(arguments.kernel, problem)
     ranked, helping = _ranked(candidates, arguments, problem, part_of(progress, 0, 2)), []
-    for index, repair in enumerate(ranked):
+    for index, (repair, posed) in enumerate(ranked):
         changed = replace(arguments, kernel=repair.kernel, kernel_params=repair.kernel_params)
         tick = part_of(part_of(progress, 1, 2), index, len(ranked))
         with contextlib.suppress(ValueError):  # a kernel that cannot be fitted is no repair
-            trial = solve(changed, tasks=as_one_task(tick))
+            # The shape of a varying noise depends on the kernel; nothing else in the problem does.
+            known = None if arguments.noise_varies else posed
+            trial = solve(changed, known, tasks=as_one_task(tick))
             after = trial.validate(held_out, basis, as_one_task(tick))
             if after.status == "ok":
                 return repair
@@ -110,7 +112,9 @@ def checked_repair(
     if helping:
         best = min(helping, key=lambda pair: pair[0])[1]
         return replace(best, sentence=f"{best.sentence} That helps, but not enough.")
-    tried = f"Tried {listing([kernel_label(r.kernel) for r in ranked])}: none" if ranked else "No"
+    tried = (
+        f"Tried {listing([kernel_label(r.kernel) for r, _ in ranked])}: none" if ranked else "No"
+    )
     raise ValueError(
         f"{tried} {'of these kernels' if ranked else 'smoother kernel'} mends the check. The cause "
         "may be the noise, the likelihood, a pinned value, or points beyond the training data."
@@ -120,19 +124,19 @@ def checked_repair(
 def find_repair(arguments: Arguments, problem: Problem, progress: Progress) -> Repair | None:
     """Of the more flexible kernels, the one that the training rows support best."""
     candidates = _rougher(arguments.kernel, problem)
-    return next(iter(_ranked(candidates, arguments, problem, progress)), None)
+    return next((repair for repair, _ in _ranked(candidates, arguments, problem, progress)), None)
 
 
 def _ranked(
     candidates: list[tuple[Any, str]], arguments: Arguments, problem: Problem, progress: Progress
-) -> list[Repair]:
-    """By the evidence of the training rows."""
+) -> list[tuple[Repair, Problem]]:
+    """By the evidence of the training rows. Each problem remembers where its search began."""
     rows, scored = problem.rows, []
     for index, (candidate, how) in enumerate(candidates):
         kernel = read_kernel(
             candidate, rows.inputs, rows.axis.inputs, arguments.shares_lengthscale(rows.axis)
         )
-        trial = replace(problem, kernel=kernel)
+        trial = problem.with_kernel(kernel)
         groups = {name for p in trial.parameters.values() for name in (p.name, p.group)}
         kept = {name: v for name, v in (arguments.kernel_params or {}).items() if name in groups}
         pins = trial.read_pins(replace(arguments, kernel_params=kept))
@@ -142,7 +146,6 @@ def _ranked(
         sentence = (
             f"Changed the kernel from {problem.kernel.name} to {kernel_label(candidate)}, {how}."
         )
-        scored.append(
-            (best.log_evidence - _NATS_PER_PARAMETER * len(free), Repair(candidate, kept, sentence))
-        )
-    return [repair for _, repair in sorted(scored, key=lambda pair: -pair[0])]
+        score = best.log_evidence - _NATS_PER_PARAMETER * len(free)
+        scored.append((score, (Repair(candidate, kept, sentence), trial)))
+    return [found for _, found in sorted(scored, key=lambda pair: -pair[0])]

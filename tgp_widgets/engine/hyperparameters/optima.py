@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tgp_widgets._memo import kept
 from tgp_widgets.engine.hyperparameters.ascent import Point
 from tgp_widgets.engine.hyperparameters.profiles import whole_profile
 from tgp_widgets.engine.hyperparameters.search import ROUGH, SKETCH, Search, best_of
@@ -117,11 +118,11 @@ def _smaller_searches(search: Search) -> Iterator[Search]:
             yield Search(part, free, search.tick, sites)
         if low == length.low:
             return
-        kept = max(len(part.sites) // 10, _SUBSET)
-        part, high = problem.on_sites((size - kept) // 2 + np.arange(kept)), 4 * low
+        window = max(len(part.sites) // 10, _SUBSET)
+        part, high = problem.on_sites((size - window) // 2 + np.arange(window)), 4 * low
 
 
-def _optima_on_many_sites(search: Search, pins: Mapping[str, float], tolerance: float) -> Optima:
+def _starts_on_many_sites(search: Search, pins: Mapping[str, float]) -> list[Point]:
     starts = []
     for smaller in _smaller_searches(search):
         distinct: list[Point] = []
@@ -136,7 +137,12 @@ def _optima_on_many_sites(search: Search, pins: Mapping[str, float], tolerance: 
             lengths = [q for q in search.free if q.group == "lengthscale"]
             faint = {**(starts or [defaults])[0], p.name: p.starts[0] / 8}
             starts += [faint | {q.name: q.clip(q.starts[0] * k) for q in lengths} for k in (1, 0.2)]
-    ranked = _ranked([search.evaluate(start, SKETCH) for start in starts or [defaults]])
+    return _ranked([search.evaluate(start, SKETCH) for start in starts or [defaults]])
+
+
+def _optima_on_many_sites(search: Search, pins: Mapping[str, float], tolerance: float) -> Optima:
+    # A kernel that a sketch has chosen is fitted next, from the same starts.
+    ranked = kept(search.problem, "starts", lambda: _starts_on_many_sites(search, pins), dict(pins))
     optima: list[Point] = []
     for start in ranked[:3]:
         if not optima or start.log_evidence > optima[0].log_evidence - 5:

@@ -20,7 +20,7 @@ from tgp_widgets.engine.numerics.tensors import Values, detached, row_blocks, te
 
 RUN = 48  # sites
 MIN_SITES = 180  # below this, one dense factorisation is as quick
-_SITES_PER_STATE = 6  # likewise, below this many for each number in the state
+_SITES_PER_STATE = 3  # likewise, below this many for each number in the state
 _MAX_STATE = 250
 _SILENT = 1e40  # the relative noise variance of the copies that fill the last run
 

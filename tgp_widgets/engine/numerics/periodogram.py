@@ -1,0 +1,30 @@
+"""The Lomb-Scargle periodogram, at evenly spaced frequencies."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.numerics.tensors import array, tensor
+
+
+def _fourier_sums(x: Tensor, values: Tensor, frequencies: Floats) -> Tensor:
+    """Each wave is the product of a coarse and a fine one, so one matrix product gives them all."""
+    width = math.isqrt(len(frequencies)) + 1
+    coarse, fine = (
+        torch.polar(tensor(1), tensor(each)[:, None] * x)
+        for each in (frequencies[::width], frequencies[:width] - frequencies[0])
+    )
+    return ((coarse * values) @ fine.T).flatten()[: len(frequencies)]
+
+
+def periodogram(x: Floats, y: Floats, frequencies: Floats) -> Floats:
+    """Half the sum of squares that a sinusoid explains, at each angular frequency."""
+    sums = array(_fourier_sums(tensor(x), tensor(y), frequencies))
+    doubled = array(_fourier_sums(tensor(x), tensor(1), 2 * frequencies))
+    # From this phase, the sine and the cosine are orthogonal.
+    turned = sums * np.exp(-0.5j * np.angle(doubled))
+    cosines, sines = len(x) + np.abs(doubled), len(x) - np.abs(doubled)
+    return np.asarray(turned.real**2 / cosines + turned.imag**2 / sines.clip(1e-9 * len(x)))

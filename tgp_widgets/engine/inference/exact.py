@@ -54,24 +54,24 @@ class ExactLatent(Latent):
 
 class ExactEvidence(Evidence):
     def __init__(self, kernel: Kernel, sites: Sites) -> None:
-        self._kernel, self._x = kernel, sites.x
-        self._pooled = cast(PooledGaussian, sites.pooled)
-        self._errors = self._pooled.means - tensor(sites.model)
+        self.kernel, self.x = kernel, sites.x
+        self.pooled = cast(PooledGaussian, sites.pooled)
+        self.errors = self.pooled.means - tensor(sites.model)
 
     def _lower_blocks(self, values: Values) -> Iterator[tuple[slice, Tensor]]:
         """The kernel matrix is symmetric, so only the rows up to the diagonal are computed."""
-        x = self._x
+        x = self.x
         for rows in row_blocks(len(x), len(x)):
-            yield rows, self._kernel.matrix(values, x[rows], x[: rows.stop])
+            yield rows, self.kernel.matrix(values, x[rows], x[: rows.stop])
 
-    def _scatter(self, values: Values, noise: Tensor) -> Tensor:
+    def scatter(self, values: Values, noise: Tensor) -> Tensor:
         """The log likelihood of the rows, given the mean at each site and its variance."""
-        at_means = self._pooled.log_likelihood(self._pooled.means, values)
+        at_means = self.pooled.log_likelihood(self.pooled.means, values)
         return at_means + (2 * math.pi * noise).log().sum() / 2
 
-    def _log_evidence(self, values: Values, whitened: Tensor, pivots: Tensor) -> float:
+    def log_evidence(self, values: Values, whitened: Tensor, pivots: Tensor) -> float:
         density = -(whitened @ whitened + len(pivots) * math.log(2 * math.pi)) / 2
-        scatter = self._scatter(values, self._pooled.noise_variance(values))
+        scatter = self.scatter(values, self.pooled.noise_variance(values))
         if not math.isfinite(evidence := float(density - pivots.log().sum() + scatter)):
             raise NumericalFailure(NOT_DEFINITE)
         return evidence
@@ -81,11 +81,11 @@ class ExactEvidence(Evidence):
 
     @torch.no_grad()
     def _dense(self, values: Values) -> ExactLatent:
-        size = len(self._x)
-        matrix = self._x.new_zeros(size, size)
+        size = len(self.x)
+        matrix = self.x.new_zeros(size, size)
         for rows, block in self._lower_blocks(values):
             matrix[rows, : rows.stop] = block
-        noise = self._pooled.noise_variance(values)
+        noise = self.pooled.noise_variance(values)
         diagonal = matrix.diagonal() + noise
         for jitter in JITTERS:
             matrix.diagonal().copy_(diagonal + jitter * diagonal.max())
@@ -93,10 +93,10 @@ class ExactEvidence(Evidence):
                 break
         else:
             raise NumericalFailure(NOT_DEFINITE)
-        whitened = solve_lower(cholesky, self._errors[:, None])[:, 0]
-        evidence = self._log_evidence(values, whitened, cholesky.diagonal())
+        whitened = solve_lower(cholesky, self.errors[:, None])[:, 0]
+        evidence = self.log_evidence(values, whitened, cholesky.diagonal())
         notes = rounding_notes(jitter, diagonal.max(), noise)
-        return ExactLatent(self._kernel, values, self._x, evidence, notes, cholesky, whitened)
+        return ExactLatent(self.kernel, values, self.x, evidence, notes, cholesky, whitened)
 
     def __call__(self, values: Values, tolerance: float) -> Tensor:
         latent = self._dense(values)
@@ -107,8 +107,8 @@ class ExactEvidence(Evidence):
         alpha = latent.coefficients[:, None]
         weights = lower_of_inverse(latent.cholesky).addmm_(alpha, alpha.T, beta=-1).tril_()
         weights.diagonal().div_(2)
-        noise = self._pooled.noise_variance(values)
-        gradient.add(weights.diagonal() @ noise + self._scatter(values, noise))
+        noise = self.pooled.noise_variance(values)
+        gradient.add(weights.diagonal() @ noise + self.scatter(values, noise))
         for rows, block in self._lower_blocks(values):
             gradient.add((weights[rows, : rows.stop] * block).sum())
         return gradient.attached_to(latent.log_evidence)

@@ -126,20 +126,20 @@ class SequentialEvidence(ExactEvidence):
         return torch.cat([by_site, filler.expand(-len(by_site) % runs)]).view(runs, -1)
 
     def _build(self, values: Values) -> tuple[_Runs, Semiseparable] | None:
-        state = state_of(self._kernel, values)
-        if state is None or state.size > min(len(self._x) / _SITES_PER_STATE, _MAX_STATE):
+        state = state_of(self.kernel, values)
+        if state is None or state.size > min(len(self.x) / _SITES_PER_STATE, _MAX_STATE):
             return None
-        runs = _Runs(self._kernel, values, state, self._in_runs(self._x, self._x[-1]))
-        noise = self._pooled.noise_variance(values)
+        runs = _Runs(self.kernel, values, state, self._in_runs(self.x, self.x[-1]))
+        noise = self.pooled.noise_variance(values)
         matrix = runs.matrix(self._in_runs(noise, _SILENT * noise.detach().max()))
         return (runs, matrix) if runs.is_faithful(matrix) else None
 
     @torch.no_grad()
     def _solve(self, runs: _Runs, matrix: Semiseparable) -> SequentialLatent:
-        size, values = len(self._x), runs.values
+        size, values = len(self.x), runs.values
         matrix = Semiseparable(*(part.detach() for part in matrix.parts))
         largest = matrix.diagonal.diagonal(dim1=1, dim2=2).flatten()[:size].max()
-        errors = self._in_runs(self._errors, tensor(0))
+        errors = self._in_runs(self.errors, tensor(0))
         for jitter in JITTERS:
             extra = jitter * largest * torch.eye(errors.shape[1], dtype=torch.float64)
             if sweep := Sweep.of(replace(matrix, diagonal=matrix.diagonal + extra), errors):
@@ -147,9 +147,9 @@ class SequentialEvidence(ExactEvidence):
         else:
             raise NumericalFailure(NOT_DEFINITE)
         pivots = sweep.cholesky.diagonal(dim1=1, dim2=2).flatten()[:size]
-        evidence = self._log_evidence(values, sweep.whitened.flatten(), pivots)
-        notes = rounding_notes(jitter, largest, self._pooled.noise_variance(values))
-        return SequentialLatent(self._kernel, values, self._x, evidence, notes, runs, sweep)
+        evidence = self.log_evidence(values, sweep.whitened.flatten(), pivots)
+        notes = rounding_notes(jitter, largest, self.pooled.noise_variance(values))
+        return SequentialLatent(self.kernel, values, self.x, evidence, notes, runs, sweep)
 
     @torch.no_grad()
     def latent(self, values: Values) -> Latent:
@@ -162,7 +162,7 @@ class SequentialEvidence(ExactEvidence):
         latent, gradient = self._solve(*built), Gradient(values)
         if not gradient.free:
             return tensor(latent.log_evidence)
-        total = self._scatter(values, self._pooled.noise_variance(values))
+        total = self.scatter(values, self.pooled.noise_variance(values))
         for part, slope in zip(built[1].parts, latent.sweep.slopes().parts, strict=True):
             total = total + (part * slope).sum()
         gradient.add(total)

@@ -13,7 +13,7 @@ from tgp_widgets._text import labelled
 from tgp_widgets._types import Floats, Indices, Mask
 from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.components import Combination
-from tgp_widgets.data.per_row import PER_ROW, SIZES
+from tgp_widgets.data.per_row import CENSORED, FLAGS, PER_ROW, SIZES
 from tgp_widgets.data.spacing import Spacing
 from tgp_widgets.data.units import Unit, label_of
 
@@ -56,6 +56,25 @@ class Observations:
     def size(self) -> Floats:
         return next((self.per_row[n] for n in SIZES if n in self.per_row), np.ones(len(self)))
 
+    @property
+    def censored(self) -> Floats:
+        """On which side of y the truth lies; zero where y was measured."""
+        return self.per_row.get(CENSORED, np.zeros(len(self)))
+
+    @cached_property
+    def is_censored(self) -> bool:
+        """Whether any row is."""
+        return CENSORED in self.per_row and bool(self.censored.any())
+
+    def shortfall(self, rate: Floats) -> Floats:
+        """The observed rate less this one; zero where it lies beyond a censored row's limit."""
+        errors = self.rate - rate
+        return np.where(errors * self.censored < 0, 0.0, errors) if self.is_censored else errors
+
+    def measured_as(self, y: Floats) -> Self:
+        """With these values, of which none is censored."""
+        return replace(self, y=y, per_row={n: v for n, v in self.per_row.items() if n != CENSORED})
+
     @cached_property
     def rate(self) -> Floats:
         """y on the scale of its mean: a proportion for binomial counts."""
@@ -68,7 +87,7 @@ class Observations:
 
     @cached_property
     def _medians(self) -> dict[str, float]:
-        return {name: float(np.median(values)) for name, values in self.per_row.items()}
+        return {n: float(np.median(v)) for n, v in self.per_row.items() if n not in FLAGS}
 
     def typical(self) -> dict[str, float]:
         """The median of each per-row quantity."""
@@ -133,13 +152,24 @@ class Observations:
         """Whether each row is a point in the plane of one x and y."""
         return self.x.ndim == 1
 
+    @property
+    def _conditions(self) -> list[Floats]:
+        """The per-row quantities that do not depend on y."""
+        return [values for name, values in self.per_row.items() if name != CENSORED]
+
     def order(self) -> Indices:
         """An order that does not depend on the user's."""
-        return np.lexsort([self.y, *self.per_row.values(), self.sites()[1]])
+        sides = [self.censored] if self.is_censored else []
+        return np.lexsort([*sides, self.y, *self._conditions, self.sites()[1]])
 
     def order_without_y(self) -> Indices:
         """The same for a statistic that must not see y. Rows that tie keep the user's order."""
-        return np.lexsort([*self.per_row.values(), self.sites()[1]])
+        return np.lexsort([*self._conditions, self.sites()[1]])
+
+    def shuffled_order(self) -> Indices:
+        """By site, and within one neither by y nor as the user had them."""
+        order = self.order()[np.random.default_rng(0).permutation(len(self))]
+        return order[np.argsort(self.sites()[1][order], kind="stable")]
 
     def take(self, rows: Indices | Mask) -> Self:
         return replace(
@@ -152,6 +182,11 @@ class Observations:
         )
 
     def joined(self, other: Self) -> Self:
+        per_row = {
+            name: np.concatenate([r.per_row.get(name, np.zeros(len(r))) for r in (self, other)])
+            for name in PER_ROW
+            if name in self.per_row or (name in FLAGS and name in other.per_row)
+        }
         return replace(
             self,
             x=np.concatenate([self.x, other.x]),
@@ -159,7 +194,7 @@ class Observations:
             covariates=np.concatenate([self.covariates, other.covariates]),
             positions=np.append(self.positions, other.positions),
             labels=None,
-            per_row={name: np.append(v, other.per_row[name]) for name, v in self.per_row.items()},
+            per_row=per_row,
             notes=tuple(dict.fromkeys(self.notes + other.notes)),
         )
 

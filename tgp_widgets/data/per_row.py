@@ -3,22 +3,26 @@
 from dataclasses import dataclass
 
 NOISE_SD = "noise_sd"  # error bars for each row, and also the hyperparameter that replaces them
+CENSORED = "censored"  # below zero where the truth is below y, and above zero where it is above
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """Always positive. Its name is an argument of `fit`, and of whatever takes further rows."""
+    """Its name is an argument of `fit`, and of whatever takes further rows."""
 
     noun: str
     is_size: bool = False  # y has mean size·f
     is_whole: bool = False
     is_spread_of_y: bool = False  # so it is a difference, in the unit of y
+    is_flag: bool = False  # zero unless given, whatever the likelihood; the others are positive
 
 
 PER_ROW = {
     NOISE_SD: Quantity("error bars", is_spread_of_y=True),
     "trials": Quantity("trials", is_size=True, is_whole=True),
     "exposure": Quantity("exposure", is_size=True),
+    CENSORED: Quantity("censoring", is_flag=True),
 }
+FLAGS = tuple(name for name, quantity in PER_ROW.items() if quantity.is_flag)
 SIZES = tuple(name for name, quantity in PER_ROW.items() if quantity.is_size)
 SPREADS = tuple(name for name, quantity in PER_ROW.items() if quantity.is_spread_of_y)

@@ -12,6 +12,7 @@ from tgp_widgets._notes import Note, Notes
 from tgp_widgets._text import count, listing
 from tgp_widgets._types import Floats, Mask
 from tgp_widgets.data.axis import Axis
+from tgp_widgets.data.censoring import read_sides, split_limits
 from tgp_widgets.data.columns import (
     as_series,
     column,
@@ -27,7 +28,7 @@ from tgp_widgets.data.dates import look_like_packed_dates
 from tgp_widgets.data.headers import require_distinct
 from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
 from tgp_widgets.data.observations import MAX_JOINT, ComponentObservations, Observations
-from tgp_widgets.data.per_row import SPREADS
+from tgp_widgets.data.per_row import CENSORED, SPREADS
 from tgp_widgets.data.units import Unit
 
 MIN_ROWS = 3
@@ -72,6 +73,8 @@ def read_observations(
             f"There are {len(targets):,} rows; the limit is {MAX_ROWS:,}. Take a sample."
         )
 
+    flags, (series["y"], written) = series.pop(CENSORED, None), split_limits(targets)
+    extras.pop(CENSORED, None)
     units = {name: unit_of(s) for name, s in series.items() if name != "x"}
     units = dict(training.units) if training else units | dict.fromkeys(SPREADS, units["y"])
     if component:
@@ -89,11 +92,14 @@ def read_observations(
     values = {name: numbers(s, name, units.get(name)) for name, s in series.items() if name != "x"}
     for name, extra in extras.items():
         require_positive(values[name], extra, name)
+    if flags is not None or written.any():
+        values[CENSORED] = read_sides(written, flags, targets, values["y"])
+    others = {name: each for name, each in values.items() if name != "y"}
     y_name = "y" if targets.name is None else str(targets.name)
     missing: list[tuple[str, Any]] = [
         *_missing_inputs(axis, np.isnan(np.column_stack([at, covariates]))),
         (y_name, np.isnan(values["y"])),
-        *((name, np.isnan(values[name])) for name in extras),
+        *((name, np.isnan(each)) for name, each in others.items()),
     ]
     complete = ~np.any([mask for _, mask in missing], axis=0)
     kind = (
@@ -109,7 +115,7 @@ def read_observations(
         y_name=y_name,
         positions=np.arange(len(targets)),
         labels=targets.index,
-        per_row={name: values[name] for name in extras},
+        per_row=others,
         notes=(
             *_dropped_note(missing, complete),
             *_order_note(inputs[0], targets),
@@ -178,6 +184,14 @@ def _order_note(x: pd.Series, y: pd.Series) -> list[Note]:
     ]
 
 
+def require_measured(rows: Observations) -> None:
+    if rows.is_censored and rows.censored.all():
+        raise ValueError(
+            f"Every row of {rows.y_name} is censored, and limits alone cannot fix a curve. If "
+            "the column marks the rows that were measured, as a column of events does, negate it."
+        )
+
+
 def check_trainable(rows: Observations) -> Notes:
     """Refuse rows from which no discrepancy can be learnt; return notes on doubtful ones."""
     if len(rows) < MIN_ROWS:
@@ -185,6 +199,7 @@ def check_trainable(rows: Observations) -> Notes:
             f"Too few rows: {len(rows)} complete, and a fit needs at least {MIN_ROWS}. "
             + " ".join(rows.notes)
         )
+    require_measured(rows)
     parts = rows.axis.parts
     for part, values in zip(parts, rows.x.reshape(-1, len(parts)).T, strict=True):
         if not np.ptp(values):

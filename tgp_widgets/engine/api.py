@@ -30,6 +30,7 @@ def fit(
     likelihood: Any = None,
     trials: Any = None,
     exposure: Any = None,
+    censored: Any = None,
     inverse_temperature: float | None = None,
     hyperparameters: str = "auto",
     inference: str = "auto",
@@ -57,10 +58,14 @@ def fit(
         amplitude: The prior standard deviation of r. None estimates it.
         noise_sd: In the units of y: a number, or error bars for each row. None estimates it,
             and "varying" estimates a smooth level along x.
-        likelihood: "gaussian", "student_t", "gamma", "bernoulli", "binomial", "poisson", or an
-            object of `tgp.likelihoods`. None is Gaussian unless other arguments imply another.
+        likelihood: "gaussian", "student_t", "gamma", "lognormal", "bernoulli", "binomial",
+            "beta_binomial", "poisson", "negative_binomial", or an object of `tgp.likelihoods`.
+            None is Gaussian unless other arguments imply another.
         trials: For binomial counts: how many trials each is out of.
-        exposure: For Poisson counts: f is the rate for one unit of it.
+        exposure: For counts of events: f is the rate for one unit of it.
+        censored: For rows whose y is only a limit: "left" or -1 where the truth is below it,
+            "right", 1 or True where it is above, and "none", 0 or False elsewhere. Text in y,
+            such as "<1.5", says the same.
         inverse_temperature: β, for choices. None fits it under the model.
         hyperparameters: "average" integrates over them, and over the parameters of a `Curve`.
             "optimize" takes the best values as known. "auto" averages wherever that matters.
@@ -97,6 +102,7 @@ def fit(
         likelihood=likelihood,
         trials=trials,
         exposure=exposure,
+        censored=censored,
         inverse_temperature=inverse_temperature,
         hyperparameters=hyperparameters,
         inference=inference,

@@ -264,6 +264,7 @@ class Fit:
         noise_sd: Any = None,
         trials: Any = None,
         exposure: Any = None,
+        censored: Any = None,
         basis: str = "symmetric",
     ) -> Calibration:
         """Check the predictions against rows that the fit has not seen.
@@ -274,7 +275,8 @@ class Fit:
             y: Likewise.
             noise_sd: Likewise, for error bars.
             trials: Likewise, for binomial counts.
-            exposure: Likewise, for Poisson counts.
+            exposure: Likewise, for counts of events.
+            censored: Likewise, for rows whose y is only a limit.
             basis: How the errors are made independent: "symmetric", "eigen" or "cholesky".
 
         Returns:
@@ -286,7 +288,7 @@ class Fit:
         """
         basis = choice("basis", basis, BASES)
         rows = self._solution.reader.held_out(
-            data, x=x, y=y, noise_sd=noise_sd, trials=trials, exposure=exposure
+            data, x=x, y=y, noise_sd=noise_sd, trials=trials, exposure=exposure, censored=censored
         )
         return self._solution.validate(rows, basis)
 

@@ -82,7 +82,12 @@ def report(
             value += ", varying"
         rows.append((name, f"{value} ({free if name in estimated else 'pinned'})"))
     rows += [(name, number(value)) for name, value in problem.component_params.items()]
-    rows += [(name, "given for each row") for name in problem.rows.per_row]
+    rows += [(name, "given for each row") for name in problem.rows.typical()]
+    if problem.rows.is_censored:
+        sides = problem.rows.censored
+        sizes = {"left": int((sides < 0).sum()), "right": int((sides > 0).sum())}
+        found = [f"{count(size, 'row')} on the {side}" for side, size in sizes.items() if size]
+        rows.append(("censored", ", ".join(found)))
     title = (
         f"Fit of {problem.rows.f_name} against {problem.rows.axis.name}, "
         f"{count(len(problem.rows), 'row')}"

@@ -14,6 +14,7 @@ from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.data.columns import is_column_name, lists_columns
 from tgp_widgets.data.components import Component
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.per_row import CENSORED
 from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column
 from tgp_widgets.engine.arguments.tables import column_names, columns_of
 from tgp_widgets.engine.curves.curve import function_of
@@ -49,9 +50,9 @@ def _table_name(source: Source, given: Arguments) -> str | None:
     return source.name_where(lambda other: isinstance(other, pd.DataFrame) and other.equals(data))
 
 
-def _distinct_names(given: Arguments) -> dict[str, Any]:
+def _distinct_names(given: Arguments, *parts: Observations) -> dict[str, Any]:
     """Several inputs keep their names, since lengthscales and domains may be given by them."""
-    names = column_names(given)
+    names = column_names(given, *parts)
     inputs = names["x"] if isinstance(names["x"], list) else [names["x"]]
     others = {argument: name for argument, name in names.items() if argument != "x"}
     if len({*inputs, *others.values()}) == len(inputs) + len(others):
@@ -85,13 +86,14 @@ def code(
     caveats: Sequence[str],
 ) -> str:
     """`given` has all the user's rows, and `training` picks the fit's among them."""
-    source, names = Source(function_of(solution.arguments.model)), _distinct_names(given)
+    source, rows = Source(function_of(solution.arguments.model)), solution.problem.rows
+    names = _distinct_names(given, rows)
     fitted, checked, trained, held_rows, is_held = map(source.fresh, _ASSIGNED)
     table, held = _table_name(source, given), np.flatnonzero(~training)
     data = {"x": given.x} if isinstance(given.x, Component) else {}
     if table is None:
         data = names | data
-        lines = [f"{trained} = {_written_out(source, solution.problem.rows, names)}"]
+        lines = [f"{trained} = {_written_out(source, rows, names)}"]
     elif len(held):
         numpy = source.module("numpy")
         lines = [
@@ -102,14 +104,18 @@ def code(
         lines = [f"{trained} = {table}"]
     if check is not None:
         is_in_table = table is not None and len(held_out) == len(held)
-        rows = f"{table}[{is_held}]" if is_in_table else _written_out(source, held_out, names)
-        lines.append(f"{held_rows} = {rows}")
+        own = _distinct_names(given, rows, held_out)
+        text = f"{table}[{is_held}]" if is_in_table else _written_out(source, held_out, own)
+        lines.append(f"{held_rows} = {text}")
     lines += ["", f"{fitted} = {source.module('tgp_widgets')}.fit(", f"    {trained},"]
     lines += [f"    {line}" for line in _settings(source, solution.arguments, data)]
     lines.append(f")  # δ {number(solution.delta)}, u_δ {number(solution.u_delta)}")
     if check is not None:
         result = f"χ² {number(check.chi2)} on {check.dof}, {check.status}"
-        lines.append(f"{checked} = {fitted}.validate({held_rows}, basis={basis!r})  # {result}")
+        is_unsaid = not is_in_table and CENSORED in own and given.censored is None
+        flags = f", censored={source.of(own[CENSORED])}" if is_unsaid else ""
+        call = f"{fitted}.validate({held_rows}{flags}, basis={basis!r})"
+        lines.append(f"{checked} = {call}  # {result}")
     for caveat in caveats:  # wrapping also removes any line break in a user's text
         lines += [f"# {line}" for line in textwrap.wrap(printable(caveat), WIDTH - 2)]
     return "\n".join([*sorted(source.imports), "", *lines, ""])

@@ -9,13 +9,15 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.patches import Patch
+from matplotlib.path import Path
 from matplotlib.transforms import ScaledTranslation
 
 from tgp_widgets._text import number, printable
+from tgp_widgets._types import Floats
 from tgp_widgets.export.ticks import set_ticks
 from tgp_widgets.panels.description import NO_DATA, UNCERTAIN, Kind, Layer, Panel
 from tgp_widgets.panels.layout import grid_of, hatching, is_empty, positions, x_range, y_range
-from tgp_widgets.panels.styles import BLANK, DIVERGING, STYLES, Style
+from tgp_widgets.panels.styles import ARROW, BARB, BLANK, DIVERGING, STYLES, Style
 
 # A "$" in a column's name is not mathematics, whatever the user's settings say.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -41,10 +43,23 @@ def _fill(style: Style) -> dict[str, Any]:
     return {"facecolor": style.colour, "alpha": style.opacity, "lw": 0}
 
 
+def _arrows(ax: Axes, x: Any, y: Floats, side: int, look: dict[str, Any]) -> None:
+    """A marker, so that its length is the same on any scale."""
+    corners = [(0, 0), (0, ARROW), (-BARB, ARROW - BARB), (0, ARROW), (BARB, ARROW - BARB)]
+    shape = Path(
+        side * np.array(corners), [Path.MOVETO, Path.LINETO, Path.MOVETO] + [Path.LINETO] * 2
+    )
+    size = 2 * ARROW * _POINTS_PER_PIXEL
+    ax.plot(x, y, ls="", marker=shape, ms=size, mfc="none", mew=0.9, gid="arrows", **look)
+
+
 def _points(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
     x: Any = positions(layer.x, panel.x)
     shared: dict[str, Any] = _stroke(style) | {"rasterized": len(x) > _MAX_VECTOR_POINTS}
     bars = ax.vlines(x, layer.low, layer.high, **shared) if len(layer.low) else None
+    for side in (-1, 1):
+        if (chosen := layer.states == side).any():
+            _arrows(ax, x[chosen], layer.y[chosen], side, shared)
     if style.symbol == "none":
         return bars
     is_stroked = style.hollow or style.symbol in ("cross", "plus")

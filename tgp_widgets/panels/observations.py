@@ -40,7 +40,10 @@ def point_layer(rows: Observations, role: str, ids: Floats | None = None) -> Lay
     elif "trials" in rows.per_row:
         low, high = wilson(rows.y, rows.size)
     ids = np.empty(0) if ids is None else ids
-    return Layer("points", role, LABELS[role], rows.x, rows.rate, low, high, ids)
+    sides = np.sign(rows.censored) if rows.is_censored else np.empty(0)
+    if len(sides) and len(low):  # a limit has no error bar
+        low, high = (np.where(sides, rows.rate, end) for end in (low, high))
+    return Layer("points", role, LABELS[role], rows.x, rows.rate, low, high, ids, states=sides)
 
 
 def pooled_layer(x: Floats, successes: Floats, trials: Floats) -> Layer:

@@ -10,6 +10,7 @@ BLUE, SKY, ORANGE, VERMILION = "#0072b2", "#56b4e9", "#e69f00", "#c24e00"
 GREEN, PURPLE, GREY = "#00805d", "#b0478a", "#5d6672"
 DIVERGING = ("#053f73", "#4a9fd4", "#ffffff", "#ee9245", "#8a2c00")  # a map's, from low to high
 BLANK = "#dfe2e6"  # its cells without data
+ARROW, BARB = 12.0, 3.5  # in pixels, of the arrow that starts at a censored point
 
 
 @dataclass(frozen=True)

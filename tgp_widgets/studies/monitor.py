@@ -110,6 +110,7 @@ class Monitor:
         noise_sd: Any = None,
         trials: Any = None,
         exposure: Any = None,
+        censored: Any = None,
     ) -> Calibration:
         """Check a batch against the predictions, then absorb it. If this fails, nothing changes.
 
@@ -119,7 +120,8 @@ class Monitor:
             y: Likewise.
             noise_sd: Likewise, for error bars.
             trials: Likewise, for binomial counts.
-            exposure: Likewise, for Poisson counts.
+            exposure: Likewise, for counts of events.
+            censored: Likewise, for rows whose y is only a limit.
 
         Returns:
             The check of the batch, from before it was absorbed.
@@ -133,7 +135,7 @@ class Monitor:
         last = solution_of(self._fit)
         problem = last.problem
         batch = replace(last.reader, arguments=self._first).alike(
-            data, x=x, y=y, noise_sd=noise_sd, trials=trials, exposure=exposure
+            data, x=x, y=y, noise_sd=noise_sd, trials=trials, exposure=exposure, censored=censored
         )
         check = last.validate(batch)
         kernel = {name: getattr(last.arguments, name) for name in ("kernel", "kernel_params")}

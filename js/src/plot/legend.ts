@@ -2,7 +2,7 @@ import { create } from "d3-selection";
 import { h } from "../dom";
 import type { Layer } from "../protocol";
 import { mapLegend } from "./map";
-import { symbolOf } from "./marks";
+import { arrow, symbolOf } from "./marks";
 
 function swatch(layer: Layer): Node {
   const shapes: Partial<Record<Layer["kind"], string>> = {
@@ -19,17 +19,30 @@ function swatch(layer: Layer): Node {
   return svg.node() as Node;
 }
 
+function censoredKey(side: number): Node {
+  const svg = create("svg").attr("width", 16).attr("height", 14).attr("aria-hidden", "true");
+  svg
+    .append("path")
+    .attr("class", "tgp-points tgp-role-guide")
+    .attr("d", `M8,${7 + 6 * side}${arrow(side)}`);
+  return h("span", {}, svg.node() as Node, `truth is ${side > 0 ? "above" : "below"}`);
+}
+
 export function updateLegend(legend: HTMLElement, layers: Layer[]): void {
   const shown = layers.filter(
     (layer) => layer.label && layer.kind !== "map" && (layer.kind !== "points" || layer.x.length),
   );
   const entries = new Map(shown.map((layer) => [layer.label, layer]));
   const map = layers.find(({ kind }) => kind === "map");
-  const key = [...entries.keys(), map?.label, map?.colour_range].join("\n");
+  const sides = [-1, 1].filter((side) =>
+    shown.some(({ kind, states }) => kind === "points" && states.includes(side)),
+  );
+  const key = [...entries.keys(), map?.label, map?.colour_range, sides].join("\n");
   if (legend.dataset.key === key) return;
   legend.dataset.key = key;
   legend.replaceChildren(
     ...(map ? mapLegend(map) : []),
     ...[...entries].map(([label, layer]) => h("span", {}, swatch(layer), label)),
+    ...sides.map(censoredKey),
   );
 }

@@ -23,6 +23,10 @@ const SYMBOLS: Record<string, string> = {
   target: "m-6,0h12m-6,-6v12",
 };
 
+// From a censored point, towards the truth: up for 1, down for -1. It encloses nothing to fill.
+export const arrow = (side: number): string =>
+  `v${-12 * side}m-3.5,${3.5 * side}l3.5,${-3.5 * side}m0,0l3.5,${3.5 * side}`;
+
 export const symbolOf = (role: string): string => SYMBOLS[role] ?? SYMBOLS.training ?? "";
 
 // Browsers drop a path whose coordinates are astronomically far outside the view.
@@ -79,7 +83,10 @@ export function pathOf(layer: Layer, scales: Scales): string {
     case "points":
       return (
         each(layer.low, (i) => `M${x(i)},${y(i, layer.low)}V${y(i, layer.high)}`) +
-        each(layer.x, (i) => `M${x(i)},${y(i)}${symbolOf(layer.role)}`)
+        each(layer.x, (i) => `M${x(i)},${y(i)}${symbolOf(layer.role)}`) +
+        each(layer.states, (i) =>
+          at(layer.states, i) ? `M${x(i)},${y(i)}${arrow(at(layer.states, i))}` : "",
+        )
       );
   }
 }

@@ -7,7 +7,7 @@ import pytest
 
 import tgp_widgets as tgp
 from tests.support import fit_wavy
-from tgp_widgets.data.per_row import PER_ROW
+from tgp_widgets.data.per_row import FLAGS, PER_ROW
 from tgp_widgets.engine.arguments.record import ARGUMENTS, Arguments
 
 
@@ -35,7 +35,9 @@ def test_the_defaults_agree(call):
     [tgp.Fit.predict, tgp.Fit.validate, tgp.Explorer.add_held_out, tgp.Monitor.add, tgp.Curve.fit],
 )
 def test_whatever_takes_rows_takes_each_quantity(call):
-    assert set(PER_ROW) <= set(inspect.signature(call).parameters)
+    # A flag describes a y that was seen, and a prediction has none.
+    wanted = set(PER_ROW) - set(FLAGS if call is tgp.Fit.predict else ())
+    assert wanted <= set(inspect.signature(call).parameters)
 
 
 def test_pinned_likelihoods_and_notes_can_be_sent_to_another_process():

@@ -4,7 +4,7 @@ from typing import Any
 
 from tgp_widgets._text import choice
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.per_row import SIZES
+from tgp_widgets.data.per_row import FLAGS, SIZES
 from tgp_widgets.engine.arguments.pinned_likelihoods import PinnedLikelihood, name_of_pinned
 from tgp_widgets.engine.model.likelihoods import LIKELIHOODS, Likelihood
 from tgp_widgets.engine.model.transforms import Bijector, Identity
@@ -23,7 +23,7 @@ def likelihood_name(given: Any, rows: Observations) -> str:
 def read_likelihood(given: Any, rows: Observations) -> Likelihood:
     likelihood = LIKELIHOODS[likelihood_name(given, rows)]
     for name in rows.per_row:
-        if name != likelihood.per_row:
+        if name not in (likelihood.per_row, *FLAGS):
             takers = " or ".join(n for n, other in LIKELIHOODS.items() if other.per_row == name)
             raise ValueError(
                 f"{name} is for the {takers} likelihood, not {likelihood.name}. Leave it out, "
@@ -34,8 +34,17 @@ def read_likelihood(given: Any, rows: Observations) -> Likelihood:
             f"x gives log-odds, so the likelihood must be bernoulli or binomial, not "
             f"{likelihood.name}. Leave it as None."
         )
-    likelihood.check(rows)
+    check_rows(likelihood, rows)
     return likelihood
+
+
+def check_rows(likelihood: Likelihood, rows: Observations) -> None:
+    if rows.component and rows.is_censored:
+        raise ValueError(
+            "censored is for rows that observe f itself, and those of a component are pooled by "
+            "their inputs, which limits cannot be. Leave it out."
+        )
+    likelihood.check(rows)
 
 
 def support_of_f(likelihood: Likelihood, rows: Observations) -> tuple[float, float]:
@@ -70,4 +79,5 @@ def check_pairing(
 
 def is_conjugate(rows: Observations, transform: Bijector, likelihood: Likelihood) -> bool:
     """Whether, given the hyperparameters, the posterior and the predictions are Gaussian."""
-    return likelihood.is_gaussian and isinstance(transform, Identity) and rows.component is None
+    is_direct = rows.component is None and not rows.is_censored
+    return likelihood.is_gaussian and isinstance(transform, Identity) and is_direct

@@ -1,11 +1,12 @@
 """Read inputs and held-out rows that arrive after training, by the training rows' rules."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tgp_widgets._notes import Note
 from tgp_widgets._types import Floats
 from tgp_widgets.data.columns import (
     as_table,
@@ -19,8 +20,9 @@ from tgp_widgets.data.components import Component
 from tgp_widgets.data.headers import header_of
 from tgp_widgets.data.inputs import input_columns, is_unnamed, read_columns
 from tgp_widgets.data.observations import MAX_JOINT, Observations
-from tgp_widgets.data.per_row import PER_ROW
+from tgp_widgets.data.per_row import CENSORED, FLAGS, PER_ROW
 from tgp_widgets.data.reading import per_row_column, read_observations, require_positive
+from tgp_widgets.engine.arguments.pairing import check_rows
 from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column
 from tgp_widgets.engine.arguments.tables import column_names
 from tgp_widgets.engine.model.likelihoods import Likelihood
@@ -40,7 +42,7 @@ def _with_defaults(
             elif argument in ("x", "y") or header_of(table, name) is not None:
                 found.setdefault(argument, name)
     for argument, value in arguments.per_row.items():
-        if not is_array_or_column(value):
+        if not is_array_or_column(value) and argument not in FLAGS:
             found.setdefault(argument, value)
     return found
 
@@ -48,9 +50,18 @@ def _with_defaults(
 def _per_row(given: dict[str, Any], likelihood: Likelihood) -> dict[str, Any]:
     per_row = {name: value for name, value in given.items() if name not in ("x", "y")}
     for name in per_row:
-        if name != likelihood.per_row:
+        if name not in (likelihood.per_row, *FLAGS):
             raise ValueError(f"{name} has no meaning for a {likelihood.name} fit. Leave it out.")
     return per_row
+
+
+def _noting_no_flags(rows: Observations) -> Observations:
+    text = (
+        "The training rows have censored=, and these came without it, so all count as measured. "
+        "If they were, pass censored=False."
+    )
+    notes = (Note("taken_as_measured", text),) * (CENSORED not in rows.per_row)
+    return replace(rows, notes=(*rows.notes, *notes))
 
 
 def _dimensions(x: Any) -> int:
@@ -64,12 +75,20 @@ class Reader:
     training: Observations
     likelihood: Likelihood
 
+    @property
+    def _would_name_flags(self) -> bool:
+        """Tables of ours have a column of that name. One that the fit ignored stays ignored."""
+        data = self.arguments.data
+        return CENSORED in self.training.per_row or data is None or CENSORED not in data
+
     def held_out(self, data: Any, **columns: Any) -> Observations:
         """`columns` are x, y and the per-row quantities; None stands for as in training."""
         table = as_table(data)
         given = _with_defaults(self.arguments, table, columns)
+        if table is not None and CENSORED in table and self._would_name_flags:
+            given.setdefault(CENSORED, CENSORED)
         per_row = _per_row(given, self.likelihood)
-        for name in self.training.per_row:
+        for name in self.training.typical():
             if name not in per_row:
                 raise ValueError(
                     f"{name} is missing: the training rows have "
@@ -80,7 +99,9 @@ class Reader:
         if self.training.component and not isinstance(x, Component):
             raise TypeError("The fit has a component as x, so give a table with its columns.")
         rows = read_observations(table, x, given.get("y"), per_row, self.training)
-        self.likelihood.check(rows)
+        check_rows(self.likelihood, rows)
+        if self.arguments.censored is not None and self.training.is_censored:
+            return _noting_no_flags(rows)
         return rows
 
     def inputs(self, x: Any, **columns: Any) -> tuple[Floats, dict[str, Floats], pd.Index]:
@@ -109,6 +130,8 @@ class Reader:
             raise ValueError("x is empty. Give at least one value.")
         per_row = {}
         for name, value in _per_row(given, self.likelihood).items():
+            if name in FLAGS:  # they describe a y that was seen
+                continue
             extra = per_row_column(table, value, name, len(inputs))
             require_equal_lengths({"x": len(inputs), name: len(extra)})
             per_row[name] = numbers(extra, name, self.training.units.get(name))
@@ -132,7 +155,7 @@ class Reader:
     def alike(self, data: Any, **columns: Any) -> Observations:
         """Rows that may join the training ones later, and so can have nothing that those lack."""
         rows = self.held_out(data, **columns)
-        for name in set(rows.per_row) - set(self.training.per_row):
+        for name in set(rows.per_row) - {*self.training.per_row, *FLAGS}:
             raise ValueError(
                 f"{name}: the training rows have no {PER_ROW[name].noun}, so rows that may join "
                 "them cannot either. Leave it out, or use the fit's validate."

@@ -43,6 +43,7 @@ class Arguments:
     likelihood: Any = None
     trials: Any = None
     exposure: Any = None
+    censored: Any = None
     inverse_temperature: Any = None
     hyperparameters: str = "auto"
     inference: str = "auto"

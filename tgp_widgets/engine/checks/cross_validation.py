@@ -27,6 +27,12 @@ _HELD = Note(
     "parameters move only linearly. With folds=, all are estimated again.",
 )
 
+_CENSORED = Note(
+    "censored_scores",
+    "A censored row scores the predicted chance of its tail. Its CRPS leaves out what lies beyond "
+    "its limit, and it is covered by the share of its tail that is.",
+)
+
 
 def scored_sample(rows: Observations, size: int, seed: int) -> tuple[Indices, Notes]:
     if len(rows) <= size:
@@ -88,6 +94,7 @@ def cross_validate(
                 raise ValueError(f"Without fold {index}: {error_text(error)}") from error
         back = np.argsort(np.argsort(fold[kept], kind="stable"))
         scores = Scores(*np.array(dataclasses.astuple(joined(parts)))[:, back])
+    notes += (_CENSORED,) * scored.is_censored
     index = pd.Index(scored.positions) if rows.labels is None else rows.labels[scored.positions]
     groups, fold = (each if each is None else each[kept] for each in (groups, fold))
     return ScoredRows(scores, index, groups, fold, notes)

@@ -30,7 +30,7 @@ def _largest(
 ) -> Indices:
     likelihood, settings = posterior.problem.likelihood, posterior.settings(rows.per_row, rows.x)[0]
     noise = likelihood.mean_variance(mean.clip(*likelihood.support), 0 * mean, settings)
-    squares = (rows.y - rows.size * mean) ** 2 / (noise + rows.size**2 * variance + 1e-200)
+    squares = (rows.size * rows.shortfall(mean)) ** 2 / (noise + rows.size**2 * variance + 1e-200)
     return np.argsort(-squares, kind="stable")[:size]
 
 

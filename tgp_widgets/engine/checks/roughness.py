@@ -20,6 +20,7 @@ from tgp_widgets.calibration.check import simulated_tail
 from tgp_widgets.calibration.whitening import product
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.checks.completion import completed
 from tgp_widgets.engine.hyperparameters.averaging import averaged
 from tgp_widgets.engine.hyperparameters.choice import with_curve_term
 from tgp_widgets.engine.hyperparameters.estimation import sketched_best
@@ -84,7 +85,7 @@ def _p_value(posterior: Posterior, rival: Posterior, rows: Observations) -> floa
     rows = rows.take(rows.order_without_y())
     first, site = rows.sites()
     rows = rows.take(np.isin(site, seeded_sample(len(first), _MAX_SITES, problem.seed)))
-    rows = rows.take(seeded_sample(len(rows), _MAX_ROWS, problem.seed))
+    rows = completed(posterior, rows.take(seeded_sample(len(rows), _MAX_ROWS, problem.seed)))
     design, random = design_of(rows), np.random.default_rng(problem.seed)
     f, members = posterior.joint(design.x).sample_members(_DRAWS, random)
     f = f[:, design.of_row].clip(*problem.mean_limits)

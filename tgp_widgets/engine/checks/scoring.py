@@ -12,7 +12,7 @@ from torch import Tensor
 from tgp_widgets._types import Floats
 from tgp_widgets.calibration.scores import Scores
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.data.per_row import CENSORED, NOISE_SD
 from tgp_widgets.engine.checks.leaving_out import LeavingOut
 from tgp_widgets.engine.inference.elbo import Expectation
 from tgp_widgets.engine.inference.latent import Latent
@@ -43,14 +43,16 @@ def _mixture_scores(
 ) -> Scores:
     """From weighted values of each row's mean, and equally likely ones for the CRPS."""
     log_weights = special.log_softmax(log_weights, axis=0)
-    log_score = special.logsumexp(likelihood.log_density(y, f, own) + log_weights, axis=0)
-    up_to = below = (np.exp(log_weights) * likelihood.cdf(y, f, own)).sum(axis=0)
-    if likelihood.is_discrete:
-        below = (np.exp(log_weights) * likelihood.cdf(y - 1, f, own)).sum(axis=0)
+    log_score = special.logsumexp(likelihood.log_probability(y, f, own) + log_weights, axis=0)
+    below, up_to = ((np.exp(log_weights) * end).sum(axis=0) for end in likelihood.levels(y, f, own))
     draws = np.sort(likelihood.quantile(_LEVELS[:, 1:], draws, own), axis=0)
+    # Beyond a censored row's limit, nothing tells how far off a prediction is.
+    side = np.broadcast_to(own.get(CENSORED, 0.0), y.shape)
+    y = likelihood.limit(y, side)
+    draws = np.where((draws - y) * side > 0, y, draws)
     spread = np.einsum("k,kn->n", 2 * np.sort(_LEVELS[:, 0]) - 1, draws) / len(draws)
     crps = (np.abs(draws - y).mean(axis=0) - spread).clip(0)
-    return Scores(log_score + likelihood.log_normaliser(y, own), crps, below, up_to)
+    return Scores(log_score, crps, below, up_to)
 
 
 def _scores_along(
@@ -60,7 +62,7 @@ def _scores_along(
     z, reach = _LATTICE + 0 * y, 0.5
     # An observation can be far sharper than its prediction, so look again where it points.
     for zooms in range(0 if likelihood.is_binary else _MAX_ZOOMS):
-        heights = likelihood.log_density(y, mean_at(z), own) - z**2 / 2
+        heights = likelihood.log_probability(y, mean_at(z), own) - z**2 / 2
         if zooms >= 2 and ((heights > heights.max(axis=0) - 2).sum(axis=0) > 6).all():
             break
         peak = np.take_along_axis(z, heights.argmax(axis=0)[None], axis=0)
@@ -98,7 +100,7 @@ def _member_scores(
     mean, covariance = _moments(latent, data)
     if leaving:
         mean, covariance = leaving.moments(rows, data, mean, covariance)
-    if problem.is_gaussian:
+    if problem.is_gaussian and not rows.is_censored:
         variance = array(covariance[:, 0, 0]) + np.square(own[NOISE_SD])
         return _normal_scores(rows.y, array(data.prior.f(mean)[:, 0]), np.sqrt(variance))
     low, high = likelihood.support
@@ -128,7 +130,7 @@ def score_rows(posterior: Posterior, rows: Observations, leave_out: bool = False
     """With `leave_out`, the rows are among those that the posterior has seen."""
     chunks, problem = [], posterior.problem
     leaving = [LeavingOut(problem, latent) if leave_out else None for latent in posterior.members]
-    size = _CHUNK * (50 if problem.is_gaussian else 1)
+    size = _CHUNK * (50 if problem.is_gaussian and not rows.is_censored else 1)
     for part in np.array_split(np.arange(len(rows)), -(-len(rows) // size)):
         some = rows.take(part)
         members = zip(

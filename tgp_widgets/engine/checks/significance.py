@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy import spatial
+from scipy import spatial, special
 from torch import Tensor
 
 from tgp_widgets._memo import Memo
@@ -22,12 +22,14 @@ from tgp_widgets.calibration.verdict import LEVEL
 from tgp_widgets.data.spacing import Spacing
 from tgp_widgets.engine.checks.linearisation import Linearisation
 from tgp_widgets.engine.model.kernels import read_kernel
+from tgp_widgets.engine.model.likelihoods.base import of_rows
 from tgp_widgets.engine.numerics.tensors import array, seeded_sample, tensor, tensors
 from tgp_widgets.engine.posterior.predictive import SIMULATIONS
 from tgp_widgets.engine.problem.record import Problem
 
 _MAX_GROUPS = 400
 _MAX_SIMULATED_ROWS = 3_000  # beyond, sums over a group are normal enough
+_COMPLETIONS = 200
 _SIGNALS = np.geomspace(1, 1e3, 8)  # the discrepancy's total variance, in that of one residual
 
 
@@ -152,11 +154,14 @@ def _p_value(linear: Linearisation, random: np.random.Generator) -> float | None
         1, torch.from_numpy(reads), pooled(tensor(linear.along_r))
     )
 
-    y, dof = rows.y[None], len(rows) - jacobian.shape[1]
+    y, dof, order = rows.y[None], len(rows) - jacobian.shape[1], rows.order()
+    own = of_rows(linear.settings, order)
+    if rows.is_censored:
+        means = np.tile(linear.mean[order], (min(_COMPLETIONS, 1 + 2_000_000 // len(rows)), 1))
+        y = problem.likelihood.completed(rows.y[order], means, own, random)[:, np.argsort(order)]
+    seen = len(y)
     is_normal = problem.likelihood.is_gaussian or len(rows) > _MAX_SIMULATED_ROWS
     if not is_normal:
-        order = rows.order()
-        own = {n: v[order] if isinstance(v, np.ndarray) else v for n, v in linear.settings.items()}
         simulated = problem.likelihood.simulate(
             np.tile(linear.mean[order], (SIMULATIONS, 1)), own, random
         )
@@ -173,7 +178,8 @@ def _p_value(linear: Linearisation, random: np.random.Generator) -> float | None
         return 1.0  # the data lie on the model, to rounding
     signals = (along_x @ gram @ along_x.T for gram in _alternatives(x, problem.rows.spacings))
     factors = _bayes_factors(u, None if linear.is_scale_known else squares, dof, signals)
-    return simulated_tail(factors[1:], factors[0])
+    # The Bayes factor of censored rows is the mean of that of their completions.
+    return simulated_tail(factors[seen:], float(special.logsumexp(factors[:seen], b=1 / seen)))
 
 
 def discrepancy_test(

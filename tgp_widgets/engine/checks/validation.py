@@ -13,6 +13,7 @@ from tgp_widgets.calibration.check import Calibration, check_errors, require_hel
 from tgp_widgets.calibration.correlation import Neighbours
 from tgp_widgets.calibration.simulated import Simulation, check_simulation
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.checks.completion import completed, completion_notes
 from tgp_widgets.engine.checks.extremes import extreme_rows
 from tgp_widgets.engine.checks.filtering import conditional_residuals
 from tgp_widgets.engine.numerics.tensors import seeded_sample
@@ -47,6 +48,7 @@ def validate_rows(
     is_mixture = len(posterior.members) > 1
     rows = checked_sample(posterior, rows, MAX_CHECKED // 2 if is_mixture else MAX_CHECKED)
     notes = rows.notes + _caveats(rows, problem, estimated and not is_mixture)
+    notes, rows = notes + completion_notes(rows), completed(posterior, rows)
     # A fixed order makes every result independent of the user's. Whitening must not see y.
     order = rows.order_without_y() if likelihood.is_gaussian else rows.order()
     rows = rows.take(order)

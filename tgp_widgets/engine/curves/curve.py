@@ -10,6 +10,7 @@ from tgp_widgets._keywords import suggests_keywords
 from tgp_widgets._text import number
 from tgp_widgets._types import Floats
 from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
+from tgp_widgets.data.reading import require_measured
 from tgp_widgets.engine.arguments.pairing import read_likelihood
 from tgp_widgets.engine.arguments.pins import model_pins
 from tgp_widgets.engine.arguments.record import Arguments
@@ -46,7 +47,7 @@ class FittedCurve:
 
     @property
     def standard_errors(self) -> dict[str, float]:
-        """From Fisher's information, if the curve is right. NaN on a bound or if unidentified."""
+        """They assume that the curve is right. NaN on a bound or if unidentified."""
         return dict(self._fit.standard_errors)
 
     def __call__(self, x: Any) -> Floats:
@@ -118,6 +119,7 @@ class Curve:
         noise_sd: Any = None,
         trials: Any = None,
         exposure: Any = None,
+        censored: Any = None,
         inverse_temperature: float | None = None,
     ) -> FittedCurve:
         """Fit the parameters by maximum likelihood, as if the curve were right.
@@ -129,7 +131,8 @@ class Curve:
             likelihood: As for `tgp.fit`.
             noise_sd: Error bars for each row, or one number.
             trials: For binomial counts: how many trials each is out of.
-            exposure: For Poisson counts: the curve is the rate for one unit of it.
+            exposure: For counts of events: the curve is the rate for one unit of it.
+            censored: For rows whose y is only a limit, as for `tgp.fit`.
             inverse_temperature: β, for choices. None fits it too.
 
         Returns:
@@ -148,11 +151,13 @@ class Curve:
             noise_sd=noise_sd,
             trials=trials,
             exposure=exposure,
+            censored=censored,
             inverse_temperature=inverse_temperature,
         )
         rows = arguments.read_rows()
         if len(rows) == 0:
             raise ValueError("Too few rows: none is complete.")
+        require_measured(rows)
         chosen = read_likelihood(likelihood, rows)
         fitted = fit_curve(self._formula, rows, chosen, model_pins(arguments, rows))
         return FittedCurve(replace(fitted, notes=rows.notes + fitted.notes))

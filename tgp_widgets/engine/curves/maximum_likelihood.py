@@ -9,6 +9,8 @@ from scipy import special
 
 from tgp_widgets._types import Floats, Mask, totals
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.engine.curves.by_row import Descent, RowFit
 from tgp_widgets.engine.curves.guard import inner_limits
 from tgp_widgets.engine.model.design import Design
 from tgp_widgets.engine.model.likelihoods import Likelihood
@@ -125,11 +127,17 @@ class ModelFit:
             )
             converged |= bool(at_bound.any())
         steps = natural_steps(residuals, values, low, high)
-        if self._likelihood.has_heavy_tails:
+        if self._rows.is_censored or not self._likelihood.has_deviance:
+            by_row = self._by_row(values)
+            values, converged, at_bound = by_row.run(
+                values, _descent(low, high, noise), bool(noise)
+            )
+            errors = by_row.standard_errors(values, steps, low, high)
+        elif self._likelihood.has_heavy_tails:
             values, converged, at_bound, information = self._robustly(values, low, high, noise)
+            errors = self._standard_errors(values, steps, information, low, high)
         else:
-            information = self._information(values)
-        errors = self._standard_errors(values, steps, information, low, high)
+            errors = self._standard_errors(values, steps, self._information(values), low, high)
         separates = (
             self._likelihood.is_discrete
             and np.isin(self.rates, self._likelihood.support).sum() >= max(len(self.rates) - 1, 1)
@@ -137,6 +145,17 @@ class ModelFit:
         )
         errors = np.where(at_bound | separates, np.nan, errors)
         return Optimum(values, errors, at_bound, converged, steps, bool(separates), noise)
+
+    @property
+    def _noise_level(self) -> float | None:
+        return read_noise_model(self._rows, self._likelihood.has_noise).known_level(self._pins)
+
+    def _by_row(self, start: Floats) -> RowFit:
+        def mean(values: Floats) -> Floats:
+            return self._design.mean(self._predictor(values))[self._design.of_row]
+
+        held = {**self._pins, **({NOISE_SD: level} if (level := self._noise_level) else {})}
+        return RowFit(mean, self._rows, self._likelihood, held, self._inner, start)
 
     def _row_errors(self, values: Floats) -> Floats:
         predictor = self._predictor(values)[self._design.of_row]
@@ -159,19 +178,14 @@ class ModelFit:
         self, values: Floats, low: Floats, high: Floats, noise: float
     ) -> tuple[Floats, bool, Mask, Floats]:
         """With heavy tails: alternate between the noise and the parameters, from least squares."""
-        level = read_noise_model(self._rows, self._likelihood.has_noise).known_level(self._pins)
-        previous = np.inf
+        level, previous = self._noise_level, np.inf
         for _ in range(5 if noise else 50):
             tails = self._likelihood.fit_tails(self._row_errors(values), level, self._pins)
 
             def residuals(values: Floats, tails: Tails = tails) -> Floats:
                 return tails.residuals(self._row_errors(values))
 
-            values, converged, at_bound = (
-                minimise_roughly(residuals, values, low, high, noise)
-                if noise
-                else minimise(residuals, [values], low, high)
-            )
+            values, converged, at_bound = _descent(low, high, noise)(residuals, values)
             settled, previous = previous - tails.cost < 1e-8, tails.cost
             if settled:
                 break
@@ -193,6 +207,12 @@ class ModelFit:
         columns, shifts = effects(differences)
         _, singular, directions = np.linalg.svd(columns, full_matrices=False)
         return np.linalg.norm(directions / singular[:, None] @ shifts, axis=0) / np.sqrt(most)
+
+
+def _descent(low: Floats, high: Floats, noise: float) -> Descent:
+    if noise:
+        return lambda residuals, start: minimise_roughly(residuals, start, low, high, noise)
+    return lambda residuals, start: minimise(residuals, [start], low, high)
 
 
 def _run_to_bounds(

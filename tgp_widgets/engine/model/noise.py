@@ -76,7 +76,7 @@ class VaryingNoise(ConstantNoise):
         if NOISE_SD in rows.per_row:
             return rows
         first, site = rows.sites()
-        return replace(rows, per_row={NOISE_SD: self.shape(rows.x[first])[site]})
+        return replace(rows, per_row={**rows.per_row, NOISE_SD: self.shape(rows.x[first])[site]})
 
     def settings(
         self, members: Sequence[Mapping[str, float]], x: Floats

@@ -68,6 +68,8 @@ class Keys:
         under_model = [_key(arguments.inverse_temperature)]
         if isinstance(arguments.model, Curve) or rows.own_parameters:
             under_model.append(_key(likelihood_pins(arguments.likelihood)))
-            under_model.append(_key(arguments.noise_pin if likelihood.has_heavy_tails else None))
+
+            has_say = likelihood.has_heavy_tails or rows.is_censored
+            under_model.append(_key(arguments.noise_pin if has_say else None))
         problem = family, under_model
         return cls(data, family, problem, (problem, keys(*_PINS, *_METHODS)))

@@ -53,7 +53,8 @@ def _guarded(model: Model, likelihood: Likelihood, rows: Observations) -> tuple[
         return model, ()
     first_rows, site = rows.sites()
     values = model(x := rows.x[first_rows])
-    guard = guard_limits(likelihood.support, values[site], rows.rate, likelihood.is_discrete)
+    seen = values[site] + rows.shortfall(values[site]) if rows.is_censored else rows.rate
+    guard = guard_limits(likelihood.support, values[site], seen, likelihood.is_discrete)
     moved = values != values.clip(*guard)
     if not moved.any():
         return model, ()
@@ -94,6 +95,11 @@ def _read_transform(
     transform = read_transform(given, read_limits(arguments.limits, rows.axis.y_unit))
     correction = choice("correction", arguments.correction, CORRECTIONS)
     check_pairing(transform, correction, likelihood, rows)
+    if arguments.noise_varies and rows.is_censored:
+        raise ValueError(
+            "noise_sd='varying' is estimated from each row's residual, which a censored row does "
+            "not have. If the noise grows with y, use likelihood='lognormal' or 'gamma'."
+        )
     if arguments.noise_varies and not read_noise_model(rows, likelihood.has_noise).can_vary:
         found = "a component" if likelihood.has_noise else f"the {likelihood.name} likelihood"
         raise ValueError(
@@ -117,9 +123,10 @@ def _check_size(
             f"x has {distinct:,} distinct points; with several inputs the limit is "
             f"{MAX_UNCOMPRESSED:,}. Take a sample."
         )
-    if not likelihood.can_pool and len(rows) > MAX_UNCOMPRESSED:
+    if (rows.is_censored or not likelihood.can_pool) and len(rows) > MAX_UNCOMPRESSED:
+        cause = "censoring" if likelihood.can_pool else f"the {likelihood.name} likelihood"
         raise ValueError(
-            f"There are {len(rows):,} rows; with the {likelihood.name} likelihood, which cannot "
+            f"There are {len(rows):,} rows; with {cause}, which cannot "
             f"pool them, the limit is {MAX_UNCOMPRESSED:,}. Take a sample."
         )
 

@@ -13,6 +13,7 @@ from tgp_widgets.panels.layout import Range, grid_of, hatching
 from tgp_widgets.panels.styles import BLANK, STYLES, Style
 
 MAX_POINTS = 3_000  # each is an SVG element, and more would freeze the page
+_ARROW = 0.035  # of the y axis
 _MARKERS = {"triangle": "triangle-up", "cross": "crosshair"}
 
 
@@ -78,6 +79,18 @@ def _areas(pieces: Iterable[tuple[Floats, Floats, Floats]], style: Style) -> lis
     return [Mark(bqplot.Lines, x, y, look)]
 
 
+def _arrows(x: Floats, y: Floats, sides: Floats, style: Style, view: View) -> list[Mark]:
+    x, y, sides = (each[sides != 0] for each in (x, y, sides))
+    tips = y + sides * _ARROW * (view.y[1] - view.y[0])
+    look = {"colors": [style.colour], "opacities": [style.opacity], "default_size": 24}
+    heads = [
+        Mark(bqplot.Scatter, x[sides == side], tips[sides == side], look | {"marker": marker})
+        for side, marker in ((-1, "triangle-down"), (1, "triangle-up"))
+        if side in sides
+    ]
+    return [_verticals(x, y, tips, replace(style, width=1.2)), *heads] if heads else []
+
+
 def _points(layer: Layer, style: Style, view: View) -> list[Mark]:
     size = len(layer.x)
     shown = np.arange(size)
@@ -98,6 +111,8 @@ def _points(layer: Layer, style: Style, view: View) -> list[Mark]:
         marks.append(Mark(bqplot.Scatter, x, layer.y[shown], look, label, ids))
     if len(layer.low):
         marks.append(_verticals(x, layer.low[shown], layer.high[shown], style))
+    if len(layer.states):
+        marks += _arrows(x, layer.y[shown], layer.states[shown], style, view)
     return marks
 
 

@@ -99,7 +99,7 @@ class Editor:
         return (said * (result is self.present) + stays * bool(added)).strip()
 
     def table(self) -> pd.DataFrame:
-        table = self.present.table(column_names(self._arguments))
+        table = self.present.table(column_names(self._arguments, self.present.observations))
         return self.grouping.labelled(table, self.present.mask)
 
     def _training_range(self) -> tuple[float, float]:

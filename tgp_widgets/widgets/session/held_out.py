@@ -73,8 +73,8 @@ class HeldOut:
     def is_same_as(self, other: Self) -> bool:
         mine, theirs = self.added, other.added
         pairs = [(mine.x, theirs.x), (mine.y, theirs.y), (self.origins, other.origins)]
-        pairs += [(mine.covariates, theirs.covariates)]
-        pairs += [(values, theirs.per_row[name]) for name, values in mine.per_row.items()]
+        pairs += [(mine.covariates, theirs.covariates), (mine.censored, theirs.censored)]
+        pairs += [(mine.per_row[name], theirs.per_row[name]) for name in self.rows.per_row]
         return (
             self.repaired is other.repaired
             and self.split.key == other.split.key
@@ -135,7 +135,7 @@ class HeldOut:
     def measured_key(self) -> int:
         """Equal for the same measured points among the added ones."""
         points = self.measured().added
-        return hash((points.x.tobytes(), points.y.tobytes()))
+        return hash((points.x.tobytes(), points.y.tobytes(), points.censored.tobytes()))
 
     def absorb(self) -> Self:
         """Train on the held-out points. Those placed by hand are no measurements, and stay out."""

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from tgp_widgets._types import Floats, Indices
+from tgp_widgets.data.censoring import WORDS
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.per_row import CENSORED
 from tgp_widgets.export.files import PathLike, write_atomically
 from tgp_widgets.widgets.session.fingerprint import difference, fingerprint
 from tgp_widgets.widgets.session.held_out import ORIGINS, HeldOut, Repaired
@@ -111,7 +113,9 @@ def _part(parent: dict[str, Any], name: str, kind: type) -> Any:
 
 
 def _added(saved: dict[str, Any], empty: Observations, size: int) -> Observations:
-    columns = {}
+    # Added points may be censored whether or not the user's rows are.
+    flags = {CENSORED: np.empty(0)} if CENSORED in saved else {}
+    empty, columns = replace(empty, per_row={**empty.per_row, **flags}), {}
     for name, pattern in _columns(empty).items():
         values, shape = np.array(_part(saved, name, list), dtype=object), pattern.shape[1:]
         is_numeric = all(
@@ -121,8 +125,11 @@ def _added(saved: dict[str, Any], empty: Observations, size: int) -> Observation
             raise ValueError(f"It is damaged: {name!r} needs a finite number for each added point.")
         columns[name] = values.astype(np.float64).reshape(size, *shape)
     per_row = {name: columns[name] for name in empty.per_row}
-    if any((values <= 0).any() for values in per_row.values()):
-        raise ValueError(f"It is damaged: {', '.join(per_row)} must be positive.")
+    for name, values in per_row.items():
+        if name == CENSORED and not np.isin(values, list(WORDS)).all():
+            raise ValueError(f"It is damaged: {name} must be a whole number from -2 to 2.")
+        if name != CENSORED and (values <= 0).any():
+            raise ValueError(f"It is damaged: {name} must be positive.")
     covariates = columns.get("covariates", np.empty((size, 0)))
     return replace(empty, x=columns["x"], y=columns["y"], covariates=covariates, per_row=per_row)
 

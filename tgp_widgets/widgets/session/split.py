@@ -30,6 +30,11 @@ class Split:
             digest.update(column.tobytes())
         return digest.digest()
 
+    @property
+    def kind(self) -> Observations:
+        """Rows that are like the training ones in all that `Keys` asks."""
+        return self.absorbed if self.absorbed.is_censored else self.rows
+
     @cached_property
     def held(self) -> Observations:
         return self.rows.take(self.mask)

@@ -8,16 +8,19 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-from scipy import optimize
+from scipy import optimize, special
 from torch import Tensor
 
 from tgp_widgets._types import Floats, Indices
+from tgp_widgets.data.censoring import STRICT
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.per_row import NOISE_SD, SIZES
-from tgp_widgets.engine.model.likelihoods.pooling import OfLogOdds, Pooled
+from tgp_widgets.data.per_row import CENSORED, NOISE_SD, SIZES
+from tgp_widgets.engine.model.likelihoods.pooling import OfLogOdds, PartlyCensored, Pooled
+from tgp_widgets.engine.model.noise import error_bars
 from tgp_widgets.engine.model.parameters import Parameter, Role, read_pin
 from tgp_widgets.engine.numerics.tensors import Values, tensor
 
+_LEAST = 1e-290  # of a probability, below which its digits are lost
 # What fixes the scatter besides f: hyperparameters, and per-row quantities that override them.
 Scatter = Mapping[str, float | Floats]
 
@@ -25,6 +28,10 @@ Scatter = Mapping[str, float | Floats]
 def size_of(settings: Scatter) -> float | Floats:
     """The trials or the exposure: y has mean size·f."""
     return next((settings[name] for name in SIZES if name in settings), 1.0)
+
+
+def of_rows(settings: Scatter, rows: Any) -> Scatter:
+    return {n: v[rows] if isinstance(v, np.ndarray) and v.ndim else v for n, v in settings.items()}
 
 
 @dataclass(frozen=True)
@@ -78,7 +85,9 @@ class Likelihood(ABC):
     is_binary = False  # an observation is 0 or 1
     counts_successes = False  # so f is a probability, and log-odds can stand for it
     has_heavy_tails = False  # so it has `fit_tails`, and may have several modes
-    can_pool = False  # it overrides `pool`, and then needs no `log_likelihood`
+    can_pool = False  # `pool_measured` gives `Totals`, and then it needs no `log_likelihood`
+    has_deviance = True  # which fixes a curve whatever the scatter is; if not, it only starts one
+    overdispersed: str | None = None  # the likelihood for such data, if they scatter more
 
     @property
     def has_noise(self) -> bool:
@@ -104,6 +113,36 @@ class Likelihood(ABC):
         return [Parameter(p.name, p.role, *p.bounds, (p.start,)) for p in self.own_parameters]
 
     def pool(self, rows: Observations, site: Indices) -> Pooled:
+        if not rows.is_censored:
+            return self.pool_measured(rows, site)
+        is_limit, own = rows.censored != 0, [p.name for p in self.own_parameters]
+        sites, among = np.unique(site[~is_limit], return_inverse=True)
+        limits = rows.take(is_limit)
+
+        def log_tails(f: Floats, values: Mapping[str, float]) -> Floats:
+            return self.log_probability(limits.y, f, self.scatter_of(limits, values))
+
+        return PartlyCensored(
+            self.pool_measured(rows.take(~is_limit), among) if len(sites) else None,
+            torch.from_numpy(sites),
+            log_tails,
+            torch.from_numpy(site[is_limit]),
+            (*own, *[NOISE_SD] * self.has_noise),
+            lambda f, values: self.nudge(f, self.scatter_of(limits, values)),
+        )
+
+    def scatter_of(self, rows: Observations, values: Mapping[str, float]) -> Scatter:
+        """Error bars are multiplied by the level of the noise, if there is one."""
+        noise = {NOISE_SD: error_bars(rows) * values.get(NOISE_SD, 1)} if self.has_noise else {}
+        return {**values, **rows.per_row, **noise}
+
+    def nudge(self, f: Floats, settings: Scatter) -> Floats:
+        """A change of f that is small beside the scatter, and keeps it in its range."""
+        sd = np.sqrt(self.mean_variance(f, 0 * f, settings)) / size_of(settings)
+        room = np.minimum(f - self.support[0], self.support[1] - f)
+        return np.maximum(1e-4 * np.minimum(sd, room), 1e-12 * np.minimum(np.abs(f), room))
+
+    def pool_measured(self, rows: Observations, site: Indices) -> Pooled:
         per_row = rows.per_row.get(self.per_row or "", np.ones(len(rows)))
         return _EachRow(self, tensor(rows.y), tensor(per_row), torch.from_numpy(site))
 
@@ -126,6 +165,10 @@ class Likelihood(ABC):
     @abstractmethod
     def cdf(self, y: Floats, f: Floats, settings: Scatter) -> Floats: ...
 
+    def survival(self, y: Floats, f: Floats, settings: Scatter) -> Floats:
+        """1 - cdf. Override it to keep the digits of a small one."""
+        return 1 - self.cdf(y, f, settings)
+
     @abstractmethod
     def quantile(self, level: float | Floats, f: Floats, settings: Scatter) -> Floats: ...
 
@@ -137,11 +180,80 @@ class Likelihood(ABC):
         # One uniform for each draw, so that the draws hardly change as a slider moves f.
         return self.quantile(random.uniform(1e-12, 1 - 1e-12, f.shape), f, settings)
 
+    # Rows that may be censored. Their sides are among the settings.
+
+    def limit(self, y: Floats, side: Floats) -> Floats:
+        """The nearest value that a censored row could have had."""
+        return y + np.sign(side) * (np.abs(side) == STRICT) if self.is_discrete else y
+
+    def log_tail(self, limit: Floats, f: Floats, settings: Scatter, is_upper: bool) -> Floats:
+        """Of the chance of the limit, or anything beyond it."""
+        chance = (
+            self.survival(limit - self.is_discrete, f, settings)
+            if is_upper
+            else self.cdf(limit, f, settings)
+        )
+        found = np.log(np.maximum(chance, _LEAST))
+        if (chance < _LEAST).any():
+            # So far out the tail falls as the density does, which keeps a slope that leads back.
+            far = self.log_density(limit, f, settings) + self.log_normaliser(limit, settings)
+            found = np.where(chance < _LEAST, np.minimum(far, found), found)
+        return found
+
+    def log_probability(self, y: Floats, f: Floats, settings: Scatter) -> Floats:
+        """The whole log density of each row; of a censored one, the log of its tail."""
+        side = np.broadcast_to(settings.get(CENSORED, 0.0), y.shape)
+        if not side.any():
+            return self.log_density(y, f, settings) + self.log_normaliser(y, settings)
+        f = np.broadcast_to(f, np.broadcast_shapes(f.shape, y.shape))
+        found, limit = np.empty(f.shape), self.limit(y, side)
+        for sign in np.unique(np.sign(side)):
+            rows = np.sign(side) == sign
+            at, mean, own = limit[rows], f[..., rows], of_rows(settings, rows)
+            found[..., rows] = (
+                self.log_tail(at, mean, own, sign > 0)
+                if sign
+                else self.log_density(at, mean, own) + self.log_normaliser(at, own)
+            )
+        return found
+
+    def levels(self, y: Floats, f: Floats, settings: Scatter) -> tuple[Floats, Floats]:
+        """The CDF at the two ends of what each row could have been."""
+        side = np.broadcast_to(settings.get(CENSORED, 0.0), y.shape)
+        y = self.limit(y, side)
+        below = up_to = self.cdf(y, f, settings)
+        if self.is_discrete:
+            below = self.cdf(y - 1, f, settings)
+        return np.where(side < 0, 0.0, below), np.where(side > 0, 1.0, up_to)
+
+    def completed(
+        self, y: Floats, f: Floats, settings: Scatter, random: np.random.Generator
+    ) -> Floats:
+        """y, with a draw from its tail in place of each limit. f may have a row for each set."""
+        found = np.array(np.broadcast_to(y, f.shape))
+        side = np.broadcast_to(settings.get(CENSORED, 0.0), y.shape)
+        if (rows := side != 0).any():
+            own, mean, limit = of_rows(settings, rows), f[..., rows], self.limit(y, side)[rows]
+            below, up_to = self.levels(y[rows], mean, own)
+            level = below + random.uniform(size=mean.shape) * (up_to - below)
+            drawn = self.quantile(level.clip(1e-14, 1 - 1e-14), mean, own)
+            found[..., rows] = np.where((drawn - limit) * side[rows] > 0, drawn, limit)
+        return found
+
     # Under M alone: for fitting a curve, and for the test of whether there is any discrepancy.
 
     def deviance(self, rate: Floats, f: Floats) -> Floats:
         """Twice the log likelihood that f loses to the observed rate, for one unit of weight."""
         return (rate - f) ** 2
+
+    def likeliest(self, y: Floats, settings: Scatter) -> Floats:
+        """The f under which each observation is most likely."""
+        return y / size_of(settings)
+
+    def link(self, f: Floats) -> Floats:
+        """The scale on which the log likelihood is closest to a parabola."""
+        low, high = self.support
+        return np.asarray(special.logit(f) if high == 1 else np.log(f) if low == 0 else f)
 
     def unit_variance(self, f: Floats) -> Floats:
         return np.ones_like(f)
@@ -160,22 +272,42 @@ class Likelihood(ABC):
 
         `level` is that of the noise, if there is one and it is known.
         """
-        free = [p for p in self.parameters(rows) if p.name not in pins]
+        held = {**pins, **({NOISE_SD: level} if level else {})}
+        free = self.free_scatter(rows, mean, held)
+        return self.scatter_of(rows, self.likeliest_scatter(rows, mean, free, held)), not free
 
-        def settings(logs: Floats) -> Scatter:
-            found = {p.name: float(np.exp(log)) for p, log in zip(free, logs, strict=True)}
-            return {**pins, **found, **rows.per_row}
+    def free_scatter(
+        self, rows: Observations, mean: Floats, held: Mapping[str, float]
+    ) -> list[Parameter]:
+        """What is left to fit of the scatter around a mean."""
+        found = self.parameters(rows)
+        if self.has_noise:
+            errors = np.abs(rows.shortfall(mean) / error_bars(rows))
+            size = float(np.median(errors[errors > 0])) if errors.any() else 1e-9
+            found.append(Parameter(NOISE_SD, "noise", 1e-6 * size, 1e9 * size, (1.5 * size,)))
+        return [p for p in found if p.name not in held]
+
+    def likeliest_scatter(
+        self, rows: Observations, mean: Floats, free: list[Parameter], held: Mapping[str, float]
+    ) -> dict[str, float]:
+        def values(logs: Floats) -> dict[str, float]:
+            return {**held, **{p.name: math.exp(log) for p, log in zip(free, logs, strict=True)}}
 
         def cost(logs: Floats) -> float:
-            own = settings(logs)
-            return -np.sum(self.log_density(rows.y, mean, own) + self.log_normaliser(rows.y, own))
+            return -float(
+                self.log_probability(rows.y, mean, self.scatter_of(rows, values(logs))).mean()
+            )
 
         best = np.log([p.starts[0] for p in free])
-        if free:
-            best = optimize.minimize(
-                cost, best, bounds=[(math.log(p.low), math.log(p.high)) for p in free]
-            ).x
-        return settings(best), not free
+        bounds = [(math.log(p.low), math.log(p.high)) for p in free]
+        if len(free) == 1:  # a slope would stall where the scatter no longer matters
+            found = optimize.minimize_scalar(
+                lambda log: cost(np.array([log])), bounds=bounds[0], options={"xatol": 1e-8}
+            )
+            best = np.array([found.x])
+        elif free:
+            best = optimize.minimize(cost, best, jac="3-point", bounds=bounds, tol=1e-13).x
+        return values(best)
 
     def score(self, z: Floats, settings: Scatter) -> Floats:
         """The slope of the log likelihood along the mean, from standardised residuals."""

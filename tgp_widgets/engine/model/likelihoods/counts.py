@@ -23,14 +23,14 @@ def _relative_entropy(rate: Floats, f: Floats) -> Floats:
     return f * (special.xlog1py(rate / f, (rate - f) / f) - (rate - f) / f)
 
 
-class _Counts(Likelihood):
+class Counts(Likelihood):
     is_discrete = True
 
     def _skew(self, f: Floats) -> Floats:
         """The third central moment over the variance."""
         return np.ones_like(f)
 
-    def _most(self, settings: Scatter) -> float | Floats:
+    def most(self, settings: Scatter) -> float | Floats:
         return math.inf
 
     def check(self, rows: Observations) -> None:
@@ -42,16 +42,20 @@ class _Counts(Likelihood):
             f"a {self.name} observation is a whole count. If it is a {remedy}, multiply it by "
             f"the {self.per_row} and round.",
         )
+        if rows.is_censored:
+            limit = self.limit(rows.y, rows.censored)
+            is_outside = (limit < 0) | (limit > self.most(rows.per_row))
+            refuse(rows, is_outside & (limit != rows.y), "no count lies beyond that limit.")
 
     def nearest_possible(self, rate: Floats, settings: Scatter) -> Floats:
-        return np.clip(np.rint(rate * size_of(settings)), 0, self._most(settings))
+        return np.clip(np.rint(rate * size_of(settings)), 0, self.most(settings))
 
     def quantile(self, level: float | Floats, f: Floats, settings: Scatter) -> Floats:
         """Walks from a Cornish-Fisher guess, which is seldom a step out."""
         z, size = special.ndtri(level), size_of(settings)
         sd = np.sqrt(size * self.unit_variance(f))
         guess = size * f + z * sd + self._skew(f) * (z**2 - 1) / 6 * np.minimum(sd, 1)
-        counts = np.clip(np.rint(guess), 0, self._most(settings))
+        counts = np.clip(np.rint(guess), 0, self.most(settings))
         flat = counts.flatten()
         levels, rates, sizes = (np.broadcast_to(v, counts.shape).ravel() for v in (level, f, size))
 
@@ -92,31 +96,35 @@ class _PooledBinomial(Totals):
         return f.log() @ successes + (-f).log1p() @ failures
 
 
-class Binomial(_Counts):
+class Binomial(Counts):
     name = "binomial"
     summary = "counts successes out of trials"
     per_row: str | None = "trials"
     support = (0.0, 1.0)
     default_transform = "sigmoid"
     counts_successes = can_pool = True
+    overdispersed: str | None = "beta_binomial"
 
     def _skew(self, f: Floats) -> Floats:
         return 1 - 2 * f
 
-    def _most(self, settings: Scatter) -> float | Floats:
+    def most(self, settings: Scatter) -> float | Floats:
         return size_of(settings)
 
     def check(self, rows: Observations) -> None:
         if "trials" not in rows.per_row:
             raise ValueError(
-                "The binomial likelihood needs trials=: a column, an array or one number. For "
+                f"The {self.name} likelihood needs trials=: a column, an array or one number. For "
                 "single trials, use likelihood='bernoulli'."
             )
         super().check(rows)
         refuse(rows, rows.size % 1 != 0, "that row's trials are not a whole number. Correct them.")
         refuse(rows, rows.y > rows.size, "that is more successes than trials. Are they swapped?")
 
-    def pool(self, rows: Observations, site: Indices) -> _PooledBinomial:
+    def pool_measured(self, rows: Observations, site: Indices) -> Pooled:
+        return self._totals(rows, site)
+
+    def _totals(self, rows: Observations, site: Indices) -> _PooledBinomial:
         trials = np.bincount(site, rows.size)
         ways = float(self.log_normaliser(rows.y, {"trials": rows.size}).sum())
         rates = np.bincount(site, rows.y) / trials
@@ -124,7 +132,7 @@ class Binomial(_Counts):
 
     def pool_log_odds(self, rows: Observations, site: Indices) -> Pooled:
         """It never saturates."""
-        return replace(self.pool(rows, site), log_odds=True)
+        return replace(self._totals(rows, site), log_odds=True)
 
     def log_normaliser(self, y: Floats, settings: Scatter) -> Floats:
         size = size_of(settings)
@@ -137,6 +145,11 @@ class Binomial(_Counts):
         size = size_of(settings)
         inside = special.betainc(np.maximum(size - y, 1), np.maximum(y, 0) + 1, 1 - f)
         return np.where(y >= size, 1.0, np.where(y < 0, 0.0, inside))
+
+    def survival(self, y: Floats, f: Floats, settings: Scatter) -> Floats:
+        size = size_of(settings)
+        inside = special.betainc(np.maximum(y, 0) + 1, np.maximum(size - y, 1), f)
+        return np.where(y >= size, 0.0, np.where(y < 0, 1.0, inside))
 
     def mean_variance(self, f_mean: Floats, f_variance: Floats, settings: Scatter) -> Floats:
         return size_of(settings) * np.maximum(f_mean * (1 - f_mean) - f_variance, 0)
@@ -153,8 +166,14 @@ class Bernoulli(Binomial):
     summary = "is yes or no"
     per_row = None
     is_binary = True
+    overdispersed = None
 
     def check(self, rows: Observations) -> None:
+        refuse(
+            rows,
+            rows.censored != 0,
+            "it is censored, and a yes or a no has no tail. Drop a row whose outcome is unknown.",
+        )
         refuse(
             rows,
             (rows.y != 0) & (rows.y != 1),
@@ -180,7 +199,7 @@ class _PooledPoisson(Totals):
         return (self.means * ratio.log() - f + self.means) @ self.weights
 
 
-class Poisson(_Counts):
+class Poisson(Counts):
     """f is the rate for one unit of exposure."""
 
     name = "poisson"
@@ -189,8 +208,9 @@ class Poisson(_Counts):
     per_row = "exposure"
     support = (0.0, math.inf)
     default_transform = "exp"
+    overdispersed = "negative_binomial"
 
-    def pool(self, rows: Observations, site: Indices) -> Pooled:
+    def pool_measured(self, rows: Observations, site: Indices) -> Pooled:
         counts, exposures = np.bincount(site, rows.y), np.bincount(site, rows.size)
         best = (counts / exposures)[site] * rows.size
         constant = special.xlogy(rows.y, best) - best - special.gammaln(rows.y + 1)
@@ -210,6 +230,9 @@ class Poisson(_Counts):
             z = (1 - 1 / (9 * shape) - np.cbrt(mean / shape)) * 3 * np.sqrt(shape)
             found = np.where(is_large, special.ndtr(z), found)
         return np.where(y < 0, 0.0, found)
+
+    def survival(self, y: Floats, f: Floats, settings: Scatter) -> Floats:
+        return np.where(y < 0, 1.0, special.gammainc(np.maximum(y, 0) + 1, size_of(settings) * f))
 
     def mean_variance(self, f_mean: Floats, f_variance: Floats, settings: Scatter) -> Floats:
         return size_of(settings) * f_mean

@@ -61,7 +61,7 @@ class Gamma(Likelihood):
         start = float(np.clip(2 / max(np.mean(steps**2), 1e-12), 0.5, 1e7))
         return [replace(shape, high=max(1e3 * start, shape.high), starts=(start,))]
 
-    def pool(self, rows: Observations, site: Indices) -> Pooled:
+    def pool_measured(self, rows: Observations, site: Indices) -> Pooled:
         counts = np.bincount(site)
         means = np.bincount(site, rows.y) / counts
         scatter, log_y = np.log(rows.y / means[site]).sum(), np.log(rows.y).sum()
@@ -77,6 +77,10 @@ class Gamma(Likelihood):
     def cdf(self, y: Floats, f: Floats, settings: Scatter) -> Floats:
         shape = settings["shape"]
         return np.asarray(special.gammainc(shape, shape * y / np.maximum(f, 1e-300)))
+
+    def survival(self, y: Floats, f: Floats, settings: Scatter) -> Floats:
+        shape = settings["shape"]
+        return np.asarray(special.gammaincc(shape, shape * y / np.maximum(f, 1e-300)))
 
     def quantile(self, level: float | Floats, f: Floats, settings: Scatter) -> Floats:
         return f * special.gammaincinv(settings["shape"], level) / settings["shape"]
@@ -100,5 +104,7 @@ class Gamma(Likelihood):
     def fit_scatter(
         self, rows: Observations, mean: Floats, level: float | None, pins: Mapping[str, float]
     ) -> tuple[Scatter, bool]:
+        if rows.is_censored:
+            return super().fit_scatter(rows, mean, level, pins)
         spread = max(float(np.mean(((rows.rate - mean) / mean) ** 2)), 1e-14)
         return {"shape": pins.get("shape", 1 / spread)}, "shape" in pins

@@ -46,7 +46,7 @@ class Gaussian(Likelihood):
     per_row = NOISE_SD
     is_gaussian = can_pool = True
 
-    def pool(self, rows: Observations, site: Indices) -> PooledGaussian:
+    def pool_measured(self, rows: Observations, site: Indices) -> PooledGaussian:
         weights = error_bars(rows) ** -2.0
         totals = np.bincount(site, weights)
         means = np.bincount(site, weights * rows.y) / totals
@@ -63,6 +63,11 @@ class Gaussian(Likelihood):
     def cdf(self, y: Floats, f: Floats, settings: Scatter) -> Floats:
         return np.asarray(special.ndtr((y - f) / settings[NOISE_SD]))
 
+    def log_tail(self, limit: Floats, f: Floats, settings: Scatter, is_upper: bool) -> Floats:
+        return np.asarray(
+            special.log_ndtr((f - limit if is_upper else limit - f) / settings[NOISE_SD])
+        )
+
     def quantile(self, level: float | Floats, f: Floats, settings: Scatter) -> Floats:
         return np.asarray(f + special.ndtri(level) * settings[NOISE_SD])
 
@@ -78,4 +83,6 @@ class Gaussian(Likelihood):
     def fit_scatter(
         self, rows: Observations, mean: Floats, level: float | None, pins: Mapping[str, float]
     ) -> tuple[Scatter, bool]:
+        if rows.is_censored:
+            return super().fit_scatter(rows, mean, level, pins)
         return {NOISE_SD: error_bars(rows) * (level or 1)}, level is not None

@@ -82,6 +82,9 @@ class StudentT(Likelihood):
     def cdf(self, y: Floats, f: Floats, settings: Scatter) -> Floats:
         return np.asarray(special.stdtr(settings["dof"], (y - f) / self.scale(settings)))
 
+    def survival(self, y: Floats, f: Floats, settings: Scatter) -> Floats:
+        return self.cdf(-y, -f, settings)
+
     def quantile(self, level: float | Floats, f: Floats, settings: Scatter) -> Floats:
         return f + self.scale(settings) * special.stdtrit(settings["dof"], level)
 
@@ -114,6 +117,8 @@ class StudentT(Likelihood):
     def fit_scatter(
         self, rows: Observations, mean: Floats, level: float | None, pins: Mapping[str, float]
     ) -> tuple[Scatter, bool]:
+        if rows.is_censored:
+            return super().fit_scatter(rows, mean, level, pins)[0], False
         bars = error_bars(rows)
         tails = self.fit_tails((rows.rate - mean) / bars, level, pins)
         return {"dof": tails.dof, NOISE_SD: bars * tails.scale / np.sqrt(1 - 2 / tails.dof)}, False

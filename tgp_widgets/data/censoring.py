@@ -1,0 +1,99 @@
+"""Rows whose y is only a limit: flags in a column of their own, or text such as "<1.5" in y."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._types import Floats
+from tgp_widgets.data.columns import describe, renamed, row_label, stripped_text, unit_of
+
+# The sign is the side on which the truth lies. Only for a count does it matter that "<" and ">"
+# rule out y itself.
+STRICT = 2.0
+WORDS = {-STRICT: "<", -1.0: "left", 0.0: "none", 1.0: "right", STRICT: ">"}
+_SIGNS = {"<=": -1.0, "≤": -1.0, "<": -STRICT, ">=": 1.0, "≥": 1.0, ">": STRICT}
+_FLAGS = (
+    {word: side for side, word in WORDS.items()} | _SIGNS | {"=": 0.0, "false": 0.0, "true": 1.0}
+)
+_LIMIT = re.compile(rf"^({'|'.join(_SIGNS)})\s*(.*)$", re.DOTALL)
+_UNDETECTED = r"n\.?d\.?|b\.?[dq]\.?l\.?|b?l?lo[dq]|uloq|(?:not |non-?|un)detect(?:ed|able)?"
+
+
+def _is_text(series: pd.Series) -> bool:
+    values = series.cat.categories if isinstance(series.dtype, pd.CategoricalDtype) else series
+    return pd.api.types.infer_dtype(values, skipna=True) in ("string", "mixed", "mixed-integer")
+
+
+def split_limits(y: pd.Series) -> tuple[pd.Series, Floats]:
+    """y without any signs such as "<", and the side that each row's sign gives."""
+    if not _is_text(y):
+        return y, np.zeros(len(y))
+    text = stripped_text(y)
+    sign, rest = (part for _, part in text.str.extract(_LIMIT).items())
+    has_sign = sign.notna().to_numpy()
+    lacks_number = has_sign & ~rest.str.match(r"[-+]?[.,]?\d").to_numpy(bool, na_value=False)
+    lacks_number |= text.str.fullmatch(_UNDETECTED, case=False).to_numpy(bool, na_value=False)
+    if lacks_number.any():
+        first = int(np.argmax(lacks_number))
+        raise ValueError(
+            f"{describe(y, 'y')} holds the text {text.iloc[first]!r} in {row_label(y, first)}, "
+            "which does not say what the limit is. Write the limit in its place, such as '<0.5'; "
+            "or put the limit in y, and mark the row with censored=. Dropping such rows would "
+            "bias the fit."
+        )
+    if not has_sign.any():
+        return y, np.zeros(len(y))
+    bare = pd.Series(np.where(has_sign, rest, text), y.index, dtype="string")
+    return renamed(bare, y.name, unit_of(y)), sign.map(_SIGNS).to_numpy(np.float64, na_value=0.0)
+
+
+def _flag(text: str) -> float:
+    try:
+        return side if (side := float(text)) in (-1, 0, 1) else np.inf
+    except ValueError:
+        return _FLAGS.get(text.lower(), np.inf)
+
+
+def read_flags(flags: pd.Series) -> Floats:
+    """An empty cell is NaN."""
+    codes, values = pd.factorize(flags)
+    # "none" is a flag here, and not a missing value.
+    words = pd.Series([str(value).strip().lower() for value in values], dtype=object)
+    is_empty = (stripped_text(words).isna() & (words != "none")).to_numpy(bool)
+    sides = np.append(np.where(is_empty, np.nan, [_flag(word) for word in words]), np.nan)[codes]
+    if len(unknown := np.flatnonzero(np.isinf(sides))):
+        raise ValueError(
+            f"{describe(flags, 'censored')} is {str(flags.iloc[unknown[0]])!r} in "
+            f"{row_label(flags, unknown[0])}. Use 'left' or -1 where the truth is below y, "
+            "'right', 1 or True where it is above, and 'none', 0 or False elsewhere."
+        )
+    return sides
+
+
+def read_sides(written: Floats, flags: pd.Series | None, y: pd.Series, values: Floats) -> Floats:
+    """From the signs that were `written` in y, and the flags. NaN where neither tells."""
+    sides = written
+    if flags is not None:
+        given = read_flags(flags)
+        # A column that marks only the censored rows leaves the others empty. pandas also reads
+        # "None" from a file as empty.
+        if not (given == 0).any():
+            given = np.where(np.isnan(given) & (written == 0), 0.0, given)
+        clash = (written != 0) & (np.sign(written) != np.sign(given)) & ~np.isnan(given)
+        if clash.any():
+            first = int(np.argmax(clash))
+            raise ValueError(
+                f"{describe(y, 'y')} is {str(y.iloc[first])!r} in {row_label(y, first)}, but "
+                f"{describe(flags, 'censored')} is {str(flags.iloc[first])!r} there, which means "
+                f"{WORDS[np.sign(given[first])]!r}. Correct one of them, or leave censored out: "
+                "the text is enough."
+            )
+        sides = np.where(written != 0, written, given)
+    could_count = not (np.nan_to_num(values) % 1).any()
+    return sides if could_count else np.sign(sides)
+
+
+def as_words(sides: Floats) -> np.ndarray:
+    """What `read_flags` reads as the same sides."""
+    return np.array(list(WORDS.values()))[(sides + STRICT).astype(int)]

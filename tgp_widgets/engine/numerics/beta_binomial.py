@@ -1,0 +1,59 @@
+"""The beta-binomial CDF, at a cost that does not grow with the number of trials."""
+
+import numpy as np
+from scipy import special
+
+from tgp_widgets._types import Floats
+
+_MOST_TERMS = 100
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(8)
+
+
+def _summed(y: Floats, n: Floats, a: Floats, b: Floats) -> Floats:
+    """Term by term, each from the one before."""
+    order = np.argsort(-y.astype(np.int16), kind="stable")
+    y, n, a, b = y[order], n[order], a[order], b[order]
+    # From the term at y downwards, since the one at zero may underflow.
+    log_last = special.betaln(y + a, n - y + b) - special.betaln(a, b)
+    log_last -= np.log1p(n) + special.betaln(y + 1, n - y + 1)
+    total, rest = np.ones(len(y)), n + b
+    log_scale = np.zeros(len(y))
+    for k, size in enumerate(np.searchsorted(-y, -np.arange(y.max(initial=0)))):
+        part = total[:size]
+        part *= (k + 1) * (rest[:size] - k - 1) / ((n[:size] - k) * (a[:size] + k))
+        part += np.exp(-log_scale[:size]) if log_scale.any() else 1
+        if (part > 1e60).any():
+            log_scale[:size] += np.log(part)
+            part[:] = 1
+    found = np.empty(len(y))
+    found[order] = np.exp(log_last + log_scale + np.log(total))
+    return found
+
+
+def _chance_below(a: Floats, b: Floats, c: Floats, d: Floats) -> Floats:
+    """P(Beta(a, b) < Beta(c, d)), by quadrature over the second, whose log-odds are near normal."""
+    t = np.log(c / d) + np.sqrt(1 / c + 1 / d) * _NODES[:, None]
+    log_weights = c * special.log_expit(t) + d * special.log_expit(-t)
+    weights = special.softmax(log_weights + (np.log(_WEIGHTS) + _NODES**2 / 2)[:, None], axis=0)
+    return np.asarray((weights * special.betainc(a, b, special.expit(t))).sum(axis=0))
+
+
+def _integrated(y: Floats, n: Floats, a: Floats, b: Floats) -> Floats:
+    """At most y succeed if the chance is below the (y + 1)th of n uniform numbers."""
+    c, d = y + 1, n - y
+    is_wider = 1 / a + 1 / b > 1 / c + 1 / d
+    return _chance_below(*np.where(is_wider, [a, b, c, d], [d, c, b, a]))
+
+
+def beta_binomial_cdf(y: Floats, n: float | Floats, a: Floats, b: Floats) -> Floats:
+    shape = np.broadcast_shapes(y.shape, np.shape(n), a.shape)
+    y, n, a, b = (np.broadcast_to(each, shape).ravel() for each in (y, n, a, b))
+    found, is_inside = (y >= n).astype(float), (y >= 0) & (y < n)
+    low = is_inside & (y < _MOST_TERMS)
+    high = is_inside & ~low & (n - y <= _MOST_TERMS)
+    found[low] = _summed(y[low], n[low], a[low], b[low])
+    found[high] = 1 - _summed((n - y - 1)[high], n[high], b[high], a[high])
+    # That difference loses the digits of a small tail.
+    rest = is_inside & ~low & (~high | (found < 1e-9))
+    found[rest] = _integrated(y[rest], n[rest], a[rest], b[rest])
+    return found.clip(0, 1).reshape(shape)

@@ -1,8 +1,9 @@
 """The x axis: its name, and the way between the user's values and plain numbers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import tzinfo
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,11 @@ from tgp_widgets._text import labelled
 from tgp_widgets._types import Floats
 from tgp_widgets.data.columns import as_series, describe, numbers, row_label, unit_of
 from tgp_widgets.data.dates import as_dates, as_durations
+from tgp_widgets.data.levels import Levels
+from tgp_widgets.data.log_scale import LogScale
 from tgp_widgets.data.units import DAYS, Unit, label_of
+
+Coding = LogScale | Levels
 
 _MICROSECONDS_PER_DAY = 86_400e6
 
@@ -30,17 +35,36 @@ def as_days(values: Any) -> Floats:
     return days_since_1970(values) if values.dtype.kind == "M" else np.asarray(values)
 
 
+class Inputs(tuple[str, ...]):
+    """The names of several inputs, and all else that a kernel must know of them."""
+
+    categorical: tuple[int, ...] = ()  # their positions
+
+    @classmethod
+    def of(cls, names: tuple[str, ...], codings: tuple[Coding | None, ...]) -> Self:
+        inputs = cls(names)
+        inputs.categorical = tuple(i for i, c in enumerate(codings) if isinstance(c, Levels))
+        return inputs
+
+
+ONE_INPUT = Inputs()
+
+
 @dataclass(frozen=True)
 class Axis:
-    """Inside the engine, a date is a number of days since 1970, and a duration one of days."""
+    """Inside the engine, a date is a number of days since 1970, and a duration one of days.
+
+    A log input is in decades there, and a categorical one is a code for each level.
+    """
 
     name: str
     is_time: bool = False
     zone: tzinfo | None = None
-    inputs: tuple[str, ...] = ()  # their names, if there are several
+    inputs: Inputs = ONE_INPUT  # their names, if there are several
     is_duration: bool = False
     units: tuple[Unit | None, ...] = (None,)  # of each input
     y_unit: Unit | None = None  # to which the results of a function of x are converted
+    codings: tuple[Coding | None, ...] = (None,)  # of each input
 
     @classmethod
     def of(cls, series: pd.Series) -> Self:
@@ -51,16 +75,60 @@ class Axis:
             return cls(name, True, dates.tz, units=(DAYS,))
         return cls(name, units=(unit_of(series),))
 
+    @cached_property
+    def _several(self) -> tuple["Axis", ...]:
+        each = zip(self.inputs, self.units, self.codings, strict=False)
+        return tuple(Axis(name, units=(unit,), codings=(coding,)) for name, unit, coding in each)
+
     @property
     def parts(self) -> tuple["Axis", ...]:
         """An axis for each input."""
-        each = zip(self.inputs, self.units, strict=False)
-        return tuple(Axis(name, units=(unit,)) for name, unit in each) or (self,)
+        return self._several or (self,)
+
+    @property
+    def log(self) -> LogScale | None:
+        """Of one input, as are `is_log` and `levels`."""
+        coding = self.codings[0]
+        return coding if isinstance(coding, LogScale) and not self.inputs else None
+
+    @property
+    def is_log(self) -> bool:
+        return self.log is not None
+
+    @property
+    def levels(self) -> Levels | None:
+        coding = self.codings[0]
+        return coding if isinstance(coding, Levels) and not self.inputs else None
+
+    @property
+    def categorical(self) -> tuple[int, ...]:
+        """The positions of such inputs."""
+        return self.inputs.categorical
+
+    @property
+    def linear(self) -> Self:
+        """The same, without logarithms."""
+        return replace(self, codings=tuple(part.levels for part in self.parts))
+
+    @property
+    def least(self) -> float:
+        """The lowest position that stands for an x."""
+        return self.log.zero if self.log and self.log.is_broken else -np.inf
+
+    def floor(self, low: float) -> float:
+        """How far down to look from data that start here: a dose or an age stops at zero."""
+        return 0.0 if low >= 0 and not (self.is_time or self.log) else self.least
+
+    @property
+    def x_unit(self) -> Unit | None:
+        """Of the user's values, if all the inputs have the same."""
+        return self.units[0] if len(set(map(label_of, self.units))) == 1 else None
 
     def unit_along(self, index: int | None) -> Unit | None:
         """Of a distance along one input; or along all, if they have the same."""
-        alike = len(set(map(label_of, self.units))) == 1
-        return self.units[index or 0] if alike or index is not None else None
+        if index is None:
+            return None if any(self.codings) else self.x_unit
+        return None if self.codings[index] else self.units[index]
 
     @property
     def kind(self) -> str:
@@ -68,7 +136,7 @@ class Axis:
 
     @property
     def label(self) -> str:
-        return self.name if self.is_time else labelled(self.name, label_of(self.unit_along(None)))
+        return self.name if self.is_time else labelled(self.name, label_of(self.x_unit))
 
     def locate(self, x: Floats, index: int | np.integer[Any]) -> str:
         """One of the points x, as in "age = 3.2"."""
@@ -80,10 +148,44 @@ class Axis:
 
     @property
     def unit(self) -> str:
-        return label_of(self.unit_along(None)) or f"units of {self.name}"
+        """Of a distance, in words."""
+        if all(part.log for part in self.parts):
+            return "decades"
+        if self.levels:
+            return "steps between levels"
+        names = (f"log10 {part.name}" if part.log else part.name for part in self.parts)
+        return label_of(self.unit_along(None)) or f"units of {', '.join(names)}"
 
     def read(self, series: pd.Series, argument: str = "x") -> Floats:
-        """Numbers, NaN where missing."""
+        """The engine's numbers, NaN where missing."""
+        if self.levels:
+            return self.levels.read(series, argument)
+        return self.from_numbers(self._numbers(series, argument), argument)
+
+    def from_numbers(self, values: Floats, argument: str = "x") -> Floats:
+        """Takes the logarithm of those inputs that have one."""
+        if not any(part.log for part in self.parts):
+            return values
+        x = values.reshape(-1, len(self.parts)).copy()
+        for part, own in zip(self.parts, x.T, strict=True):
+            if part.log and (own < 0).any():
+                raise ValueError(
+                    f"{argument} has {part.name} = {own[own < 0][0]:g}, but x_scale='log' needs "
+                    "positive x, or zero."
+                )
+            if part.log:
+                own[:] = part.log.place(own)
+        return x.reshape(values.shape)
+
+    def to_numbers(self, x: Floats) -> Floats:
+        """The reverse. Dates stay days, and levels codes."""
+        if not any(part.log for part in self.parts):
+            return x
+        each = zip(self.parts, x.reshape(-1, len(self.parts)).T, strict=True)
+        columns = [part.log.values(own) if part.log else own for part, own in each]
+        return np.column_stack(columns).reshape(x.shape)
+
+    def _numbers(self, series: pd.Series, argument: str) -> Floats:
         if series.isna().all():
             return np.full(len(series), np.nan)
         dates, durations = as_dates(series, argument), as_durations(series)
@@ -116,7 +218,15 @@ class Axis:
         return x
 
     def to_user(self, x: Floats) -> Any:
-        """A fresh NumPy array; for dates with a zone, which NumPy lacks, a DatetimeIndex."""
+        """A fresh NumPy array; for dates with a zone, which NumPy lacks, a DatetimeIndex.
+
+        With a categorical input among several, a DataFrame.
+        """
+        if self.levels:
+            return self.levels.to_user(x)
+        if self.categorical:
+            return pd.DataFrame(dict(zip(self.inputs, self.columns(x), strict=True)))
+        x = self.to_numbers(x)
         if self.kind == "numbers":
             return x.copy()
         ticks = np.rint(x * _MICROSECONDS_PER_DAY).astype(np.int64)
@@ -139,7 +249,12 @@ class Axis:
         if self.is_time:
             pattern = "%Y-%m-%d" + ("" if span > 30 else " %H:%M" if span > 0.05 else " %H:%M:%S")
             return pd.Timestamp(self.to_user(np.array([x]))[0]).strftime(pattern)
-        unit = f" {label_of(self.unit_along(None))}".rstrip()
+        if self.levels:
+            return str(self.levels.to_user(np.array([x]))[0])
+        unit = f" {label_of(self.x_unit)}".rstrip()
+        if self.log:
+            digits = min(max(3, 2 - math.floor(math.log10(span))), 15) if span else 6
+            return f"{float(f'{self.log.values(np.array([x]))[0]:.{digits}g}'):.15g}{unit}"
         if not span:
             return f"{x:g}{unit}"
         rounded = round(float(x), 2 - round(math.log10(span))) + 0.0

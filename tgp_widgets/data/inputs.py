@@ -7,7 +7,7 @@ import pandas as pd
 
 from tgp_widgets._text import count, listing
 from tgp_widgets._types import Floats
-from tgp_widgets.data.axis import Axis
+from tgp_widgets.data.axis import Axis, Inputs
 from tgp_widgets.data.columns import (
     as_table,
     column,
@@ -20,6 +20,7 @@ from tgp_widgets.data.columns import (
     with_units,
 )
 from tgp_widgets.data.dates import as_dates
+from tgp_widgets.data.levels import Levels
 from tgp_widgets.data.units import unwrap
 
 MAX_INPUTS = 12
@@ -72,7 +73,41 @@ def axis_of(columns: list[pd.Series], x_scale: Any = "linear") -> Axis:
     if len(columns) == 1:
         return Axis.of(columns[0])
     names = tuple(str(series.name) for series in columns)
-    return Axis(", ".join(names), inputs=names, units=tuple(map(unit_of, columns)))
+    for series in columns:
+        _refuse_dates(series)
+    levels = tuple(map(Levels.of, columns))
+    units = tuple(map(unit_of, columns))
+    return Axis(", ".join(names), inputs=Inputs.of(names, levels), units=units, codings=levels)
+
+
+def _refuse_dates(series: pd.Series) -> None:
+    if series.notna().any() and as_dates(series, "x") is not None:
+        raise TypeError(
+            f"{describe(series, 'x')} holds dates, and several inputs must be numbers or labels. "
+            "Convert it: (dates - dates.min()) / pd.Timedelta('1D')."
+        )
+
+
+def _read_alone(series: pd.Series, axis: Axis) -> Floats:
+    try:
+        return axis.read(series)
+    except ValueError as error:
+        if axis.kind != "numbers" or pd.to_numeric(series, errors="coerce").notna().any():
+            raise
+        if series.astype("string").str.contains(r"^\W*\d", na=False).any():
+            raise
+        raise ValueError(
+            f"{describe(series, 'x')} holds text, such as {series.dropna().iloc[0]!r}, and labels "
+            "alone give no curve. List it with another input, as in x=['dose', 'treatment'], or "
+            "fit each level with tgp.fit_groups."
+        ) from error
+
+
+def _read_among_several(series: pd.Series, part: Axis) -> Floats:
+    if part.levels:
+        return part.read(series)
+    _refuse_dates(series)
+    return part.from_numbers(numbers(series, "x", part.x_unit))
 
 
 def read_columns(columns: list[pd.Series], axis: Axis) -> Floats:
@@ -93,15 +128,8 @@ def read_columns(columns: list[pd.Series], axis: Axis) -> Floats:
             "Rename them, or give an array in that order."
         )
     if not axis.inputs:
-        return axis.read(columns[0])
-    for series in columns:
-        if series.notna().any() and as_dates(series, "x") is not None:
-            raise TypeError(
-                f"{describe(series, 'x')} holds dates, and several inputs must all be numbers. "
-                "Convert it: (dates - dates.min()) / pd.Timedelta('1D')."
-            )
-    each = zip(columns, axis.units, strict=True)
-    return np.column_stack([numbers(series, "x", unit) for series, unit in each])
+        return _read_alone(columns[0], axis)
+    return np.column_stack(list(map(_read_among_several, columns, axis.parts)))
 
 
 def is_unnamed(names: list[str]) -> bool:

@@ -33,9 +33,12 @@ def _call(function: Callable[[Any], Any], given: Any, axis: Axis, role: str) -> 
             if axis.inputs
             else "if it takes one value at a time, wrap it in np.vectorize"
         )
+        how = f"an array of {axis.kind}, here of shape {given.shape}; {remedy}"
+        if axis.categorical:
+            each = listing([f"x[{name!r}]" for name in axis.inputs])
+            how = f"a DataFrame, because an input is categorical; take its columns as {each}"
         raise ValueError(
-            f"{role} raised {type(error).__name__}: {error}. It is called with an array of "
-            f"{axis.kind}, here of shape {given.shape}; {remedy}."
+            f"{role} raised {type(error).__name__}: {error}. It is called with {how}."
         ) from error
     finally:
         calls.pop()
@@ -47,15 +50,32 @@ def _call(function: Callable[[Any], Any], given: Any, axis: Axis, role: str) -> 
     return convert(filled(values), unit, axis.y_unit, f"What {role} returned")
 
 
+def _other_form(x: Floats, axis: Axis) -> Any:
+    """Of x, for a function that refused the usual one; None if there is no other."""
+    if axis.categorical:
+        # Labels such as 1 and 2, or true and false, suit a function that takes an array.
+        each = zip(axis.parts, axis.to_numbers(x).T, strict=True)
+        columns = [part.levels.as_numbers(own) if part.levels else own for part, own in each]
+        found = [column for column in columns if column is not None]
+        return np.column_stack(found) if len(found) == len(columns) else None
+    # A formula with constants such as 2 km/s comes out right only if x has its unit too.
+    unit = axis.x_unit
+    return unit.attached(axis.to_numbers(x).copy()) if unit and unit.quantity else None
+
+
 def call_for_numbers(function: Callable[[Any], Any], x: Floats, axis: Axis, role: str) -> Floats:
     """One float64 per x from a function of the user's, which may be NaN."""
     try:
         values = _call(function, axis.to_user(x), axis, role)
-    except ValueError:
-        # A formula with constants such as 2 km/s comes out right only if x has its unit too.
-        if (unit := axis.unit_along(None)) is None or unit.quantity is None:
+    except ValueError as first:
+        if (other := _other_form(x, axis)) is None:
             raise
-        values = _call(function, unit.attached(x.copy()), axis, role)
+        try:
+            values = _call(function, other, axis, role)
+        except ValueError:
+            if not axis.categorical:
+                raise
+            raise first from first.__cause__
     if values.dtype.kind not in "fiub":
         raise TypeError(
             f"{role} returned values of type {values.dtype}, but must return real numbers."
@@ -79,11 +99,17 @@ def _is_lmfit_result(source: Any) -> bool:
     return hasattr(source, "userkws") and hasattr(source, "eval")
 
 
+def _each_input(x: Any, axis: Axis) -> Any:
+    if isinstance(x, pd.DataFrame):
+        return [values.to_numpy() for _, values in x.items()]
+    return x.T if axis.inputs else [x]
+
+
 def _lmfit_values(result: Any, x: Any, axis: Axis) -> Any:
     """Its independent variables are matched by name, or else in order."""
     names = [name for name in result.model.independent_vars if np.ndim(result.userkws.get(name))]
     order = axis.inputs if set(names) == set(axis.inputs) else names
-    return result.eval(**dict(zip(order, x.T if axis.inputs else [x], strict=True)))
+    return result.eval(**dict(zip(order, _each_input(x, axis), strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +131,8 @@ class Model:
             )
         if inspect.isfunction(self.source) and len(needed := _required(self.source)) > 1:
             inputs = " All the inputs come in one array: x[:, 0], x[:, 1]." * bool(self.axis.inputs)
+            if self.axis.categorical:
+                inputs = f" All the inputs come in one DataFrame: x[{self.axis.inputs[0]!r}]."
             raise ValueError(
                 f"model takes {listing(needed)}, but is called with x alone.{inputs} To have "
                 "parameters fitted, give tgp.Curve(function, p0=[...])."
@@ -124,7 +152,7 @@ class Model:
             return self.source.predict(np.asarray(x).reshape(len(x), -1))
         if not self.axis.inputs:
             return self.source.predict(pd.DataFrame({names[0]: x}))
-        table = pd.DataFrame(x, columns=list(names) if is_unnamed(own) else own)
+        table = pd.DataFrame(x).set_axis(list(names) if is_unnamed(own) else own, axis=1)
         return self.source.predict(table[list(names)])
 
     def where_defined(self, x: Floats) -> Floats:

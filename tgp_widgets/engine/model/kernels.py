@@ -15,6 +15,7 @@ from torch import Tensor
 
 from tgp_widgets._notes import Note, Notes
 from tgp_widgets._types import Floats
+from tgp_widgets.data.axis import ONE_INPUT, Inputs
 from tgp_widgets.engine.model.kernel_modules import PureKernel, Slot
 from tgp_widgets.engine.model.kernel_names import KERNELS, parse_kernel
 from tgp_widgets.engine.model.parameters import Parameter, Scales
@@ -31,10 +32,14 @@ class _Factor:
     names: dict[int, str]  # slot position -> hyperparameter
     centre: Tensor
     scale: Tensor
+    columns: list[int] | None = None  # the inputs that it reads, if not all
+
+    def centred(self, x: Tensor) -> Tensor:
+        return (_columns(x) if self.columns is None else x[:, self.columns]) - self.centre
 
     def __call__(self, values: Values, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
         own = {position: values[name] for position, name in self.names.items()}
-        x1, x2 = ((_columns(x) - self.centre) / self.scale for x in (x1, x2))
+        x1, x2 = (self.centred(x) / self.scale for x in (x1, x2))
         return self.pure.evaluate(own, x1, x2, diag)
 
 
@@ -46,8 +51,23 @@ class _Stationary(_Factor):
         if diag and x1 is x2:
             return x1.new_ones(len(x1))
         lengths = torch.stack([values[name] for name in self.names.values()])
-        x1, x2 = ((_columns(x) - self.centre) / lengths for x in (x1, x2))
+        x1, x2 = (self.centred(x) / lengths for x in (x1, x2))
         return self.pure.forward(x1, x2, diag)
+
+
+@dataclass(frozen=True, eq=False)
+class _Levels(_Factor):
+    """RBF on categorical inputs, where any two levels are one step apart."""
+
+    def __call__(self, values: Values, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
+        first, second = self.centred(x1).T, self.centred(x2).T
+        lengths = torch.stack([values[name] for name in self.names.values()]).expand(len(first))
+        steps = (
+            ((a if diag else a[:, None]) != b) * length**-2
+            for a, b, length in zip(first, second, lengths, strict=True)
+        )
+        # The limit keeps clear of subnormal numbers, which are very slow.
+        return (functools.reduce(torch.add, steps).clamp_max(100) / -2).exp()
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +90,7 @@ class Kernel:
     @property
     def names(self) -> list[str]:
         own = [name for factor in self.factors for name in factor.names.values()]
-        return own + [name for name, _ in self.terms if name is not None]
+        return [*dict.fromkeys(own), *(name for name, _ in self.terms if name is not None)]
 
     def _evaluate(self, values: Values, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
         parts = [factor(values, x1, x2, diag) for factor in self.factors]
@@ -126,7 +146,12 @@ class Kernel:
                 scaled_by = [a for a, positions in self.terms if a and position in positions]
                 parameter = replace(parameter, scaled_by=tuple(scaled_by or amplitudes))
             parameters[name] = parameter
-        return sorted(parameters.values(), key=lambda p: (p.group != "lengthscale", "." in p.group))
+        return sorted(parameters.values(), key=_listing_order)
+
+
+def _listing_order(parameter: Parameter) -> tuple[bool, bool, int]:
+    is_length = parameter.group == "lengthscale"
+    return not is_length, "." in parameter.group, (parameter.input or 0) * is_length
 
 
 def _as_the_user_set_it(parameter: Parameter, slot: Slot) -> Parameter:
@@ -165,8 +190,37 @@ class _Namer:
         return label if first else f"{prefix}.{label}"
 
 
-def _named_kernel(expression: str, x: Floats, inputs: tuple[str, ...]) -> Kernel:
+def _pure_kernel(name: str, inputs: tuple[str, ...], columns: list[int]) -> PureKernel:
+    """With parameters of their own for these of the inputs; without inputs, with one of each."""
+    if not inputs:
+        return PureKernel(KERNELS[name]())
+    own = tuple(inputs[index] for index in columns)
+    pure = PureKernel(KERNELS[name](ard_num_dims=len(own)), own)
+    for position, slot in enumerate(pure.slots):
+        if slot.input is not None:
+            pure.slots[position] = replace(slot, input=columns[slot.input])
+        elif len(own) == 1 and slot.path.endswith(("lengthscale", "period_length")):
+            pure.slots[position] = replace(slot, label=f"{slot.label}[{own[0]}]", input=columns[0])
+    return pure
+
+
+def _levels_factor(inputs: tuple[str, ...], categorical: list[int]) -> _Levels:
+    pure = _pure_kernel("rbf", inputs, categorical)
+    names = {position: slot.label for position, slot in enumerate(pure.slots)}
+    return _Levels(pure, names, tensor(0), tensor(1), categorical)
+
+
+def _named_kernel(expression: str, x: Floats, inputs: Inputs, shared: bool) -> Kernel:
+    """The expression is for the inputs that are numbers. Levels multiply each of its terms."""
     spelling, names, products = parse_kernel(expression)
+    numeric = [index for index in range(len(inputs)) if index not in inputs.categorical]
+    each, columns = () if shared else inputs, numeric if inputs.categorical else None
+    levels: list[_Factor] = []
+    if inputs.categorical:
+        levels = [_levels_factor(each, list(inputs.categorical))]
+        if not numeric:
+            return Kernel(spelling, levels, [("amplitude", (0,))])
+        x = x[:, numeric] if x.ndim > 1 else x
     namer = _Namer()
     prefixes = [namer.prefix(name) for name in names]
     factors, centre, one = list[_Factor](), tensor(x.mean(axis=0)), tensor(1)
@@ -175,26 +229,30 @@ def _named_kernel(expression: str, x: Floats, inputs: tuple[str, ...]) -> Kernel
             # The term's amplitude does the work of the kernel's own variance.
             pure = PureKernel(KERNELS[name]())
             pure.slots = [replace(slot, value=1.0) for slot in pure.slots]
-            factors.append(_Factor(pure, {}, centre, tensor(x.std(axis=0))))
+            factors.append(_Factor(pure, {}, centre, tensor(x.std(axis=0)), columns))
             continue
-        pure = PureKernel(
-            KERNELS[name](ard_num_dims=len(inputs)) if inputs else KERNELS[name](), inputs
-        )
+        pure = _pure_kernel(name, each, numeric)
         slots = {i: namer.name(prefix, slot.label) for i, slot in enumerate(pure.slots)}
         if all(slot.role == "lengthscale" for slot in pure.slots):
             pure.module.raw_lengthscale.requires_grad_(False).fill_(1)
-            factors.append(_Stationary(pure, slots, centre, one))
+            factors.append(_Stationary(pure, slots, centre, one, columns))
         else:
-            factors.append(_Factor(pure, slots, centre, one))
+            factors.append(_Factor(pure, slots, centre, one, columns))
     terms: list[tuple[str | None, tuple[int, ...]]] = []
     for product in products:
         fresh = [i for i in product if all(i not in earlier for _, earlier in terms)]
         prefix = "*".join(prefixes[i] for i in fresh[:1] or product)
         terms.append((namer.name(prefix, "amplitude"), product))
-    return Kernel(spelling, factors, terms)
+    terms = [(amplitude, product + (len(factors),) * len(levels)) for amplitude, product in terms]
+    return Kernel(spelling, factors + levels, terms)
 
 
-def _users_kernel(module: kernels.Kernel, inputs: tuple[str, ...]) -> Kernel:
+def _users_kernel(module: kernels.Kernel, inputs: Inputs) -> Kernel:
+    if inputs.categorical:
+        raise ValueError(
+            f"kernel: {kernel_label(module)} takes numbers, and {inputs[inputs.categorical[0]]} is "
+            "categorical. Use a kernel by name, or code that input yourself, with pd.get_dummies."
+        )
     pure = PureKernel(copy.deepcopy(module), inputs)
     pure.try_out(kernel_label(module), len(inputs) or 1)
     namer = _Namer()
@@ -231,10 +289,10 @@ def kernel_label(kernel: str | kernels.Kernel) -> str:
 
 
 def read_kernel(
-    kernel: str | kernels.Kernel, x: Floats, inputs: tuple[str, ...] = (), shared: bool = False
+    kernel: str | kernels.Kernel, x: Floats, inputs: Inputs = ONE_INPUT, shared: bool = False
 ) -> Kernel:
     """`inputs` names several; each has its own lengthscale, unless that is `shared`."""
     kernel_label(kernel)
     if isinstance(kernel, str):
-        return _named_kernel(kernel, x, () if shared else inputs)
+        return _named_kernel(kernel, x, inputs, shared)
     return _users_kernel(kernel, inputs)

@@ -80,6 +80,7 @@ class Scales:
     shortest: tuple[
         float, ...
     ]  # along each input: the shortest lengthscale that the data could show
+    categorical: tuple[int, ...] = ()  # the positions of such inputs
 
     @property
     def span(self) -> float:
@@ -95,6 +96,9 @@ class Scales:
 
     def _along_one_of_several(self, name: str, role: Role, index: int) -> Parameter:
         spacing = self.spacings[index]
+        if index in self.categorical:
+            # Two levels correlate by exp(-1/2ℓ²): by 0.6 at the first start, and 4e-6 at the least.
+            return Parameter(name, role, 0.2, 1e3, (1.0, 3.0, 0.4, 0.25), input=index)
         if role == "period":
             starts = tuple(spacing.core_span / cycles for cycles in _CYCLES)
             return Parameter(name, role, 2 * spacing.gap, 4 * spacing.span, starts, input=index)

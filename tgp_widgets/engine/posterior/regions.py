@@ -35,20 +35,24 @@ def simultaneous_score(means: DomainMeans) -> float:
     """A normal score that r exceeds anywhere in the domain with a chance of LEVEL at most.
 
     Hunter's bound: the chance at one point, plus that of crossing between neighbours. A sample of
-    neighbouring pairs stands for them all.
+    neighbouring pairs stands for them all. Each combination of levels starts afresh.
     """
     x, cloud = means.x, means.cloud
     first = np.unique(((np.arange(_PAIRS) + 0.5) / _PAIRS * (len(x) - 1)).astype(int))
     # Nearest neighbours alone would not join all the points, so take the second nearest.
     second = first + 1 if cloud is None else cloud.neighbours[first, min(2, len(x) - 1)]
+    if cloud is not None:
+        second = np.where(second == first, cloud.neighbours[first, min(1, len(x) - 1)], second)
+    pieces, is_pair = 1 if cloud is None else cloud.pieces, first != second
     covariance = array(means.posterior.joint(x[np.append(first, second)]).r_covariance)
     variances = covariance.diagonal().reshape(2, -1).clip(1e-150)
     correlations = (covariance.diagonal(len(first)) / np.sqrt(variances).prod(axis=0)).clip(0, 1)
     slopes = np.sqrt((1 - correlations) / (1 + correlations))
+    slopes = slopes[is_pair] if is_pair.any() else np.ones(1)
 
     def excess(score: float) -> float:
-        crossings = 4 * (len(x) - 1) * special.owens_t(score, slopes).mean()
-        return float(np.log((2 * special.ndtr(-score) + crossings) / LEVEL))
+        crossings = 4 * (len(x) - pieces) * special.owens_t(score, slopes).mean()
+        return float(np.log((2 * pieces * special.ndtr(-score) + crossings) / LEVEL))
 
     return float(optimize.brentq(excess, 1.9, 8, xtol=1e-4))
 

@@ -1,7 +1,9 @@
 """Where δ and u_δ are averaged."""
 
+import itertools
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +14,7 @@ from scipy.stats import qmc
 from tgp_widgets._notes import Note, Notes
 from tgp_widgets._text import listing
 from tgp_widgets._types import Floats, Indices
-from tgp_widgets.data.neighbours import nearest
+from tgp_widgets.data.neighbours import cells_of, nearest
 from tgp_widgets.data.observations import MAX_JOINT, Observations
 from tgp_widgets.engine.numerics.tensors import seeded_sample
 
@@ -83,7 +85,7 @@ class Cloud:
     weights: Floats
     notes: Notes = ()
     is_box: bool = False
-
+    categorical: tuple[int, ...] = ()  # the positions of such inputs
     nouns = ("place", "places")
 
     def joined(self, seen: Floats) -> Floats:
@@ -105,6 +107,8 @@ class Cloud:
     def locate(self, region: Region, rows: Observations, importance: Callable[[], Floats]) -> str:
         """By the inputs on which the discrepancy depends."""
         sizes = importance()
+        # A region lies within one level of each categorical input.
+        sizes = np.where(np.isin(np.arange(len(sizes)), self.categorical), sizes.max(), sizes)
         places = [
             f"{part.name} = {part.format(x, spacing.core_span)}"
             for part, x, spacing, size in zip(
@@ -112,18 +116,25 @@ class Cloud:
             )
             if size >= _MATTERS * sizes.max()
         ]
-        return f"near {', '.join(places)}"
+        word = "for" if len(self.categorical) == len(sizes) else "near"
+        return f"{word} {', '.join(places)}"
 
     @cached_property
     def neighbours(self) -> Indices:
         """Each point's nearest, in order; column 0 is the point itself."""
-        return nearest(self.x, 2 * self.x.shape[1] + 5)
+        return nearest(self.x, 2 * self.x.shape[1] + 5, self.categorical)
+
+    @cached_property
+    def pieces(self) -> int:
+        """How many combinations of levels it has, which no neighbours join."""
+        return int(cells_of(self.x, self.categorical).max()) + 1
 
     @cached_property
     def sketch(self) -> "Cloud":
         """Enough points for a preview."""
         kept = seeded_sample(len(self.x), 600)
-        return Cloud(self.x[kept], self.weights[kept] / self.weights[kept].sum())
+        weights = self.weights[kept] / self.weights[kept].sum()
+        return replace(self, x=self.x[kept], weights=weights, notes=(), is_box=False)
 
 
 Domain = Interval | Cloud
@@ -142,8 +153,39 @@ def _ends(given: Any, rows: Observations, index: int) -> Floats:
     return ends
 
 
+def _chosen_levels(given: Any, rows: Observations, index: int) -> Floats:
+    """None stands for all that have rows."""
+    if given is None:
+        return rows.spacings[index].x
+    labels = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+    if not labels:
+        raise ValueError(f"domain lists no level of {rows.axis.inputs[index]}. Give one or more.")
+    return np.unique(rows.axis.parts[index].read_complete(labels, "domain"))
+
+
+def _box(domain: Any, rows: Observations) -> Cloud:
+    """The same points within the ends of the numbers, for each combination of levels."""
+    categorical, size = rows.axis.categorical, len(domain)
+    levels = [_chosen_levels(domain[index], rows, index) for index in categorical]
+    if (cells := math.prod(map(len, levels))) > 2**_BOX_POWER // 8:
+        raise ValueError(
+            f"domain has {cells:,} combinations of levels; the limit is {2**_BOX_POWER // 8}. "
+            "List fewer, or leave domain out."
+        )
+    points = np.empty((1, 0))
+    if numeric := [index for index in range(size) if index not in categorical]:
+        low, high = np.array([_ends(domain[index], rows, index) for index in numeric]).T
+        power = _BOX_POWER - math.ceil(math.log2(cells))
+        unit = qmc.Sobol(len(numeric), scramble=False).random_base2(power) + 0.5 / 2**power
+        points = low + unit * (high - low)
+    x = np.empty((cells * len(points), size))
+    x[:, numeric] = np.tile(points, (cells, 1))
+    x[:, list(categorical)] = np.repeat(list(itertools.product(*levels)), len(points), axis=0)
+    return Cloud(x, np.full(len(x), 1 / len(x)), is_box=True, categorical=categorical)
+
+
 def read_domain(domain: Any, rows: Observations) -> Domain:
-    names = rows.axis.inputs
+    names, categorical = rows.axis.inputs, rows.axis.categorical
     if not names:
         ends = (rows.x.min(), rows.x.max()) if domain is None else _ends(domain, rows, 0)
         return Interval(float(ends[0]), float(ends[1]))
@@ -155,16 +197,19 @@ def read_domain(domain: Any, rows: Observations) -> Domain:
             "sampled_domain",
             f"δ and u_δ average over a sample of {len(kept):,} of the observed inputs.",
         )
-        return Cloud(rows.x[first[kept]], counts / counts.sum(), (note,) * (len(kept) < len(first)))
-    if isinstance(domain, Mapping) and set(map(str, domain)) == set(names):
+        notes = (note,) * (len(kept) < len(first))
+        return Cloud(rows.x[first[kept]], counts / counts.sum(), notes, categorical=categorical)
+    if isinstance(domain, Mapping) and set(map(str, domain)) <= set(names):
         by_name = {str(name): ends for name, ends in domain.items()}
-        domain = [by_name[name] for name in names]
-    is_listed = np.iterable(domain) and not isinstance(domain, Mapping)
-    if not is_listed or len(domain) != len(names) or not all(map(np.iterable, domain)):
+        domain = [by_name.get(name) for name in names]
+    each = list(domain) if np.iterable(domain) and not isinstance(domain, Mapping) else []
+    if len(each) != len(names) or not all(
+        np.iterable(ends) or index in categorical for index, ends in enumerate(each)
+    ):
         raise ValueError(
             f"domain must give (start, end) for each of {listing(names)}: a list in that order, "
             "or a dict by name."
+            + " For a categorical input, give a list of levels instead."
+            * bool(categorical)
         )
-    low, high = np.array([_ends(ends, rows, index) for index, ends in enumerate(domain)]).T
-    unit = qmc.Sobol(len(names), scramble=False).random_base2(_BOX_POWER) + 0.5 / 2**_BOX_POWER
-    return Cloud(low + unit * (high - low), np.full(len(unit), 1 / len(unit)), is_box=True)
+    return _box(each, rows)

@@ -1,5 +1,6 @@
 """What there is reason to say of a problem, before it is solved."""
 
+import json
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -7,17 +8,50 @@ import numpy as np
 from tgp_widgets._notes import Note, Notes
 from tgp_widgets._text import listing, number
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.placing import inputs_over_decades, suggested_x_scale
 from tgp_widgets.data.spacing import VOID
 from tgp_widgets.engine.model.likelihoods import Likelihood
 from tgp_widgets.engine.problem.domain import Domain
 
+TRY_LOG_X = "try_log_x"
 _FEW_LEVELS = 4
 
 
-def spacing_notes(rows: Observations, domain: Domain) -> list[Note]:
+def _log_notes(rows: Observations, found: list[int]) -> list[Note]:
+    if not found:
+        return []
+    names = listing([rows.axis.parts[index].name for index in found])
+    text = (
+        f"{names} {'is' if len(found) == 1 else 'are'} spread over several decades. On a linear "
+        "scale the small values crowd together, and a discrepancy among them hardly counts. Try "
+        f"x_scale={json.dumps(suggested_x_scale(rows), ensure_ascii=False)}."
+    )
+    return [Note(TRY_LOG_X, text)]
+
+
+def _label_notes(rows: Observations) -> list[Note]:
     notes = []
-    for axis, spacing in zip(rows.axis.parts, rows.spacings, strict=True):
-        if len(strays := spacing.strays):
+    for part in rows.axis.parts:
+        if part.levels and (pair := part.levels.alike):
+            text = (
+                f"{part.name} has the categories {pair[0]!r} and {pair[1]!r}, which differ only in "
+                "case or spaces. They were fitted as separate levels."
+            )
+            notes.append(Note("alike_labels", text))
+        elif part.levels and (padded := [n for n in part.levels.names if n != n.strip()]):
+            text = (
+                f"{part.name} has a label with a space at one end, {padded[0]!r}, and the model "
+                "gets it like that. If that is a mistake, tidy the column with .str.strip()."
+            )
+            notes.append(Note("padded_labels", text))
+    return notes
+
+
+def spacing_notes(rows: Observations, domain: Domain) -> list[Note]:
+    over_decades = inputs_over_decades(rows)
+    notes = _log_notes(rows, over_decades) + _label_notes(rows)
+    for index, (axis, spacing) in enumerate(zip(rows.axis.parts, rows.spacings, strict=True)):
+        if len(strays := spacing.strays) and not (axis.levels or index in over_decades):
             where = listing([axis.format(x, spacing.core_span) for x in strays])
             text = (
                 f"{axis.name} = {where} {'lies' if len(strays) == 1 else 'lie'} far from all the "
@@ -25,7 +59,7 @@ def spacing_notes(rows: Observations, domain: Domain) -> list[Note]:
             )
             notes.append(Note("stray_x", text))
     share = domain.void_share(rows)
-    if share > 0.5 and rows.is_plottable:
+    if share > 0.5 and rows.is_plottable and not over_decades:
         text = (
             f"Most of the domain holds no data: at least {int(100 * min(share, 0.999))}% of it "
             f"lies in gaps over {VOID} times the usual spacing of {rows.axis.name}. δ and u_δ are "

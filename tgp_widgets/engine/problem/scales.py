@@ -22,11 +22,14 @@ def _root_mean_square(values: Floats) -> float:
     return float(np.sqrt(np.mean(values**2))) if len(values) else 0.0
 
 
-def _neighbour_differences(x: Floats, values: Floats) -> Floats:
+def _neighbour_differences(x: Floats, values: Floats, categorical: tuple[int, ...]) -> Floats:
     if x.ndim == 1:
         return np.diff(values)
     x, values = thinned(x, MAX_JOINT), thinned(values, MAX_JOINT)
-    return values - values[nearest(x, 2)[:, -1]]
+    own, other = nearest(x, 2, categorical)[:, [0, -1]].T
+    if categorical and (own == other).all():  # with only levels, any two are neighbours
+        return np.asarray(np.sqrt(2) * (values - values.mean()))
+    return np.asarray((values - values[other])[own != other])
 
 
 def _without_lone_outliers(errors: Floats, order: Indices) -> Floats:
@@ -65,7 +68,8 @@ def measure_scales(
     floor = 1e-11 * float(np.abs(expected[site] + errors).max() or 1)
     size = max(_root_mean_square(errors), 100 * floor)
     within = float(np.sqrt(np.sum((errors - means[site]) ** 2) / max(repeats, 1)))
-    between = _root_mean_square(_neighbour_differences(design.x, means)) / np.sqrt(2)
+    differences = _neighbour_differences(design.x, means, rows.axis.categorical)
+    between = _root_mean_square(differences) / np.sqrt(2)
     repeated = repeats >= 3 and within > floor
 
     is_closed_form = isinstance(transform, Identity) and likelihood.is_gaussian
@@ -102,4 +106,5 @@ def measure_scales(
         rows=len(rows),
         spacings=rows.spacings,
         shortest=tuple(map(shortest_along, rows.spacings)),
+        categorical=rows.axis.categorical,
     )

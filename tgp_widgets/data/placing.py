@@ -1,0 +1,147 @@
+"""Put the training rows on their axes: read `x_scale`, and give levels their codes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from tgp_widgets._text import choice, suggestion
+from tgp_widgets._types import Floats
+from tgp_widgets.data.axis import Axis, Coding
+from tgp_widgets.data.log_scale import LogScale
+from tgp_widgets.data.observations import Observations
+
+_Wanted = str | tuple[float, float]  # a scale's name, or the arguments of a `LogScale`
+
+_MIN_DOSES = 4
+_DECADES = 1.99  # of all the positive values
+_INNER_DECADES = 1.5  # without the outer tenths
+_UPPER_DECADES = 0.6  # from the median up; evenly spread x have 0.26, and exponential ones 0.52
+_WIDEST_GAP = 0.45  # of the inner range
+
+
+def _read_one(given: Any) -> _Wanted:
+    match given:
+        case str():
+            return choice("x_scale", given, ("linear", "log"))
+        case ["log", Real() as zero_at, Real() as log_from]:
+            if 0 < (ends := (float(zero_at), float(log_from)))[0] <= ends[1] < np.inf:
+                return ends
+    raise ValueError(
+        "x_scale must be 'linear', 'log', ('log', a, b) with 0 < a ≤ b, or a dict of those by "
+        f"the name of an input, not {given!r}."
+    )
+
+
+def _read_scales(given: Any, axis: Axis) -> list[_Wanted]:
+    """For each input. One value goes to all that are not categorical."""
+    if not isinstance(given, Mapping):
+        wanted = _read_one(given)
+        if wanted != "linear" and all(part.levels for part in axis.parts):
+            raise ValueError("x_scale='log' needs numbers, and every input is categorical.")
+        return ["linear" if part.levels else wanted for part in axis.parts]
+    names = [part.name for part in axis.parts]
+    scales: list[_Wanted] = ["linear"] * len(names)
+    for name, value in given.items():
+        alike = [own for own in names if own.strip().lower() == str(name).strip().lower()]
+        if str(name) not in names and len(alike) != 1:
+            raise ValueError(f"x_scale: there is no input {name!r}. {suggestion(name, names)}")
+        scales[names.index(str(name) if str(name) in names else alike[0])] = _read_one(value)
+    return scales
+
+
+def _log_scale(rows: Observations, part: Axis, values: Floats, wanted: _Wanted) -> LogScale:
+    if rows.component:
+        raise ValueError("x_scale must be 'linear' when x is a component. Leave it out.")
+    if part.is_time:
+        raise ValueError(
+            f"x_scale='log' needs a true zero, and {part.name} holds dates. Give the time since "
+            "a start instead: dates - start."
+        )
+    if part.levels:
+        raise ValueError(f"x_scale='log' needs numbers, and {part.name} is categorical.")
+    if len(negative := np.flatnonzero(values < 0)):
+        raise ValueError(
+            f"x_scale='log' needs positive x, or zero, but {part.name} is "
+            f"{values[negative[0]]:g}{rows.locate(negative[0])}. Correct or drop that row. If "
+            f"{part.name} is a logarithm already, leave x_scale out."
+        )
+    return LogScale.of(values) if isinstance(wanted, str) else LogScale(*wanted)
+
+
+def placed(rows: Observations, x_scale: Any) -> Observations:
+    """From complete rows whose x are still the user's numbers."""
+    parts, scales = rows.axis.parts, _read_scales(x_scale, rows.axis)
+    if all(scale == "linear" for scale in scales) and not rows.axis.categorical:
+        return rows
+    x, codings = rows.x.reshape(-1, len(parts)).copy(), list[Coding | None]()
+    for part, values, wanted in zip(parts, x.T, scales, strict=True):
+        coding: Coding | None = None
+        if wanted != "linear":
+            coding = _log_scale(rows, part, values, wanted)
+            values[:] = coding.place(values)
+        elif part.levels:
+            coding, values[:] = part.levels.ordered_by(values, rows.y)
+        codings.append(coding)
+    axis = replace(rows.axis, codings=tuple(codings))
+    return replace(rows, x=x.reshape(rows.x.shape), axis=axis)
+
+
+def _by_input(axis: Axis, scales: list[Any]) -> Any:
+    """As the argument x_scale."""
+    if not axis.inputs:
+        return scales[0]
+    return {name: each for name, each in zip(axis.inputs, scales, strict=True) if each != "linear"}
+
+
+def _spelling(scale: LogScale | None) -> Any:
+    return "linear" if scale is None else ("log", scale.zero_at, scale.log_from)
+
+
+def reproducing_x_scale(given: Any, training: Observations, held_out: Observations) -> Any:
+    """The x_scale under which these training rows alone get the axis that they have now.
+
+    That axis may have come from more rows, which put zero elsewhere.
+    """
+    axis, size = training.axis, len(training)
+    x = axis.to_numbers(np.concatenate([training.x, held_out.x])).reshape(-1, len(axis.parts))
+    is_same = all(
+        part.log is None or values.all() or part.log == LogScale.of(values[:size])
+        for part, values in zip(axis.parts, x.T, strict=True)
+    )
+    return given if is_same else _by_input(axis, [_spelling(part.log) for part in axis.parts])
+
+
+def _is_spread_over_decades(distinct: Floats) -> bool:
+    """A few tiny values, a stray one or two clusters also span decades, and do not count."""
+    if distinct[0] < 0 or len(logs := np.log10(distinct[distinct > 0])) < _MIN_DOSES:
+        return False
+    low, middle, high = np.quantile(logs, [0.1, 0.5, 0.9])
+    return bool(
+        logs[-1] - logs[0] >= _DECADES
+        and high - low >= _INNER_DECADES
+        and high - middle >= _UPPER_DECADES
+        and np.diff(logs.clip(low, high)).max() <= _WIDEST_GAP * (high - low)
+    )
+
+
+def inputs_over_decades(rows: Observations) -> list[int]:
+    """The linear inputs whose values are spread evenly on a log scale."""
+    if rows.component or rows.axis.is_time or not len(rows):
+        return []
+    return [
+        index
+        for index, (part, spacing) in enumerate(zip(rows.axis.parts, rows.spacings, strict=True))
+        if not (part.log or part.levels) and _is_spread_over_decades(spacing.x)
+    ]
+
+
+def suggested_x_scale(rows: Observations) -> str | dict[str, str] | None:
+    """The x_scale to try in place of the present one, if the rows call for another."""
+    if not (found := inputs_over_decades(rows)):
+        return None
+    each = ["log" if p.log or i in found else "linear" for i, p in enumerate(rows.axis.parts)]
+    suggested: str | dict[str, str] = _by_input(rows.axis, each)
+    return suggested

@@ -185,6 +185,19 @@ class Axis:
         columns = [part.log.values(own) if part.log else own for part, own in each]
         return np.column_stack(columns).reshape(x.shape)
 
+    def has_codes(self, x: Floats) -> bool:
+        """Whether each categorical input holds only the codes of its levels."""
+        each = ((i, part.levels) for i, part in enumerate(self.parts) if part.levels)
+        return all(np.isin(x[:, index], levels.codes).all() for index, levels in each)
+
+    def shown(self, x: Floats) -> Floats:
+        """Where a plot has these values of one input."""
+        return self.levels.positions(x) if self.levels else x
+
+    def at(self, shown: Floats) -> Floats:
+        """The reverse."""
+        return self.levels.at(shown) if self.levels else shown
+
     def _numbers(self, series: pd.Series, argument: str) -> Floats:
         if series.isna().all():
             return np.full(len(series), np.nan)

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from tgp_widgets._text import printable, suggestion
 from tgp_widgets.export.painter import PLAIN, paint
 from tgp_widgets.panels.catalogue import Catalogue
+from tgp_widgets.panels.decades import in_values
 from tgp_widgets.panels.description import Panel
 from tgp_widgets.panels.layout import on_one_scale
 
@@ -61,7 +62,7 @@ def figure_of(panels: Sequence[Panel], caption: Sequence[str] = ()) -> Figure:
     for index, row in enumerate(rows):
         cells = grid[index].subgridspec(1, len(row))
         for column, panel in enumerate(row):
-            paint(panel, figure.add_subplot(cells[column]), has_room_below=True)
+            paint(in_values(panel), figure.add_subplot(cells[column]), has_room_below=True)
     return figure
 
 
@@ -76,7 +77,7 @@ def plot(catalogue: Catalogue, name: str | None, ax: Any) -> Figure | Axes:
     names = catalogue.usual if name is None else (_known(name, catalogue.makers),)
     if ax is None:
         return figure_of(on_one_scale([catalogue.makers[each]() for each in names]))
-    paint(catalogue.makers[names[0]](), ax)
+    paint(in_values(catalogue.makers[names[0]]()), ax)
     return ax
 
 

@@ -7,9 +7,10 @@ from tgp_widgets.engine.solution import Solution
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
-def _harmless(name: str) -> str:
-    """A spreadsheet would calculate a heading that starts like a formula."""
-    return f"'{name}" if name.lstrip().startswith(_FORMULA_SIGNS) else name
+def _harmless(text: object) -> object:
+    """A spreadsheet would calculate a heading or a label that starts like a formula."""
+    is_formula = isinstance(text, str) and text.lstrip().startswith(_FORMULA_SIGNS)
+    return f"'{text}" if is_formula else text
 
 
 def curves_csv(solution: Solution, x: Floats) -> bytes:
@@ -19,5 +20,7 @@ def curves_csv(solution: Solution, x: Floats) -> bytes:
     if not axis.inputs:
         name = f"{axis.name} (x)" if axis.name in table.columns[1:] else axis.name
         table = table.rename(columns={"x": name})
+    for index in axis.categorical:
+        table.isetitem(index, list(map(_harmless, table.iloc[:, index])))
     # The byte order mark tells Excel that this is UTF-8.
     return table.rename(columns=_harmless).to_csv(index=False).encode("utf-8-sig")

@@ -1,13 +1,22 @@
 """A few round ticks, for matplotlib and for bqplot."""
 
+import functools
+import textwrap
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axis import Axis
 
+from tgp_widgets._text import printable
+from tgp_widgets.panels.decades import positions_of, values_at
 from tgp_widgets.panels.description import Scale
 from tgp_widgets.panels.layout import Range, positions
+
+BREAK = "//"  # the label of the tick where a log axis is broken
+_CLEAR = 0.09  # of the axis: how far a number's tick keeps from zero's
+_LETTERS = 45  # that fit along an axis
 
 
 def _locator(scale: Scale, ends: Range) -> Any:
@@ -19,8 +28,59 @@ def _locator(scale: Scale, ends: Range) -> Any:
     return ticker.MaxNLocator(6, steps=[1, 2, 5], integer=scale.is_whole, min_n_ticks=1)
 
 
+def _decade_ticks(scale: Scale, ends: Range) -> dict[float, str]:
+    low, high = ends
+    start, ticks = low, {}
+    if scale.zero and low <= scale.zero[0] <= high:
+        start = max(scale.zero[1] - 1e-9, scale.zero[0] + _CLEAR * (high - low))
+        ticks = {scale.zero[0]: "0", (scale.zero[0] + start) / 2: BREAK}
+    elif scale.zero:
+        start = max(low, scale.zero[1] - 1e-9)
+    values = tick_values(replace(scale, kind="log"), (10**start, 10**high)) if start < high else []
+    return ticks | {float(np.log10(value)): f"{value:g}" for value in values}
+
+
+def named_ticks(scale: Scale, ends: Range) -> dict[float, str] | None:
+    """By position, for a scale whose positions are not its values."""
+    if scale.kind == "levels":
+        return {float(index): printable(name) for index, name in enumerate(scale.names)}
+    return _decade_ticks(scale, ends) if scale.kind == "decades" else None
+
+
+def _set_levels(axis: Any, ticks: dict[float, str]) -> None:
+    labels = [textwrap.fill(label, 18) for label in ticks.values()]
+    is_crowded = axis.axis_name == "x" and len(labels) * (max(map(len, labels)) + 1) > _LETTERS
+    look = {"rotation": 90} if is_crowded else {}
+    axis.set_ticks(list(ticks), labels, parse_math=False, usetex=False, **look)
+
+
+def _set_decades(axis: Any, scale: Scale, ends: Range) -> None:
+    """The axis is in the user's units, so that they can draw on it too."""
+    ax, name = axis.axes, axis.axis_name
+    ax.set(**{f"{name}lim": values_at(np.array(ends), scale)})
+    if scale.zero is None:
+        ax.set(**{f"{name}scale": "log"})
+        set_ticks(axis, replace(scale, kind="log"), (10 ** ends[0], 10 ** ends[1]))
+        return
+    both = [functools.partial(function, scale=scale) for function in (positions_of, values_at)]
+    getattr(ax, f"set_{name}scale")("function", functions=both)
+    ticks = _decade_ticks(scale, ends)
+    numbers = {position: label for position, label in ticks.items() if label != BREAK}
+    axis.set_ticks(values_at(np.array(list(numbers)), scale), list(numbers.values()))
+    for position in ticks.keys() - numbers.keys():
+        share = (position - ends[0]) / (ends[1] - ends[0])
+        place, turn = ((share, 0), 0) if name == "x" else ((0, share), 90)
+        box = {"facecolor": ax.get_facecolor(), "lw": 0, "pad": 0}
+        look = {"ha": "center", "va": "center", "rotation": turn, "bbox": box}
+        ax.text(*place, BREAK, transform=ax.transAxes, **look)
+
+
 def set_ticks(axis: Axis, scale: Scale, ends: Range) -> None:
     """A linear axis keeps the user's own settings."""
+    if scale.kind == "decades":
+        return _set_decades(axis, scale, ends)
+    if scale.kind == "levels":
+        return _set_levels(axis, named_ticks(scale, ends) or {})
     if scale.kind == "linear" and not scale.is_whole:
         return
     locator = _locator(scale, ends)

@@ -1,5 +1,6 @@
 """The cells of a map of two inputs, and which of them have data nearby."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,18 +32,28 @@ class Cells:
     has_data: Mask
 
     @classmethod
-    def over(cls, points: Floats, size: int, most: float) -> "Cells":
-        """`size` cells each way, or fewer if more than `most` of them would have data."""
+    def over(
+        cls, points: Floats, size: int, most: float, levels: Sequence[int] = (0, 0)
+    ) -> "Cells":
+        """`size` cells each way, or fewer if more than `most` of them would have data.
+
+        A categorical input has a cell for each of its `levels`.
+        """
         ends = np.append(points.argmin(axis=0), points.argmax(axis=0))
         points = np.unique(points[np.append(seeded_sample(len(points), _MAX_SITES), ends)], axis=0)
-        spans = np.ptp(points, axis=0).clip(1e-300)
+        spans = np.where(levels, 1, np.ptp(points, axis=0).clip(1e-300))
         tree = spatial.KDTree(points / spans)
         # Far enough to bridge the usual gaps between observations, and no further.
         spacing = tree.query(tree.data, [min(5, len(points))])[0]
         reach = min(1.15 * float(np.quantile(spacing, 0.8)), 0.25)
 
-        def grid(size: int, levels: int) -> "Cells":
-            x, y = (_edges(values, size, levels) for values in points.T)
+        def grid(size: int, lattice: int) -> "Cells":
+            x, y = (
+                np.linspace(-0.5, count - 0.5, count + 1)
+                if count
+                else _edges(values, size, lattice)
+                for values, count in zip(points.T, levels, strict=True)
+            )
             middles = np.meshgrid((x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2)
             centres = np.column_stack([each.ravel() for each in middles])
             is_near = np.isfinite(tree.query(centres / spans, distance_upper_bound=reach)[0])

@@ -24,7 +24,9 @@ class Cut(Slice):
 def other_inputs(solution: Solution, at: tuple[float, ...] | None) -> Floats:
     """The rows that supply the inputs which a panel does not run along."""
     if at is not None:
-        return np.array([at], dtype=float)
+        each = zip(solution.problem.rows.axis.parts, np.array(at, dtype=float), strict=True)
+        # To the nearest level, whatever a file says.
+        return np.column_stack([part.at(part.shown(value[None])) for part, value in each])
     return kept(solution.problem, "others", lambda: representative_rows(solution.problem))
 
 

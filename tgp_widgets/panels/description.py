@@ -52,13 +52,22 @@ class Layer:
 
 @dataclass(frozen=True)
 class Scale:
+    """What the numbers along an axis are.
+
+    linear and log: the values themselves. time: days since 1970. decades: log10 of the values.
+    levels: positions among `names`.
+    """
+
     label: str
-    kind: Literal["linear", "log", "time"] = "linear"  # time is in days since 1970
+    kind: Literal["linear", "log", "time", "decades", "levels"] = "linear"
     domain: tuple[float, float] | None = None  # None fits the layers
     include: tuple[float, ...] = ()  # values to keep in view when it does
     utc_offset_days: float = 0.0
     is_whole: bool = False  # ticks only at whole numbers
     reach: tuple[float, float] | None = None  # how far curves may stretch it; points always do
+    # Of a broken log axis, in decades: where zero sits, and where the linear stretch from it ends.
+    zero: tuple[float, float] | None = None
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +83,12 @@ class Panel:
 
 
 def input_scale(axis: Axis, domain: tuple[float, float]) -> Scale:
+    if axis.levels:
+        return Scale(axis.label, "levels", (-0.5, axis.levels.used - 0.5), names=axis.levels.names)
+    if log := axis.log:
+        # A lone zero among positive x could be shown only as the least of them.
+        has_zero = log.is_broken or domain[0] == log.zero
+        return Scale(axis.label, "decades", domain, zero=(log.zero, log.bend) if has_zero else None)
     if axis.zone is None:
         return Scale(axis.label, "time" if axis.is_time else "linear", domain)
     start = pd.Timestamp(axis.to_user(np.array(domain))[0])

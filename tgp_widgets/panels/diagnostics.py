@@ -66,7 +66,7 @@ def evidence_panel(solution: Solution, lengths: Floats, evidences: Floats) -> Pa
     else:
         present, label = (
             solution.lengthscale,
-            "lengthscale" + f", in {axis.unit}" * (not axis.inputs),
+            "lengthscale" + f", in {axis.unit}" * all(p.is_log or p is axis for p in axis.parts),
         )
     drop = evidences - evidences.max()
     here = float(np.interp(np.log(present), np.log(lengths), drop))
@@ -88,6 +88,7 @@ def scatter_panel(solution: Solution) -> Panel:
     rows = every.take(seeded_sample(len(every), _MAX_RESIDUALS))
     residuals = Residuals.of(solution, rows)
     columns = [residuals.mean] if rows.component else list(rows.x.reshape(len(rows), -1).T)
+    columns = [part.shown(x) for part, x in zip(rows.axis.parts, columns, strict=True)]
     spreads = [Spread.along(x, residuals.scaled) for x in columns]
     index = int(np.argmax([spread.unevenness for spread in spreads]))
     spread = spreads[index]

@@ -8,19 +8,21 @@ from scipy import spatial
 from tgp_widgets._memo import kept
 from tgp_widgets._text import listing
 from tgp_widgets._types import Floats
+from tgp_widgets.data.neighbours import one_hot
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.numerics.tensors import tensors, thinned
 from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.curves import DISCREPANCY_HELP, typical_gap
-from tgp_widgets.panels.cuts import affordable, cut_along, draws_along, other_inputs
-from tgp_widgets.panels.description import Layer, Panel, Scale
+from tgp_widgets.panels.cuts import Cut, affordable, cut_along, draws_along, other_inputs
+from tgp_widgets.panels.description import Layer, Panel, Scale, input_scale
 from tgp_widgets.panels.layout import Range
 from tgp_widgets.panels.maps import map_layer
 from tgp_widgets.panels.observations import point_layer
 from tgp_widgets.panels.remainder import NOTHING, remainder
 
 _MAX_DRAW_POINTS = 1_000
+_STEP = np.array([-0.35, 0, 0.35, 0.5])  # around a level's position; the last is a gap
 
 _FIT_HELP = (
     "Each observation minus your model M, against one input. A right model leaves only noise "
@@ -50,16 +52,18 @@ def _scale(problem: Problem, index: int) -> Scale:
     x = problem.design.x
     ends = kept(problem, "ends", lambda: np.array([x.min(axis=0), x.max(axis=0)]))
     low, high = ends[:, index].tolist()
-    return Scale(problem.rows.axis.parts[index].label, domain=(low, high))
+    return input_scale(problem.rows.axis.parts[index], (low, high))
 
 
 def _is_far(problem: Problem, held: list[int], at: Floats) -> bool:
     """From every row, in the inputs that are held: by more than rows are from each other."""
     spans = np.array([problem.rows.spacings[index].core_span for index in held])
-    x = problem.design.x[:, held] / spans
+    categorical = [own for own, i in enumerate(held) if i in problem.rows.axis.categorical]
+    every = one_hot(np.vstack([at[held], problem.design.x[:, held]]) / spans, categorical)
+    here, x = every[0], every[1:]
     some = np.unique(thinned(x, 500), axis=0)
     usual = np.median(spatial.KDTree(some).query(some, [min(2, len(some))])[0])
-    return bool(np.linalg.norm(x - at[held] / spans, axis=1).min() > max(min(2 * usual, 0.6), 0.15))
+    return bool(np.linalg.norm(x - here, axis=1).min() > max(min(2 * usual, 0.6), 0.15))
 
 
 def telling_view(solution: Solution) -> InputView:
@@ -100,40 +104,61 @@ def residual_panel(solution: Solution, view: InputView) -> Panel:
     return Panel("fit", "Data minus model", _FIT_HELP, x, y, (zero,), section="curves")
 
 
-def slice_panel(
-    solution: Solution, view: InputView, draws: int = 0, zoom: Range | None = None
-) -> Panel:
-    problem, others = solution.problem, other_inputs(solution, view.at)
-    scale, lengths = (
-        _scale(problem, view.along),
-        problem.lengthscales(tensors(solution.posterior.values)),
-    )
-    low, high = ends = np.array(scale.domain)
-    wanted = 0 if lengths is None else 4 * (high - low) / lengths[view.along]
-    most = np.clip(affordable(solution, len(others)) / 2, 40, 300)
+def _slice_grids(
+    solution: Solution, index: int, scale: Scale, rows: int, zoom: Range | None
+) -> tuple[Floats, Floats]:
+    """Positions for the band, and fewer for the draws."""
+    if scale.kind == "levels":
+        return np.arange(float(len(scale.names))), np.arange(float(len(scale.names)))
+    lengths = solution.problem.lengthscales(tensors(solution.posterior.values))
+    low, high = np.array(scale.domain)
+    wanted = 0 if lengths is None else 4 * (high - low) / lengths[index]
+    most = np.clip(affordable(solution, rows) / 2, 40, 300)
     x = np.linspace(low, high, int(min(max(wanted, 80), most)))
     if zoom:
         x = np.union1d(x, np.linspace(*zoom, 60).clip(low, high))
-    rest = remainder(solution, [view.along], others) if len(others) > 1 else NOTHING
-    cut = cut_along(solution, view.along, x, others, rest.offset(x[:, None]), rest.sd)
-    coarse = np.linspace(low, high, min(len(x), _MAX_DRAW_POINTS // len(others)))
-    samples = (
-        draws_along(solution, view.along, coarse, others, draws) if draws else np.empty((0, 1))
-    )
+    return x, np.linspace(low, high, min(len(x), _MAX_DRAW_POINTS // rows))
+
+
+def _as_steps(layer: Layer) -> Layer:
+    """Nothing lies between levels, so each gets a stroke of its own."""
+
+    def steps(values: Floats) -> Floats:
+        return (values[:, None] * [1, 1, 1, np.nan]).ravel()
+
+    x = (layer.x[:, None] + _STEP).ravel()
+    return replace(layer, x=x, y=steps(layer.y), low=steps(layer.low), high=steps(layer.high))
+
+
+def _off(cut: Cut, x: Floats, low: float, high: float) -> Layer:
     edges = np.concatenate([[low], (x[1:] + x[:-1]) / 2, [high]])
     changes = np.flatnonzero(np.diff(cut.side, prepend=0, append=0))
     is_off = cut.side[changes[:-1]] != 0
     starts, stops = edges[changes[:-1][is_off]], edges[changes[1:][is_off]]
-    layers = (
-        Layer("spans", "off", "model is off", low=starts, high=stops),
+    return Layer("spans", "off", "model is off", low=starts, high=stops)
+
+
+def slice_panel(
+    solution: Solution, view: InputView, draws: int = 0, zoom: Range | None = None
+) -> Panel:
+    problem, others = solution.problem, other_inputs(solution, view.at)
+    scale, part = _scale(problem, view.along), problem.rows.axis.parts[view.along]
+    x, coarse = _slice_grids(solution, view.along, scale, len(others), zoom)
+    rest = remainder(solution, [view.along], others) if len(others) > 1 else NOTHING
+    at, few = part.at(x), part.at(coarse)
+    cut = cut_along(solution, view.along, at, others, rest.offset(at[:, None]), rest.sd)
+    samples = draws_along(solution, view.along, few, others, draws) if draws else np.empty((0, 1))
+    curves = [
         Layer("band", "band", "95% band", x, low=cut.lower, high=cut.upper),
         *(
             Layer("line", "draw", "draws of f", coarse, gap)
-            for gap in samples + rest.offset(coarse[:, None])
+            for gap in samples + rest.offset(few[:, None])
         ),
-        Layer("line", "model", "", ends, np.zeros(2)),
         Layer("line", "mean", "f − M", x, cut.mean),
-    )
+    ]
+    *behind, mean = map(_as_steps, curves) if part.levels else curves
+    ends = np.array(scale.domain)
+    layers = (_off(cut, x, *ends), *behind, Layer("line", "model", "", ends, np.zeros(2)), mean)
     reach, (title, sentence) = typical_gap(problem.scales), _others(solution, view, (view.along,))
     return Panel(
         "discrepancy",
@@ -148,19 +173,21 @@ def slice_panel(
 
 
 def map_panel(solution: Solution, view: InputView) -> Panel:
-    names, at = [part.label for part in solution.problem.rows.axis.parts], view.at
+    parts, at = solution.problem.rows.axis.parts, view.at
     held = at and tuple(value for index, value in enumerate(at) if index not in view.pair)
     cells = kept(
         solution, "map", lambda: map_layer(solution, view.pair, at), (view.pair, held or None)
     )
     x, y = (
-        Scale(names[index], domain=(float(edges[0]), float(edges[-1])))
+        replace(_scale(solution.problem, index), domain=(float(edges[0]), float(edges[-1])))
         for index, edges in zip(view.pair, (cells.x, cells.y), strict=True)
     )
     layers = [cells]
     if at is not None and view.along in view.pair:
         ends = [
-            np.array(scale.domain) if index == view.along else np.full(2, float(at[index]))
+            np.array(scale.domain)
+            if index == view.along
+            else parts[index].shown(np.full(2, float(at[index])))
             for index, scale in zip(view.pair, (x, y), strict=True)
         ]
         layers.append(Layer("line", "slice", "the slice", ends[0], ends[1]))
@@ -198,16 +225,16 @@ def input_point_layers(
     problem: Problem, rows: Observations, view: InputView, role: str, ids: Floats | None = None
 ) -> dict[str, Layer]:
     """By the name of the panel. On the map, training rows are specks that leave it visible."""
-    points = point_layer(rows, role, ids)
+    points, parts = point_layer(rows, role, ids), rows.axis.parts
     model = problem.model.where_defined(rows.x) if len(rows) else rows.y
     bars = model if len(points.low) else points.low
     residuals = replace(
         points,
-        x=rows.x[:, view.along],
+        x=parts[view.along].shown(rows.x[:, view.along]),
         y=points.y - model,
         low=points.low - bars,
         high=points.high - bars,
     )
-    x, y = rows.x[:, view.pair].T
+    x, y = (parts[index].shown(rows.x[:, index]) for index in view.pair)
     speck = "site" if role == "training" else role
     return {"fit": residuals, "map": Layer("points", speck, points.label, x, y, ids=points.ids)}

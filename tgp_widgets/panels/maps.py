@@ -1,5 +1,7 @@
 """The discrepancy over a pair of inputs."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import spatial
 
@@ -28,11 +30,20 @@ def _previewed(solution: Solution, x: Floats, size: int) -> Marginals:
     return Marginals(x, prior, prior.mean + latent.means(inputs), variance)
 
 
+def _cells(solution: Solution, pair: list[int], size: int, most: float) -> Cells:
+    """Their edges are as the map shows them, and their centres as the engine takes them."""
+    x, parts = solution.problem.design.x, [solution.problem.rows.axis.parts[i] for i in pair]
+    shown = np.column_stack([part.shown(x[:, i]) for part, i in zip(parts, pair, strict=True)])
+    cells = Cells.over(
+        shown, size, most, [part.levels.used if part.levels else 0 for part in parts]
+    )
+    centres = [part.at(own) for part, own in zip(parts, cells.centres.T, strict=True)]
+    return replace(cells, centres=np.column_stack(centres))
+
+
 def _held(solution: Solution, pair: list[int], others: Floats) -> tuple[Cells, Floats, Floats]:
     most = affordable(solution, 1)
-    cells = Cells.over(
-        solution.problem.design.x[:, pair], 60, 6_000 if solution.is_preview else most
-    )
+    cells = _cells(solution, pair, 60, 6_000 if solution.is_preview else most)
     x = np.tile(others, (len(cells.centres), 1))
     x[:, pair] = cells.centres
     gap, side, shown = np.full(len(x), np.nan), np.zeros(len(x)), cells.has_data.copy()
@@ -52,7 +63,7 @@ def _held(solution: Solution, pair: list[int], others: Floats) -> tuple[Cells, F
 def _averaged(solution: Solution, pair: list[int], others: Floats) -> tuple[Cells, Floats, Floats]:
     size = 12 if solution.is_preview or len(solution.posterior.members) > 1 else 30
     most = min(affordable(solution, len(others)), size**2)
-    cells = Cells.over(solution.problem.design.x[:, pair], size, most)
+    cells = _cells(solution, pair, size, most)
     gap, side = np.full(len(cells.centres), np.nan), np.zeros(len(cells.centres))
     rest = remainder(solution, pair, others)
     for height in np.unique(cells.centres[cells.has_data, 1]):

@@ -10,10 +10,14 @@ _FAINT = {"band": "pinned-band"} | dict.fromkeys(
 )
 
 
+def _axes(panel: Panel) -> list[tuple[object, ...]]:
+    return [(scale.label, scale.kind, scale.zero) for scale in (panel.x, panel.y)]
+
+
 def _overlaid(panel: Panel, earlier: Panel | None) -> Panel:
     if earlier is None or panel.message or earlier.message:
         return panel
-    if (panel.x.label, panel.y.label) != (earlier.x.label, earlier.y.label):
+    if _axes(panel) != _axes(earlier):
         return panel
     if panel.name == "chi2" and panel.x.domain != earlier.x.domain:
         return panel  # χ² means nothing against another reference

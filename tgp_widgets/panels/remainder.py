@@ -5,6 +5,7 @@ many rows at a few positions, between which the difference changes slowly.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ import numpy as np
 from scipy import interpolate
 
 from tgp_widgets._types import Floats
+from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.numerics.tensors import array, tensor
 from tgp_widgets.engine.posterior.slices import is_defined, typical_rows
 from tgp_widgets.engine.solution import Solution
@@ -39,11 +41,17 @@ def _gaps(solution: Solution, x: Floats) -> Floats:
     return array(prior.f(prior.mean + latent.means(tensor(x))) - prior.model)
 
 
+def _nodes(rows: Observations, index: int, size: int) -> Floats:
+    if levels := rows.axis.parts[index].levels:
+        return np.arange(float(levels.used))
+    return np.linspace(rows.spacings[index].x[0], rows.spacings[index].x[-1], size)
+
+
 def remainder(solution: Solution, moving: Sequence[int], few: Floats) -> Remainder:
     problem, size = solution.problem, 2 if solution.is_preview else _NODES[len(moving)]
-    many, offsets, spreads = typical_rows(problem, _ROWS), [], []
-    seen = [problem.rows.spacings[index].x for index in moving]
-    axes = [np.linspace(values[0], values[-1], size) for values in seen]
+    axes = [_nodes(problem.rows, index, size) for index in moving]
+    share = min(2 * size ** len(moving) / math.prod(map(len, axes)), 1)
+    many, offsets, spreads = typical_rows(problem, max(int(share * _ROWS), len(few))), [], []
     for node in itertools.product(*axes):
         moved = [rows.copy() for rows in (many, few)]
         for rows in moved:
@@ -51,9 +59,11 @@ def remainder(solution: Solution, moving: Sequence[int], few: Floats) -> Remaind
         gaps, of_few = (_gaps(solution, rows) for rows in moved)
         offsets.append(gaps.mean() - of_few.mean())
         spreads.append(gaps.var())
-    grid = np.reshape(offsets, [size] * len(moving))
+    grid = np.reshape(offsets, list(map(len, axes)))
     sampling = np.mean(spreads) * (1 / len(many) - 1 / len(problem.rows))
-    between = np.mean([np.mean(np.diff(grid, axis=axis) ** 2) for axis in range(grid.ndim)]) / 4
+    # Every level is a node, so only between numbers is there anything to interpolate.
+    numeric = [own for own, i in enumerate(moving) if i not in problem.rows.axis.categorical]
+    between = sum(np.mean(np.diff(grid, axis=axis) ** 2) for axis in numeric) / (4 * grid.ndim)
     offset = interpolate.RegularGridInterpolator(
         tuple(axes), grid, bounds_error=False, fill_value=None
     )

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import spatial
 
 from tgp_widgets._types import Floats
+from tgp_widgets.data.neighbours import one_hot
 from tgp_widgets.engine.posterior.slices import typical_rows
 from tgp_widgets.engine.problem.record import Problem
 
@@ -20,7 +21,7 @@ def representative_rows(problem: Problem) -> Floats:
     x = typical_rows(problem, _CANDIDATES)
     if len(x) <= ROWS:
         return x
-    position = x / np.ptp(x, axis=0).clip(1e-300)
+    position = one_hot(x / np.ptp(x, axis=0).clip(1e-300), problem.rows.axis.categorical)
     distance = spatial.distance.cdist(position, position, "cityblock")
     # A little of the joint distance keeps the inputs from falling into step.
     distance += 0.5 * spatial.distance.cdist(position, position)

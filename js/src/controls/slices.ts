@@ -2,6 +2,7 @@
 
 import { h, parseNumber, TextBox } from "../dom";
 import type { Link } from "../link";
+import { fromDecades, toDecades } from "../plot/format";
 import { shortened } from "../plot/names";
 import type { Input, Slice } from "../protocol";
 import { field } from "./menu";
@@ -32,32 +33,64 @@ function picker(
   return select;
 }
 
+const heldAt = ({ at }: Slice, index: number, value: number): Partial<Slice> => ({
+  at: at?.map((old, other) => (other === index ? value : old)) ?? null,
+});
+
+/** An input that both the slice and the map run along is held nowhere. */
+const isFree = ({ along, pair }: Slice, index: number): boolean =>
+  index === along && pair.includes(index);
+
+function levelMenu(link: Link, { name, levels, typical }: Input, index: number): HTMLElement {
+  const menu = picker(
+    link,
+    `Slice at ${name}`,
+    levels.map(([level]) => level),
+    ({ at }) => levels.findIndex(([, value]) => value === (at?.[index] ?? typical)),
+    (chosen, slice) => heldAt(slice, index, levels[chosen]?.[1] ?? typical),
+  );
+  const element = h("div", {}, field(`at ${name}`, "The level that the slice is taken at.", menu));
+  link.onRefresh(() => {
+    element.hidden = isFree(link.slice, index);
+  });
+  return element;
+}
+
+/** That of a log input moves in decades, and its box is in the user's units. */
 function valueSlider(link: Link, input: Input, index: number): HTMLElement {
+  const { log } = input;
   const [min, max] = input.range;
   const label = `Slice at ${input.name}`;
   const bounds = { min: `${min}`, max: `${max}`, step: input.whole ? "1" : "any" };
   const range = h("input", { type: "range", "aria-label": label, ...bounds });
   const move = (value: number, dragging = false): void => {
-    const at = link.slice.at?.map((old, other) => (other === index ? value : old));
-    changeSlice(link, { at: at ?? null }, dragging);
+    changeSlice(link, heldAt(link.slice, index, value), dragging);
   };
   const box = new TextBox(`${label} value`, (text) => {
-    if (Number.isNaN(parseNumber(text))) return "Type a number.";
-    move(parseNumber(text));
+    const value = parseNumber(text);
+    if (Number.isNaN(value)) return "Type a number.";
+    const position = log ? toDecades(value, log) : value;
+    if (!Number.isFinite(position)) return "Type a positive number.";
+    move(position);
     return undefined;
   });
   const decimals = Math.min(Math.max(3 - Math.floor(Math.log10(max - min)), 0), 100);
   const isHeld = onDrag(link, range, "_slice", (held) => {
-    move(Number(range.valueAsNumber.toFixed(decimals)), held);
+    const value = range.valueAsNumber;
+    if (!log) return move(Number(value.toFixed(decimals)), held);
+    // The browser rounds the slider's ends, and only the very end is zero.
+    if (value - min < 1e-9) return move(min, held);
+    const digits = Math.min(Math.max(decimals, 3), 15);
+    move(toDecades(Number(fromDecades(value, log).toPrecision(digits)), log), held);
   });
   const name = h("span", { class: "tgp-label" }, `at ${input.name}`);
   const element = h("div", { class: "tgp-slider" }, name, box.element, range);
   link.onRefresh(() => {
-    const { along, pair, at } = link.slice;
-    // An input that both the slice and the map run along is held nowhere.
-    element.hidden = index === along && pair.includes(index);
-    const value = at?.[index] ?? input.typical;
-    box.show(String(Number(value.toPrecision(10))));
+    element.hidden = isFree(link.slice, index);
+    const value = link.slice.at?.[index] ?? input.typical;
+    const text = String(Number((log ? fromDecades(value, log) : value).toPrecision(10)));
+    box.show(text);
+    range.setAttribute("aria-valuetext", text);
     if (!isHeld()) range.value = String(value);
   });
   return element;
@@ -91,7 +124,7 @@ export function slices(link: Link): HTMLElement {
     ({ at }) => Number(at !== null),
     (index) => ({ at: index ? inputs.map(({ typical }) => typical) : null }),
   );
-  const sliders = inputs.map((input, index) => valueSlider(link, input, index));
+  const sliders = inputs.map((input, index) => (input.levels.length ? levelMenu : valueSlider)(link, input, index));
   const values = h("div", { class: "tgp-sliders", hidden: "" }, ...sliders);
   link.onRefresh(() => {
     values.hidden = link.slice.at === null;

@@ -2,6 +2,7 @@
 
 import { scaleLinear, scaleLog, scaleUtc } from "d3-scale";
 import type { Range, Scale } from "../protocol";
+import { shortened } from "./names";
 
 const DAY_MS = 86_400_000;
 
@@ -16,12 +17,31 @@ export function plain(value: number): string {
   return (long || (size && size < 1e-4) ? exponential : String(value)).replace(/^-/, "−");
 }
 
+type Logarithmic = Pick<Scale, "zero">;
+
+/** The value at a position on a log axis, which is in decades. */
+export function fromDecades(position: number, { zero }: Logarithmic): number {
+  if (!zero || position >= zero[1]) return 10 ** position;
+  return (10 ** zero[1] * Math.max(position - zero[0], 0)) / (zero[1] - zero[0]);
+}
+
+/** Not finite for a value that has no place on the axis. */
+export function toDecades(value: number, { zero }: Logarithmic): number {
+  if (!zero || value < 0 || value >= 10 ** zero[1]) return Math.log10(value);
+  return zero[0] + ((zero[1] - zero[0]) * value) / 10 ** zero[1];
+}
+
 /** To about a thousandth of what is in view. */
 export function formatValue(value: number, scale: Scale, [low, high]: Range): string {
   const span = high - low;
   if (scale.kind === "time") {
     const iso = toDate(value, scale).toISOString().replace("T", " ");
     return iso.slice(0, span > 60 ? 10 : span > 0.1 ? 16 : 23);
+  }
+  if (scale.kind === "levels") return scale.names?.[Math.round(value)] ?? "";
+  if (scale.kind === "decades") {
+    const digits = Math.min(Math.max(3 - Math.floor(Math.log10(span)), 3), 15);
+    return plain(Number(fromDecades(value, scale).toPrecision(digits)));
   }
   const extra = scale.kind === "log" ? 0 : Math.ceil(Math.log10(Math.abs(value) / span));
   return plain(Number(value.toPrecision(Math.min(3 + Math.max(extra, 0), 15))));
@@ -30,7 +50,39 @@ export function formatValue(value: number, scale: Scale, [low, high]: Range): st
 // Of an ISO date that ends with the year, the month, the day, the minute or the second.
 const DATE_LENGTHS = [4, 7, 10, 16, 19];
 
+/** The share of a broken axis that is kept clear after its zero. */
+const CLEAR = 0.08;
+
+function decadeTicks(scale: Scale, [low, high]: Range, count: number): Map<number, string> {
+  const [zero, bend] = scale.zero ?? [-Infinity, -Infinity];
+  const found = new Map<number, string>();
+  if (high <= bend) {
+    // Zoomed in to the stretch next to zero, which is linear.
+    const ends = [low, high].map((end) => fromDecades(end, scale)) as Range;
+    for (const [value, text] of ticks({ ...scale, kind: "linear" }, ends, count))
+      found.set(toDecades(value, scale), text);
+    return found;
+  }
+  let start = Math.max(low, bend - 1e-9);
+  if (zero >= low) {
+    start = Math.max(start, zero + CLEAR * (high - low));
+    found.set(zero, "0").set((zero + start) / 2, "//");
+  }
+  for (const [value, text] of ticks({ ...scale, kind: "log" }, [10 ** start, 10 ** high], count))
+    found.set(Math.log10(value), text);
+  return found;
+}
+
+/** Of many levels, every few. */
+function levelTicks(names: string[], [low, high]: Range, count: number): Map<number, string> {
+  const inView = [...shortened(names).entries()].filter(([at]) => at >= low && at <= high);
+  const step = Math.ceil(inView.length / Math.max(1.6 * count, 1));
+  return new Map(inView.filter((_, index) => index % step === 0));
+}
+
 export function ticks(scale: Scale, domain: Range, count: number): Map<number, string> {
+  if (scale.kind === "decades") return decadeTicks(scale, domain, count);
+  if (scale.kind === "levels") return levelTicks(scale.names ?? [], domain, count);
   if (scale.kind === "time") {
     const time = scaleUtc().domain(domain.map((days) => toDate(days, scale)));
     const dates = time.ticks(count);

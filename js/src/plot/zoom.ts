@@ -14,7 +14,8 @@ export class Zoom {
 
   constructor(private readonly onChange: (part: Range | null) => void) {}
 
-  view({ label, domain }: Scale, steady: boolean): Range {
+  view({ label: name, kind, domain }: Scale, steady: boolean): Range {
+    const label = `${kind} ${name}`;
     if (label !== this.label) {
       if (this.part) this.reset();
       this.whole = undefined;

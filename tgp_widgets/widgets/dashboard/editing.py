@@ -55,6 +55,8 @@ class Editing:
 
     def _position(self, x: Any) -> float:
         """A date comes as milliseconds from a click, and as text from a drag."""
+        if self._x.kind == "decades":
+            return float(np.log10(x))
         if self._x.kind != "time":
             return float(x)
         seconds = pd.Timestamp(x).timestamp() if isinstance(x, str) else float(x) / 1000

@@ -5,21 +5,22 @@ from collections import Counter
 from typing import Any
 
 import bqplot
+import numpy as np
 
 from tgp_widgets._memo import kept
 from tgp_widgets._text import choice
-from tgp_widgets.export.ticks import tick_values
+from tgp_widgets.export.ticks import named_ticks, tick_values
 from tgp_widgets.panels.catalogue import traced_evidence
 from tgp_widgets.panels.description import Layer, Panel, Scale
 from tgp_widgets.panels.diagnostics import coverage_panel, ecdf_panel, scatter_panel
 from tgp_widgets.panels.layout import Range, is_empty, positions, with_points, x_range, y_range
 from tgp_widgets.widgets.control.controller import Controller
 from tgp_widgets.widgets.dashboard.editing import EDITABLE, Editing
-from tgp_widgets.widgets.dashboard.keys import ColourKey, name_ticks
+from tgp_widgets.widgets.dashboard.keys import ColourKey, label_ticks, name_ticks
 from tgp_widgets.widgets.dashboard.marks import Mark, View, marks_of
 from tgp_widgets.widgets.messages.frame import bare_panels, with_all_points
 
-_SCALES = {"linear": bqplot.LinearScale, "log": bqplot.LogScale, "time": bqplot.DateScale}
+_SCALES = {"log": bqplot.LogScale, "time": bqplot.DateScale}
 _UNCHECKED = "No held-out points yet."
 _OF_THE_CHECK = {"ecdf": ecdf_panel, "coverage": coverage_panel}
 _OF_THE_FIT = {"evidence": traced_evidence, "scatter": scatter_panel}  # too slow for a drag
@@ -53,9 +54,16 @@ class LiveFigure:
         self._marks: dict[tuple[Any, ...], Any] = {}
         self._view: View | None = None
         self._title = ""
+        self._described: dict[str, Scale] = {}
         panel = self._panel()
+        rows = controller.session.editor.rows
+        # With several inputs, a panel may change from one kind of input to another. Its axes then
+        # stay linear in the positions, and only their ticks tell.
+        self._is_log = panel.x.kind == "decades" and not rows.axis.inputs
+        kinds = {"x": "log" if self._is_log else panel.x.kind, "y": panel.y.kind}
         self._scales = {
-            name: _SCALES[getattr(panel, name).kind](allow_padding=False) for name in "xy"
+            name: _SCALES.get(kind, bqplot.LinearScale)(allow_padding=False)
+            for name, kind in kinds.items()
         }
         lines = {"grid_lines": "none"}
         self._axes = [
@@ -81,7 +89,7 @@ class LiveFigure:
             },
         )
         self._key = ColourKey(self.figure) if name == "map" else None
-        self._editing, rows = None, controller.session.editor.rows
+        self._editing = None
         if name == "fit" and rows.is_plottable:
             self._editing = Editing(controller, panel.x, self._scales)
             self.figure.add_class(EDITABLE).marks = [self._editing.catcher]
@@ -132,7 +140,7 @@ class LiveFigure:
                 key = (*sort, seen[sort])
                 marks[key] = mark = self._marks.get(key) or self._new(described, layer, added)
                 with mark.hold_sync():
-                    mark.x, mark.y = positions(described.x, panel.x), described.y
+                    mark.x, mark.y = self._placed(described.x, panel.x), described.y
                     mark.labels = [described.label]
                     mark.display_legend = described.label not in labels
                     for name, value in described.look.items():
@@ -157,6 +165,11 @@ class LiveFigure:
             return self._editing.editable(described.kind(**traits), is_added=layer in added)
         return described.kind(**traits, **(_CLICK_THROUGH if self._editing else {}))
 
+    def _placed(self, values: Any, scale: Scale) -> Any:
+        """On a broken log axis, zero takes the value of the place where it sits."""
+        is_log = self._is_log and scale.kind == "decades"
+        return 10 ** np.asarray(values, dtype=float) if is_log else positions(values, scale)
+
     def _paint_axes(self, panel: Panel) -> View:
         shown = self._view
         last = shown.y if shown and panel.section != "inputs" else None
@@ -165,11 +178,16 @@ class LiveFigure:
             scale, ends = getattr(panel, name), getattr(view, name)
             axis.label, axis.visible = scale.label, not panel.message
             # Only on a change, so that the user's own zoom or limits last.
-            if shown is None or ends != getattr(shown, name):
+            is_other = self._described.get(name, scale).label != scale.label
+            self._described[name] = scale
+            if shown is None or ends != getattr(shown, name) or is_other:
                 with axis.scale.hold_sync():
-                    axis.scale.min, axis.scale.max = positions(ends, scale).tolist()
+                    axis.scale.min, axis.scale.max = self._placed(ends, scale).tolist()
                 # bqplot's own ticks are too many for a small figure, and num_ticks mislabels them.
-                axis.tick_values = tick_values(scale, ends)
+                if (ticks := named_ticks(scale, ends)) is None:
+                    axis.tick_values, axis.tick_labels = tick_values(scale, ends), {}
+                else:
+                    label_ticks(axis, self._placed(list(ticks), scale).tolist(), [*ticks.values()])
                 axis.tick_format = None if scale.kind == "time" else "~g"
         self._view = view
         return view

@@ -3,6 +3,7 @@
 from typing import Any
 
 import bqplot
+import numpy as np
 
 from tgp_widgets.panels.description import Panel
 from tgp_widgets.panels.styles import DIVERGING
@@ -24,6 +25,18 @@ class ColourKey:
         with self.scale.hold_sync():
             self.scale.min, self.scale.max = cells.colour_range
         return f"{panel.title}: {cells.label}"
+
+
+def _as_javascript(value: float) -> str:
+    if value == 0 or 1e-6 <= abs(value) < 1e21:
+        return np.format_float_positional(value + 0.0, trim="-")
+    return np.format_float_scientific(value, trim="-", exp_digits=1)
+
+
+def label_ticks(axis: Any, values: list[float], labels: list[str]) -> None:
+    """The page looks a label up by its own spelling of the tick's value."""
+    axis.tick_values = np.array(values)
+    axis.tick_labels = dict(zip(map(_as_javascript, values), labels, strict=True))
 
 
 def name_ticks(figure: Any, axis: Any, panel: Panel) -> None:

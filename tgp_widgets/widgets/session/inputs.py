@@ -1,24 +1,44 @@
 """Several inputs: the choice of slice and map."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from tgp_widgets._types import Floats
+from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.panels.description import input_scale
 from tgp_widgets.panels.inputs import InputView
+
+
+def _described(part: Axis, values: Floats) -> dict[str, Any]:
+    ends = float(values.min()), float(values.max())
+    typical, levels = float(np.quantile(values, 0.5, method="lower")), []
+    if part.levels:
+        commonest = np.bincount(part.shown(values).astype(int)).argmax()
+        typical = float(part.levels.codes[commonest])
+        levels = list(zip(part.levels.names, part.levels.codes, strict=False))
+    return {
+        "name": part.name,
+        "range": ends,
+        "typical": typical,
+        "whole": not part.log and bool((values == np.rint(values)).all()),
+        "log": part.log and {"zero": input_scale(part, ends).zero},
+        "levels": levels,
+    }
 
 
 def describe_inputs(rows: Observations) -> list[dict[str, Any]]:
     """For the page's menus and sliders. Empty for one input."""
-    return [
-        {
-            "name": name,
-            "range": (float(values.min()), float(values.max())),
-            "typical": float(np.quantile(values, 0.5, method="lower")),
-            "whole": bool((values == np.rint(values)).all()),
-        }
-        for name, values in zip(rows.axis.inputs, rows.x.T, strict=False)
-    ]
+    return list(map(_described, rows.axis.parts, rows.x.T)) if rows.axis.inputs else []
+
+
+def with_values(view: Any, convert: Callable[[Floats], Floats]) -> Any:
+    """A slice, with the values at which it holds the inputs converted. A file has no decades."""
+    if view is None or view["at"] is None:
+        return view
+    return {**view, "at": convert(np.array([view["at"]], dtype=float))[0].tolist()}
 
 
 def read_view(sent: Any, inputs: int) -> InputView | None:

@@ -46,7 +46,7 @@ class NewPoints:
             raise ValueError("A point needs a number for x and for y.")
         return replace(
             self._rows,
-            x=x,
+            x=x.clip(self._rows.axis.least),
             y=np.full(len(x), np.nan),
             covariates=np.empty((len(x), 0)),
             labels=None,
@@ -63,7 +63,7 @@ class NewPoints:
                 points.size.astype(int) if PER_ROW[str(self.size_name)].is_whole else points.size
             )
             truth = functools.partial(truth, **{str(self.size_name): sizes})
-        y = call_for_numbers(truth, x, points.axis, "truth")
+        y = call_for_numbers(truth, points.x, points.axis, "truth")
         if not np.isfinite(y).all():
             raise ValueError("truth returned NaN or infinity. Make it finite at these x.")
         return replace(points, y=y)

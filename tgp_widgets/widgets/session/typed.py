@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pandas as pd
 
 from tgp_widgets.data.axis import Axis, days_since_1970
@@ -24,7 +25,7 @@ def typed_number(text: str | float, name: str) -> float:
 def typed_x(text: str | float, axis: Axis) -> float:
     """A time without a zone is on the clock of the data, summer time and all."""
     if not (axis.is_time and isinstance(text, str)):
-        return typed_number(text, "x")
+        return float(axis.from_numbers(np.array([typed_number(text, "x")]), "The new point")[0])
     dates = as_dates(pd.Series([text]), "The new point's x")
     if dates is None:
         raise ValueError(f"The new point's x is {text!r}. Type a date, such as 2001-12-31 14:00.")

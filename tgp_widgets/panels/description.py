@@ -24,9 +24,11 @@ def _nothing() -> Floats:
 class Layer:
     """One kind of mark. NaN in a line or a band is a gap.
 
-    points: (x, y), with error bars from `low` to `high` if given, and perhaps `names`.
-    line: (x, y). band: `low` to
-    `high` along x. bars: heights y between the edges x. rule: verticals at x. spans: stretches
+    points: (x, y), with error bars from `low` to `high` if given, and perhaps `names`. `states`
+    of -1 or 1 add an arrow down or up.
+
+    line: (x, y). band: `low` to `high` along x.
+    bars: heights y between the edges x. rule: verticals at x. spans: stretches
     of the x axis from `low` to `high`. rug: ticks along the bottom, at x.
 
     map: cells between the evenly spaced edges x and y. `values` and `states` run row by row from

@@ -40,9 +40,10 @@ class Residuals:
         size = size_of(settings)
         # The fit has absorbed part of each row's own noise, which makes its residual smaller.
         left = (1 - variance * size**2 / noise).clip(0.05)
-        return cls(
-            mean, (rows.y - size * mean) / np.sqrt(noise * left), noise, likelihood, settings
-        )
+        # A censored row's value is drawn within its tail.
+        inside = mean.clip(*solution.problem.mean_limits)
+        y = likelihood.completed(rows.y, inside, settings, np.random.default_rng(0))
+        return cls(mean, (y - size * mean) / np.sqrt(noise * left), noise, likelihood, settings)
 
     def limits(self, run: Indices) -> Floats:
         """Those that every run's root mean square keeps within, about 95% of the time."""

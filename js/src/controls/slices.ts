@@ -124,7 +124,9 @@ export function slices(link: Link): HTMLElement {
     ({ at }) => Number(at !== null),
     (index) => ({ at: index ? inputs.map(({ typical }) => typical) : null }),
   );
-  const sliders = inputs.map((input, index) => (input.levels.length ? levelMenu : valueSlider)(link, input, index));
+  const sliders = inputs.map((input, index) =>
+    (input.levels.length ? levelMenu : valueSlider)(link, input, index),
+  );
   const values = h("div", { class: "tgp-sliders", hidden: "" }, ...sliders);
   link.onRefresh(() => {
     values.hidden = link.slice.at === null;

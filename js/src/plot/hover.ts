@@ -27,9 +27,9 @@ function rowsAt(plot: Plot, pixel: Range): [string, string][] {
   if (!panel || !scales || !plot.contains(pixel)) return [];
   const formatX: Format = (value) => formatValue(value, panel.x, scales.x.domain() as Range);
   const formatY: Format = (value) => formatValue(value, panel.y, scales.y.domain() as Range);
-  const position = (x: number, y: number): [string, string][] => [
+  const position = (x: number, y: number, side = ""): [string, string][] => [
     [panel.x.label, formatX(x)],
-    [panel.y.label, formatY(y)],
+    [panel.y.label, side + formatY(y)],
   ];
   const { x: across, y: up } = plot.position(pixel);
   const map = panel.layers.find(({ kind }) => kind === "map");
@@ -55,7 +55,12 @@ function rowsAt(plot: Plot, pixel: Range): [string, string][] {
   if (point) {
     const { layer, index } = point;
     const name = layer.names[index] ?? plot.nameOf?.(idOf(point)) ?? "";
-    return [[layer.label, name], ...position(at(layer.x, index), at(layer.y, index))];
+    const side = ["< ", "", "> "][at(layer.states, index) + 1] ?? "";
+    // On a map, the height is an input and not the censored value.
+    return [
+      [layer.label, name],
+      ...position(at(layer.x, index), at(layer.y, index), map ? "" : side),
+    ];
   }
   let x = scales.x.invert(pixel[0]);
   // Report the x at which the curves were computed, not one beside it.

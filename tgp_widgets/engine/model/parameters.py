@@ -15,7 +15,7 @@ from scipy import signal
 from tgp_widgets._types import Floats, totals
 from tgp_widgets.data.spacing import Spacing
 from tgp_widgets.data.units import DAYS, Unit, convert, in_unit
-from tgp_widgets.engine.numerics.tensors import row_blocks
+from tgp_widgets.engine.numerics.periodogram import periodogram
 
 Role = Literal["lengthscale", "amplitude", "period", "noise", "spread", "tails", "other"]
 
@@ -160,12 +160,7 @@ class Scales:
         wiggle = signal.detrend(residuals) if len(position) > 8 else residuals
         if len(cycles) < 3:
             return (2 * span,)
-        power = np.concatenate(
-            [
-                np.atleast_1d(signal.lombscargle(position, wiggle, 2 * np.pi * cycles[block]))
-                for block in row_blocks(len(cycles), len(position))
-            ]
-        )
+        power = periodogram(position, wiggle, 2 * np.pi * cycles)
         peaks, _ = signal.find_peaks(np.pad(power, 1, constant_values=-1))
         best = cycles[peaks[np.argsort(-power[peaks - 1], kind="stable")][:3] - 1]
         # The strongest peak may be a harmonic.

@@ -60,7 +60,7 @@ def measure_scales(
             f"finite, and between {low:g} and {high:g}."
         )
     site = design.of_row
-    errors = rows.rate - expected[site]
+    errors = rows.shortfall(expected[site])
     if likelihood.has_heavy_tails:
         errors = _without_lone_outliers(errors, rows.order())
     means = np.bincount(site, errors) / np.bincount(site)
@@ -72,7 +72,9 @@ def measure_scales(
     between = _root_mean_square(differences) / np.sqrt(2)
     repeated = repeats >= 3 and within > floor
 
-    is_closed_form = isinstance(transform, Identity) and likelihood.is_gaussian
+    is_closed_form = (
+        isinstance(transform, Identity) and likelihood.is_gaussian and not rows.is_censored
+    )
 
     def shortest_along(spacing: Spacing) -> float:
         values, span, gap = spacing.x, spacing.occupied, spacing.gap

@@ -41,6 +41,7 @@ from tgp_widgets.engine.model.transforms import (
 from tgp_widgets.engine.numerics.tensors import thinned
 from tgp_widgets.engine.problem.domain import read_domain
 from tgp_widgets.engine.problem.notes import density_notes, held_notes, spacing_notes
+from tgp_widgets.engine.problem.notices import scatter_notes
 from tgp_widgets.engine.problem.record import Problem
 
 MAX_UNCOMPRESSED = 250_000  # distinct x with several inputs, or rows that cannot be pooled
@@ -168,7 +169,7 @@ def prepare(arguments: Arguments) -> Problem:
     notes += limit_note(transform, values, x, rows.axis) + held_notes(held, pins)
     notes += (*spacing_notes(rows, domain), *density_notes(rows, likelihood))
     reference = np.concatenate([thinned(seen, 500), thinned(domain.x, 500)])
-    return Problem(
+    problem = Problem(
         rows=rows,
         model=model,
         jacobian=Jacobian(curve, model, transform, reference) if curve else None,
@@ -184,3 +185,5 @@ def prepare(arguments: Arguments) -> Problem:
         notes=notes,
         forces_exact=inference == "exact",
     )
+    noticed = scatter_notes(problem)
+    return replace(problem, notes=notes + noticed) if noticed else problem

@@ -1,0 +1,123 @@
+"""How often the notes on overdispersion and on piled values appear, on clean data and otherwise.
+
+python -m benchmarks.notices [runs]
+"""
+
+import sys
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tgp_widgets._notes import codes
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.fit import pose
+
+Random = np.random.Generator
+DESIGNS: dict[str, Callable[[Random], Floats]] = {
+    "12 rows": lambda _: np.linspace(0, 10, 12),
+    "60 rows": lambda random: random.uniform(0, 10, 60),
+    "a gap": lambda random: np.append(random.uniform(0, 1.5, 20), random.uniform(8, 10, 20)),
+    "5 x, repeated": lambda _: np.repeat(np.linspace(0, 10, 5), 8),
+    "log-spaced": lambda _: np.geomspace(1e-3, 10, 40),
+    "1,000 rows": lambda random: random.uniform(0, 10, 1_000),
+    "3 inputs": lambda random: random.uniform(0, 10, (100, 3)),
+}
+
+
+def _along(x: Floats) -> Floats:
+    return x if x.ndim == 1 else x[:, 0]
+
+
+def _counts(level: float, wave: float = 0, dispersion: float | None = None) -> Any:
+    def model(x: Floats) -> Floats:
+        return level * np.exp(0.1 * (5 - _along(x)))
+
+    def make(x: Floats, random: Random) -> dict[str, Any]:
+        mean = model(x) * np.exp(wave * np.sin(_along(x) + random.uniform(0, 7)))
+        mean *= random.gamma(dispersion, 1 / dispersion, len(x)) if dispersion else 1
+        return {"y": random.poisson(mean), "model": model, "likelihood": "poisson"}
+
+    return make
+
+
+def _successes(most: int, wave: float = 0, concentration: float | None = None) -> Any:
+    def model(x: Floats) -> Floats:
+        return np.asarray(special.expit(0.4 * (_along(x) - 5)))
+
+    def make(x: Floats, random: Random) -> dict[str, Any]:
+        shift = wave * np.sin(_along(x) + random.uniform(0, 7))
+        p, trials = (
+            special.expit(special.logit(model(x)) + shift),
+            random.integers(most // 3, most, len(x)),
+        )
+        p = random.beta(concentration * p, concentration * (1 - p)) if concentration else p
+        return {"y": random.binomial(trials, p), "trials": trials, "model": model}
+
+    return make
+
+
+def _decay(sd: float, step: float = 1e-9, share: float = 0, multiplies: bool = False) -> Any:
+    def model(x: Floats) -> Floats:
+        return 10 * np.exp(-0.6 * _along(x))
+
+    def make(x: Floats, random: Random) -> dict[str, Any]:
+        y = random.normal(model(x), sd * (model(x) if multiplies else 1))
+        y = np.round(y / step) * step
+        return {"y": np.maximum(y, np.quantile(y, share)), "model": model}
+
+    return make
+
+
+CASES = {
+    "overdispersed": {
+        "Poisson, mean 1": _counts(1),
+        "Poisson, mean 20": _counts(20),
+        "Poisson, mean 20, a sine of 50%": _counts(20, 0.5),
+        "Poisson, mean 10,000, a sine of 50%": _counts(1e4, 0.5),
+        "Binomial, up to 6 trials": _successes(7),
+        "Binomial, up to 3,000 trials, a sine of 1": _successes(3_000, 1),
+        "* Dispersion 2, mean 3": _counts(3, 0, 2),
+        "* Dispersion 5, mean 20": _counts(20, 0, 5),
+        "* The same, with a sine of 50%": _counts(20, 0.5, 5),
+        "* Concentration 8, up to 40 trials": _successes(40, 0, 8),
+    },
+    "piled_at_limit": {
+        "Not rounded": _decay(0.3),
+        "Rounded to a third of the noise": _decay(0.3, 0.1),
+        "Rounded to the noise": _decay(0.3, 0.3),
+        "Rounded to 3 times the noise": _decay(0.3, 1),
+        "Noise of 20%, rounded to 0.1": _decay(0.2, 0.1, multiplies=True),
+        "* The lowest 15% at a limit": _decay(0.3, share=0.15),
+        "* The lowest 35% at a limit": _decay(0.3, share=0.35),
+        "* The same, rounded to a third of the noise": _decay(0.3, 0.1, 0.35),
+    },
+}
+
+
+def rate(code: str, case: str, design: str, runs: int) -> float:
+    """The notes are part of the problem, so no fit is needed."""
+    random, found = np.random.default_rng(zlib.crc32(f"{case} {design}".encode())), 0
+    for _ in range(runs):
+        x = DESIGNS[design](random)
+        given = Arguments().updated("fit", x=x, **CASES[code][case](x, random))
+        found += code in codes(pose(given).notes)
+    return found / runs
+
+
+def main(runs: int = 200) -> None:
+    print("In percent. Rows with a * call for the note, and get a fifth of the runs.")
+    for code, cases in CASES.items():
+        table = {
+            case: {d: 100 * rate(code, case, d, runs // (5 if "*" in case else 1)) for d in DESIGNS}
+            for case in cases
+        }
+        print(f"\n{code}\n{pd.DataFrame(table).T.round(1).to_string()}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,103 @@
+"""What the data show about their own scatter, and the arguments that would allow for it."""
+
+from typing import Any
+
+import numpy as np
+
+from tgp_widgets._notes import Note, Notes, codes
+from tgp_widgets._text import number
+from tgp_widgets._types import Floats
+from tgp_widgets.data.censoring import as_words
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.model.likelihoods import Likelihood
+from tgp_widgets.engine.model.transforms import Exp
+from tgp_widgets.engine.problem.overdispersion import excess_scatter
+from tgp_widgets.engine.problem.piles import Pile, piles
+from tgp_widgets.engine.problem.record import Problem
+
+OVERDISPERSED, PILED, ADDITIVE = "overdispersed", "piled_at_limit", "additive_noise"
+
+
+def _overdispersion_notes(rows: Observations, model: Floats, likelihood: Likelihood) -> Notes:
+    ratio = excess_scatter(rows, model, likelihood.counts_successes)
+    if ratio is None:
+        return ()
+    text = (
+        f"Neighbouring counts differ more than {likelihood.name} counts can, with about "
+        f"{number(ratio, 2)} times the variance. That scatter can pass for a discrepancy, and "
+        f"makes the bands too narrow. Use likelihood={likelihood.overdispersed!r}."
+    )
+    return (Note(OVERDISPERSED, text),)
+
+
+def _pile_note(rows: Observations, found: list[Pile]) -> Note:
+    ends = " and ".join(
+        f"exactly {pile.value:g}, its {'least' if pile.side < 0 else 'greatest'} value, in "
+        f"{pile.size:,} rows"
+        for pile in found
+    )
+    flags = " and ".join(f"{'left' if pile.side < 0 else 'right'!r}" for pile in found)
+    return Note(
+        PILED,
+        f"{rows.y_name} is {ends}. If those are limits of the measurement, taking them as values "
+        f"biases the fit. Mark them with censored=, as {flags}.",
+    )
+
+
+def _model_by_row(problem: Problem) -> Floats:
+    return problem.model(problem.design.x)[problem.design.of_row]
+
+
+def scatter_notes(problem: Problem) -> Notes:
+    """Those that every fit gets."""
+    rows, likelihood = problem.rows, problem.likelihood
+    if rows.component or (likelihood.is_discrete and not likelihood.overdispersed):
+        return ()
+    if likelihood.is_discrete:
+        return _overdispersion_notes(rows, _model_by_row(problem), likelihood)
+    found = piles(rows, lambda: _model_by_row(problem))
+    return (_pile_note(rows, found),) if found else ()
+
+
+def additive_noise_notes(problem: Problem) -> Notes:
+    """For the explorer, where one click on exp is easily taken for a fit to log y."""
+    rows = problem.rows
+    is_plain = problem.likelihood.is_gaussian and not (rows.component or NOISE_SD in rows.per_row)
+    if not (is_plain and isinstance(problem.transform, Exp) and rows.y.min() > 0):
+        return ()
+    text = (
+        "The exp transform makes the discrepancy multiply the model, but the noise is still added "
+        "to it. If errors are a percentage of the value, use likelihood='lognormal'."
+    )
+    return (Note(ADDITIVE, text),) * (not problem.noise.varies)
+
+
+def _flags_for(found: list[Pile], arguments: Arguments) -> Any:
+    """Rows beyond a pile, which can only be held-out ones, were evidently measured."""
+    rows = arguments.read_rows()
+    sides = rows.censored.copy()
+    for pile in found:
+        sides[(rows.y == pile.value) & (sides == 0)] = pile.side
+    # An incomplete row stays so: its flag is empty, and so cannot clash with its text.
+    flags = np.full(arguments.given_rows, None, dtype=object)
+    flags[rows.positions] = as_words(sides)
+    return flags
+
+
+def suggested_changes(problem: Problem, arguments: Arguments) -> dict[str, dict[str, Any]]:
+    """By the code of each note that applies: the arguments of `fit` that would act on it.
+
+    `arguments` may have more rows than the problem, as the explorer's have the held-out ones.
+    """
+    present = codes((*problem.notes, *additive_noise_notes(problem)))
+    found: dict[str, dict[str, Any]] = {}
+    if OVERDISPERSED in present:
+        found[OVERDISPERSED] = {"likelihood": problem.likelihood.overdispersed}
+    if PILED in present:
+        flags = _flags_for(piles(problem.rows, lambda: _model_by_row(problem)), arguments)
+        found[PILED] = {"censored": flags} | ({NOISE_SD: None} if arguments.noise_varies else {})
+    if ADDITIVE in present:
+        found[ADDITIVE] = {"likelihood": "lognormal", NOISE_SD: None}
+    return found

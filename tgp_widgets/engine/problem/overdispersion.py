@@ -1,0 +1,107 @@
+"""Whether counts scatter more than their likelihood allows, whatever smooth curve they follow.
+
+It does not use the fit, whose kernel could take the scatter for a discrepancy of tiny lengthscale.
+On a scale where counts have unit variance, it compares two accounts of the residuals: a smooth
+curve, and a smooth curve with more scatter in each row.
+"""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from tgp_widgets._types import Floats, Indices
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.numerics.tensors import array, tensor
+
+_MIN_ROWS = 6
+_NATS = 3.0  # by which more scatter must fit better
+_BLOCK, _BLOCKS = 60, 6  # runs of neighbouring rows, along one input
+_CLOUD = 150  # neighbouring rows, with several
+_FEW_LEVELS = 12  # of an input, which may then be categories
+_LEVELS = 6  # of extra variance that are tried
+_GAINS = np.geomspace(1e-3, 1e5, 25)  # the curve's variance, over that of a row
+
+
+def _stabilised(counts: Floats, size: Floats, has_most: bool) -> Floats:
+    """Anscombe's transforms. Where counts are few the variance is below one, which is safe."""
+    if has_most:
+        return np.asarray(
+            2 * np.sqrt(size + 0.5) * np.arcsin(np.sqrt((counts + 0.375) / (size + 0.75)))
+        )
+    return 2 * np.sqrt(counts + 0.375)
+
+
+def _blocks(x: Floats) -> Indices:
+    """Positions in x, which is sorted: a row for each block."""
+    if x.shape[1] > 1:
+        distance = np.linalg.norm(
+            (x - np.median(x, axis=0)) / np.ptp(x, axis=0).clip(1e-300), axis=1
+        )
+        return np.sort(np.argsort(distance, kind="stable")[:_CLOUD])[None]
+    blocks = min(-(-len(x) // _BLOCK), _BLOCKS)
+    size = min(len(x) // blocks, _BLOCK)
+    return np.linspace(0, len(x) - size, blocks).astype(np.intp)[:, None] + np.arange(size)
+
+
+def _distances(x: Floats) -> Iterator[Floats]:
+    """Between the rows of each block, in lengthscales; one array for each curve to try."""
+    distinct = [np.unique(column, return_inverse=True) for column in x.reshape(-1, x.shape[2]).T]
+    ranks = np.stack([rank.reshape(x.shape[:2]) for _, rank in distinct], axis=2)
+    has_few = np.array([len(levels) <= _FEW_LEVELS for levels, _ in distinct])
+    inputs = x.shape[2]
+    alone = list(np.eye(inputs) + 0.1) if inputs > 1 else []
+    apart = [np.where(has_few, 1e3, 1)] if inputs > 1 and has_few.any() else []
+    for each, stretch in itertools.product((x, ranks), [np.ones(inputs), *alone, *apart]):
+        unit = stretch * each / np.ptp(each, axis=1, keepdims=True).clip(1e-300)
+        distance = np.linalg.norm(unit[:, :, None] - unit[:, None], axis=3)
+        # Any shorter, and scatter could pass for a curve.
+        lengths = np.geomspace(3, 2.2 / x.shape[1], 6) if inputs == 1 else (2, 0.6, 0.25)
+        yield from (distance / length for length in lengths)
+    same = (x[:, :, None] == x[:, None]).all(axis=3)
+    if (same.sum(axis=2) > 1).mean() > 0.5:  # repeats show the scatter under any curve at all
+        yield 1e3 * ~same
+
+
+def _best_fits(z: Floats, x: Floats, reaches: list[Floats], variances: Floats) -> Floats:
+    """For each set of variances, the log likelihood under the best smooth curve."""
+    best, sd = np.full(len(variances), -np.inf), np.sqrt(variances)
+    for distance, reach in itertools.product(_distances(x), reaches):
+        t = np.sqrt(5) * distance
+        scaled = reach / sd
+        scaled /= np.sqrt(np.mean(scaled**2, axis=(1, 2), keepdims=True))
+        gram = (1 + t + t**2 / 3) * np.exp(-t) * scaled[..., None] * scaled[..., None, :]
+        sizes, vectors = map(array, torch.linalg.eigh(tensor(gram)))
+        squares = np.einsum("sbn,sbnk->sbk", z / sd, vectors)[..., None] ** 2
+        total = 1 + sizes.clip(0)[..., None] * _GAINS * max(np.mean(z**2) / 100, 1)
+        heights = -(squares / total + np.log(total)).sum(axis=(1, 2)) / 2
+        best = np.maximum(best, heights.max(axis=1) - np.log(sd).sum(axis=(1, 2)))
+    return best
+
+
+def excess_scatter(rows: Observations, model: Floats, has_most: bool) -> float | None:
+    """The variance of a typical row over what it should be, if that is clearly above one.
+
+    `model` is M at each row. With `has_most`, counts are out of trials.
+    """
+    order = rows.shuffled_order()
+    order = order[(rows.censored[order] == 0) & ((rows.size[order] > 1) | (not has_most))]
+    if len(order) < _MIN_ROWS:
+        return None
+    x = rows.x.reshape(len(rows), -1)[order]
+    blocks = _blocks(x)
+    x, y, size, f = x[blocks], *(each[order[blocks]] for each in (rows.y, rows.size, model))
+    z = _stabilised(y, size, has_most) - _stabilised(size * f, size, has_most)
+    between = float(np.mean(np.diff(z) ** 2) / 2)
+    if between < 1 + 1.5 * np.sqrt(3 / z.size):
+        return None  # which settles nearly all data that are as they should be
+    mean = np.maximum(size * f, 1e-3 * y.mean())
+    reaches = [np.sqrt(size), np.sqrt(mean * (1 - f * has_most) + 1e-9)]
+    # How the excess grows from row to row, under the likelihood that allows for it.
+    growth = size - 1 if has_most else (mean + mean.mean() / 5)
+    extra = np.append(0, np.geomspace(np.clip((between - 1) / 4, 0.1, 0.8), between - 1, _LEVELS))
+    heights = _best_fits(z, x, reaches, 1 + extra[:, None, None] * growth / growth.mean())
+    if heights.max() - heights[0] < _NATS:
+        return None
+    return float(1 + extra[np.argmax(heights)])

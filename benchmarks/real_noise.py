@@ -3,7 +3,7 @@
 python -m benchmarks.real_noise [runs [cases]]
 
 The test for discrepancy needs no fit of the discrepancy, and so gets ten times the runs. The runs
-take the designs in turn.
+take the designs in turn, and each fit is checked on several held-out sets.
 """
 
 import sys
@@ -22,7 +22,7 @@ from tgp_widgets.engine.checks.significance import discrepancy_test
 from tgp_widgets.engine.fit import pose
 
 Random = np.random.Generator
-HELD_OUT, TRIALS = 40, 30
+HELD_OUT, SETS, TRIALS = 40, 8, 30
 DECAY = tgp.Curve(lambda x, start, rate: start * np.exp(-rate * x), [10, 0.1])
 FALL = tgp.Curve(lambda x, start, rate: special.expit(start - rate * x), [1, 0.1])
 DESIGNS: dict[str, Callable[[Random], Floats]] = {
@@ -76,12 +76,13 @@ def _rejects(case: str, x: Floats, random: Random, wave: float) -> bool:
 def _fitted(case: str, x: Floats, random: Random) -> dict[str, float]:
     seed = int(random.integers(2**31))
     fit = tgp.fit(**simulate(case, x, random), **_options(case), seed=seed)
-    new = random.uniform(x.min(), x.max(), HELD_OUT)
-    held = simulate(case, new, random)
+    sets = random.uniform(x.min(), x.max(), (SETS, HELD_OUT))
+    passes = [fit.validate(**simulate(case, each, random)).status == "ok" for each in sets]
+    new = sets.ravel()
     band, f = fit.predict(new), truth(CASES[case][0], new)
-    y = DRAWS[CASES[case][0]](f, random) / held.get("trials", 1)
+    y = DRAWS[CASES[case][0]](f, random) / (TRIALS if case == "beta_binomial" else 1)
     return {
-        "verdict rejects": fit.validate(**held).status != "ok",
+        "verdict rejects": 1 - float(np.mean(passes)),
         "f covered": float(((band["lower"] <= f) & (f <= band["upper"])).mean()),
         "y covered": float(((band["y_lower"] <= y) & (y <= band["y_upper"])).mean()),
     }

@@ -18,7 +18,7 @@ class Neighbours:
     pairs: Indices  # (2, n), of sites
 
     @classmethod
-    def among(cls, x: Floats) -> Self | None:
+    def among(cls, x: Floats, categorical: tuple[int, ...] = ()) -> Self | None:
         """Along one input, each x and the next; with several, each and its nearest."""
         distinct, site = np.unique(x, return_inverse=True, axis=0 if x.ndim > 1 else None)
         own = np.arange(len(distinct))
@@ -26,8 +26,9 @@ class Neighbours:
             return None
         if x.ndim == 1:
             return cls(site, np.array([own[:-1], own[1:]]))
-        pairs = np.sort(nearest(distinct, 2), axis=1)
-        return cls(site.reshape(-1), np.unique(pairs, axis=0).T)
+        pairs = np.unique(np.sort(nearest(distinct, 2, categorical), axis=1), axis=0)
+        pairs = pairs[pairs[:, 0] != pairs[:, 1]]  # a point that is alone with its levels
+        return cls(site.reshape(-1), pairs.T) if len(np.unique(pairs)) >= MIN_SITES else None
 
     def correlation(self, residuals: Floats) -> Floats:
         """Over the last axis. Equal x are pooled first, or the order of rows would leak in."""

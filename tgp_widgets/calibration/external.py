@@ -45,7 +45,7 @@ def validate(
     columns = {"y": numbers(observed, "y"), "mean": numbers(predicted, "mean", unit)}
     if x is not None:
         inputs = input_columns(None, x)
-        columns["x"] = read_columns(inputs, axis_of(inputs))
+        columns["x"] = read_columns(inputs, axis := axis_of(inputs))
     require_equal_lengths({name: len(values) for name, values in columns.items()})
     if np.isnan(columns["mean"]).any():
         raise ValueError("mean has missing values. Give a prediction for every row.")
@@ -65,7 +65,7 @@ def validate(
     notes = (note,) if dropped else ()
     rows = rows[order]
     errors = (columns["y"] - columns["mean"])[rows]
-    neighbours = None if x is None else Neighbours.among(columns["x"][rows])
+    neighbours = None if x is None else Neighbours.among(columns["x"][rows], axis.categorical)
     return check_errors(errors, matrix[np.ix_(rows, rows)], basis, order, neighbours, notes=notes)
 
 

@@ -29,6 +29,7 @@ from tgp_widgets.data.headers import require_distinct
 from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
 from tgp_widgets.data.observations import MAX_JOINT, ComponentObservations, Observations
 from tgp_widgets.data.per_row import CENSORED, SPREADS
+from tgp_widgets.data.placing import placed
 from tgp_widgets.data.units import Unit
 
 MIN_ROWS = 3
@@ -42,10 +43,12 @@ def read_observations(
     per_row: Mapping[str, Any],
     training: Observations | None = None,
     x_scale: Any = "linear",
+    axis: Axis | None = None,
 ) -> Observations:
     """Rows are matched by position, and those with a missing value are dropped.
 
-    Later rows take the axis and the units of the `training` ones.
+    Later rows take the axis and the units of the `training` ones. Some of a table's rows may be
+    given the `axis` of them all.
     """
     if table is not None:
         named = [
@@ -77,17 +80,16 @@ def read_observations(
     extras.pop(CENSORED, None)
     units = {name: unit_of(s) for name, s in series.items() if name != "x"}
     units = dict(training.units) if training else units | dict.fromkeys(SPREADS, units["y"])
+    known = training.axis if training else axis
     if component:
-        if x_scale != "linear":
-            raise ValueError("x_scale must be 'linear' when x is a component. Leave it out.")
         size = len(component.inputs)
-        axis = training.axis if training else Axis(component.name, units=(unit_of(inputs[0]),))
+        axis = known or Axis(component.name, units=(unit_of(inputs[0]),))
         both = np.column_stack(
             [numbers(s, "x", axis.units[0] if i < size else None) for i, s in enumerate(inputs)]
         )
         at, covariates = component.tidy(both[:, :size], both[:, size:], inputs[0].index)
     else:
-        axis = training.axis if training else replace(axis_of(inputs, x_scale), y_unit=units["y"])
+        axis = known or replace(axis_of(inputs), y_unit=units["y"])
         at, covariates = read_columns(inputs, axis), np.empty((len(targets), 0))
     values = {name: numbers(s, name, units.get(name)) for name, s in series.items() if name != "x"}
     for name, extra in extras.items():
@@ -123,7 +125,8 @@ def read_observations(
         ),
         units=units,
     )
-    return rows if complete.all() else rows.take(complete)
+    rows = rows if complete.all() else rows.take(complete)
+    return rows if known else placed(rows, x_scale)
 
 
 def per_row_column(table: pd.DataFrame | None, value: Any, argument: str, size: int) -> pd.Series:
@@ -212,7 +215,7 @@ def check_trainable(rows: Observations) -> Notes:
             f"x has {sites:,} distinct combinations of inputs; the limit is "
             f"{MAX_JOINT:,}. Take a sample, or fit each subject with tgp.fit_groups."
         )
-    if not rows.is_plottable:
+    if not rows.is_plottable or rows.axis.is_log:
         return ()
     # A sample tells as much, and spares sorting a million rows.
     sample = np.append(rows.x[:: 1 + len(rows) // 20_000], [rows.x.min(), rows.x.max()])

@@ -51,7 +51,9 @@ def likely_sentence(
     else:
         said = f"{off}, but this fit cannot say where."
     # One lengthscale can miss what the test finds in the ranks of x.
-    advice = f" {rows.axis.name} is unevenly spread: give its logarithm as x, or fit one stretch."
+    could_be_log = not (rows.axis.is_log or rows.axis.is_time) and rows.x.min() >= 0
+    remedy = "try x_scale='log', or " * bool(could_be_log)
+    advice = f" {rows.axis.name} is unevenly spread: {remedy}fit one stretch."
     is_uneven = rows.is_plottable and rows.spacings[0].is_uneven
     return said + advice * is_uneven
 

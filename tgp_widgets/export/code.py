@@ -15,6 +15,7 @@ from tgp_widgets.data.columns import is_column_name, lists_columns
 from tgp_widgets.data.components import Component
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.per_row import CENSORED
+from tgp_widgets.data.placing import reproducing_x_scale
 from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column
 from tgp_widgets.engine.arguments.tables import column_names, columns_of
 from tgp_widgets.engine.curves.curve import function_of
@@ -27,7 +28,12 @@ _ASSIGNED = ("fit", "check", "training_rows", "held_out_rows", "is_held_out")
 def _written_out(source: Source, rows: Observations, names: Mapping[str, Any]) -> str:
     entries, pandas = [], source.module("pandas")
     for name, values in columns_of(rows, names).items():
-        if values.dtype.kind != "M":
+        column: str | None
+        if isinstance(values, pd.Categorical):
+            labels, categories = source.of(list(values)), source.of(values.categories)
+            ordered = ", ordered=True" * bool(values.ordered)
+            column = f"{pandas}.Categorical({labels}, {categories}{ordered})"
+        elif values.dtype.kind != "M":
             column = source.of(values)
         elif rows.axis.zone is None:
             column = f"{pandas}.to_datetime({source.of(values.astype(str))})"
@@ -108,7 +114,9 @@ def code(
         text = f"{table}[{is_held}]" if is_in_table else _written_out(source, held_out, own)
         lines.append(f"{held_rows} = {text}")
     lines += ["", f"{fitted} = {source.module('tgp_widgets')}.fit(", f"    {trained},"]
-    lines += [f"    {line}" for line in _settings(source, solution.arguments, data)]
+    x_scale = reproducing_x_scale(given.x_scale, solution.problem.rows, held_out)
+    settings = _settings(source, replace(solution.arguments, x_scale=x_scale), data)
+    lines += [f"    {line}" for line in settings]
     lines.append(f")  # δ {number(solution.delta)}, u_δ {number(solution.u_delta)}")
     if check is not None:
         result = f"χ² {number(check.chi2)} on {check.dof}, {check.status}"

@@ -170,6 +170,7 @@ def _contest(
     random = np.random.default_rng(read_seed(given.seed))
     mask = read_split(held_out, rows, given.given_rows, groups, random)
     training = given.take(np.setdiff1d(np.arange(given.given_rows), rows.positions[mask]))
+    training = training.on_axis(rows.axis)
     return Contest(
         training, replace(rows.take(mask), notes=()), None if groups is None else groups[mask]
     )

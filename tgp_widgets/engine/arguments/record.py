@@ -50,6 +50,11 @@ class Arguments:
     domain: Any = None
     seed: int = 0
     x_scale: Any = "linear"
+    axis: Axis | None = None  # no argument: see `on_axis`
+
+    def on_axis(self, axis: Axis) -> Self:
+        """For training rows whose fit must place x as the rows that it is scored on do."""
+        return replace(self, axis=axis) if any(axis.codings) else self
 
     def updated(self, function: str, **changes: Any) -> Self:
         """Takes copies, so that what the user edits later cannot reach a result."""
@@ -63,6 +68,8 @@ class Arguments:
                 changes[name] = value.detach().clone()
             elif name not in UNCOPIED:
                 changes[name] = copy.deepcopy(value)
+        if changes.keys() & {"data", "x", "y", "x_scale"}:
+            changes["axis"] = None
         return replace(self, **changes)
 
     @property
@@ -100,7 +107,9 @@ class Arguments:
         return [n for n, (a, b) in pairs.items() if not (type(a) is type(b) and a == b)]
 
     def read_rows(self) -> Observations:
-        return read_observations(self.data, self.x, self.y, self.per_row, x_scale=self.x_scale)
+        return read_observations(
+            self.data, self.x, self.y, self.per_row, x_scale=self.x_scale, axis=self.axis
+        )
 
     @property
     def given_rows(self) -> int:
@@ -122,4 +131,4 @@ class Arguments:
         return replace(self, data=data, **arrays)  # type: ignore[arg-type]
 
 
-ARGUMENTS = tuple(field.name for field in fields(Arguments))
+ARGUMENTS = tuple(field.name for field in fields(Arguments) if field.name != "axis")

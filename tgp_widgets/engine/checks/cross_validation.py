@@ -88,7 +88,7 @@ def cross_validate(
         fold, parts = _assign_folds(rows, folds, groups, problem.seed), []
         for index in np.unique(fold[kept]):
             try:
-                rest = refit(arguments.take(rows.positions[fold != index]))
+                rest = refit(arguments.on_axis(rows.axis).take(rows.positions[fold != index]))
                 parts.append(score_rows(rest, scored.take(fold[kept] == index)))
             except ValueError as error:
                 raise ValueError(f"Without fold {index}: {error_text(error)}") from error

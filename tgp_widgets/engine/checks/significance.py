@@ -19,6 +19,8 @@ from tgp_widgets._text import html_report, probability, text_report
 from tgp_widgets._types import Floats, Indices, totals
 from tgp_widgets.calibration.check import simulated_tail
 from tgp_widgets.calibration.verdict import LEVEL
+from tgp_widgets.data.neighbours import one_hot
+from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.spacing import Spacing
 from tgp_widgets.engine.checks.linearisation import Linearisation
 from tgp_widgets.engine.model.kernels import read_kernel
@@ -77,34 +79,38 @@ def _groups(problem: Problem) -> tuple[Indices, Floats, Indices]:
     design = problem.design
     if not design.can_thin or len(design.x) <= _MAX_GROUPS:
         return design.of_row, design.x, design.reads
-    x = design.x.reshape(len(design.x), -1)
+    x, categorical = design.x.reshape(len(design.x), -1), problem.rows.axis.categorical
     if design.x.ndim == 1:
         group = np.arange(len(x)) * _MAX_GROUPS // len(x)
     else:
-        position = _evened(x, problem.rows.spacings)
+        position = one_hot(_evened(x, problem.rows.spacings), categorical)
         sites = replace(problem.sites, x=tensor(position), orders=Memo(1))
-        centres = array(sites.spread_out(_MAX_GROUPS, np.ones(x.shape[1])))
+        centres = array(sites.spread_out(_MAX_GROUPS, np.ones(position.shape[1])))
         group = np.asarray(spatial.KDTree(centres).query(position)[1])
     centres = np.column_stack([totals(group, column) / np.bincount(group) for column in x.T])
+    # Levels have no mean, so a group takes those of its first site.
+    first = np.unique(group, return_index=True)[1]
+    centres[:, list(categorical)] = x[first][:, list(categorical)]
     return group[design.of_row], centres, np.arange(len(centres))[:, None]
 
 
-def _alternatives(x: Floats, spacings: Sequence[Spacing]) -> Iterator[Tensor]:
+def _alternatives(x: Floats, rows: Observations) -> Iterator[Tensor]:
     """Kernel matrices: for all the inputs together, and for each of several alone.
 
     On uneven x, lengthscales in ranks follow the local spacing, however crowded or sparse.
     """
-    x = x.reshape(len(x), -1)
+    x, spacings, categorical = x.reshape(len(x), -1), rows.spacings, rows.axis.categorical
     unit = (x - x.min(axis=0)) / np.ptp(x, axis=0).clip(1e-300)
     kernel = read_kernel("matern52", np.zeros(1))
     shortest = np.clip(len(x) ** (-1 / x.shape[1]), 1 / 200, 1 / 12)
     even, lengths = _evened(x, spacings), np.geomspace(0.5, shortest, 6)
-    choices = [(even, length) for length in lengths]
+    # Levels are near enough for the longest lengthscale to join them, and the others to part them.
+    choices = [(one_hot(even, categorical, 0.3), length) for length in lengths]
     if any(spacing.is_uneven for spacing in spacings):
-        choices += [(unit, length) for length in lengths[::2]]
-    choices += [
-        (each, length) for each in even.T[: x.shape[1] * (x.shape[1] > 1)] for length in (0.3, 0.06)
-    ]
+        choices += [(one_hot(unit, categorical, 0.3), length) for length in lengths[::2]]
+    for index in range(x.shape[1] * (x.shape[1] > 1)):
+        alone = one_hot(even[:, [index]], [0] * (index in categorical))
+        choices += [(alone, length) for length in (0.3, 0.06)]
     for inputs, length in choices:
         yield kernel.matrix(
             tensors({"lengthscale": length, "amplitude": 1}), tensor(inputs), tensor(inputs)
@@ -176,7 +182,7 @@ def _p_value(linear: Linearisation, random: np.random.Generator) -> float | None
         u, squares = torch.cat([u, normal]), torch.cat([squares, normal.square().sum(1) + rest])
     if float(squares[0]) <= 1e-24 * float(np.sum((linear.mean / linear.sd) ** 2)):
         return 1.0  # the data lie on the model, to rounding
-    signals = (along_x @ gram @ along_x.T for gram in _alternatives(x, problem.rows.spacings))
+    signals = (along_x @ gram @ along_x.T for gram in _alternatives(x, problem.rows))
     factors = _bayes_factors(u, None if linear.is_scale_known else squares, dof, signals)
     # The Bayes factor of censored rows is the mean of that of their completions.
     return simulated_tail(factors[seen:], float(special.logsumexp(factors[:seen], b=1 / seen)))

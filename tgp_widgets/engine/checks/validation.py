@@ -55,7 +55,9 @@ def validate_rows(
     for_f, for_y, for_residuals = np.random.default_rng(problem.seed).spawn(3)
     predictive = Predictive.at(posterior, rows, for_f)
     settings = posterior.settings(rows.per_row, rows.x)
-    neighbours = Neighbours.among(rows.x) if problem.design.observes_f else None
+    neighbours = (
+        Neighbours.among(rows.x, rows.axis.categorical) if problem.design.observes_f else None
+    )
 
     site, size = predictive.site, rows.size
     limits = problem.mean_limits

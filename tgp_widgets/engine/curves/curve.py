@@ -64,7 +64,7 @@ class FittedCurve:
             array([21.])
         """
         columns, known = input_columns(None, x), self._fit.axis
-        axis = axis_of(columns)
+        axis = known.linear if known.categorical else axis_of(columns)
         if (axis.kind, len(axis.parts)) == (known.kind, len(known.parts)):
             axis = replace(axis, units=known.units, y_unit=known.y_unit)
         if axis.inputs:

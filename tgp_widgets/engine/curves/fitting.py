@@ -66,7 +66,8 @@ def fit_curve(
         guesses: Sequence[Any] = [fit_curve(formula, pilot, likelihood, pins).values]
     else:
         # Where the observations are not values of M, a straight line stands in for them.
-        guesses = formula.starts(design.x, design.along_x(fitter.rates, design.x))
+        x = rows.axis.to_numbers(design.x)
+        guesses = formula.starts(x, design.along_x(fitter.rates, x))
     starts = [np.clip(start, formula.low, formula.high) for start in guesses]
     found = fitter.run(starts, formula.low, formula.high, may_be_noisy=formula.is_users)
     if found is None:

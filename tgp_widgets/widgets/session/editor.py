@@ -109,9 +109,7 @@ class Editor:
     def extent(self) -> tuple[float, float]:
         (low, high), (first, last) = self._training_range(), self.present.reach
         margin = _BEYOND * (high - low) if self._new.truth else 0
-        # A concentration or an age has no meaning below zero.
-        floor = 0 if low >= 0 and not self.rows.axis.is_time else -np.inf
-        return min(max(low - margin, floor), first), max(high + margin, last)
+        return min(max(low - margin, self.rows.axis.floor(low)), first), max(high + margin, last)
 
     def _read(self, empty: HeldOut, held_out: Any) -> HeldOut:
         if held_out is None:
@@ -173,6 +171,7 @@ class Editor:
     def moved(self, point_id: int, x: float, height: float) -> HeldOut:
         point = self.present.added.take(self.present.added.positions == point_id)
         y = self.likelihood.nearest_possible(np.full(len(point), height), point.per_row)
+        x = max(x, self.rows.axis.least)
         return self.present.move(point_id, x, float(y[0])) if len(y) else self.present
 
     def _chosen(self, points: list[int]) -> Mask:

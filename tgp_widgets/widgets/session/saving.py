@@ -15,7 +15,7 @@ from tgp_widgets.data.per_row import CENSORED
 from tgp_widgets.export.files import PathLike, write_atomically
 from tgp_widgets.widgets.session.fingerprint import difference, fingerprint
 from tgp_widgets.widgets.session.held_out import ORIGINS, HeldOut, Repaired
-from tgp_widgets.widgets.session.inputs import read_view
+from tgp_widgets.widgets.session.inputs import read_view, with_values
 from tgp_widgets.widgets.session.settings import Settings
 
 FORMAT = "tgp-widgets explorer"
@@ -34,7 +34,12 @@ class Saved:
 
 def _columns(rows: Observations) -> dict[str, Floats]:
     covariates = {"covariates": rows.covariates} if rows.covariates.shape[1] else {}
-    return {"x": rows.x, "y": rows.y, **covariates, **dict(sorted(rows.per_row.items()))}
+    return {
+        "x": rows.axis.to_numbers(rows.x),
+        "y": rows.y,
+        **covariates,
+        **dict(sorted(rows.per_row.items())),
+    }
 
 
 def _identity(rows: Observations) -> dict[str, Any]:
@@ -67,7 +72,7 @@ def write(path: PathLike, settings: Settings, held_out: HeldOut, view: Any, by_g
         "settings": settings.as_json(),
         "model": fingerprint(settings.arguments().model, held_out.rows),
         "amplitudes": settings.amplitudes,
-        "slice": view,
+        "slice": with_values(view, held_out.rows.axis.to_numbers),
         "held_out": {
             "rows": np.flatnonzero(held_out.mask).tolist(),
             "added": added | {"origin": held_out.origins.tolist()},
@@ -131,7 +136,10 @@ def _added(saved: dict[str, Any], empty: Observations, size: int) -> Observation
         if name != CENSORED and (values <= 0).any():
             raise ValueError(f"It is damaged: {name} must be positive.")
     covariates = columns.get("covariates", np.empty((size, 0)))
-    return replace(empty, x=columns["x"], y=columns["y"], covariates=covariates, per_row=per_row)
+    x = empty.axis.from_numbers(columns["x"], "An added point")
+    if not empty.axis.has_codes(x):
+        raise ValueError("It is damaged: an added point has a level that the data do not.")
+    return replace(empty, x=x, y=columns["y"], covariates=covariates, per_row=per_row)
 
 
 def _with_absorbed(document: dict[str, Any], cleared: HeldOut) -> HeldOut:
@@ -222,7 +230,7 @@ def read(path: PathLike, settings: Settings, present: HeldOut) -> Saved:
         saved = Saved(
             settings.restored(chosen, _part(document, "amplitudes", dict)),
             _held_out(held, _with_absorbed(document, present.cleared())),
-            document.get("slice"),
+            with_values(document.get("slice"), rows.axis.from_numbers),
             _optional(held, "by_group", bool),
             note,
         )

@@ -51,6 +51,7 @@ class Split:
 
     def arguments(self, given: Arguments) -> Arguments:
         """For the training rows, from those for all the user's."""
+        given = given.on_axis(self.rows.axis)
         if len(self.absorbed):
             return trained_on(given, self.training())
         return given.take(np.flatnonzero(self.among_given(given))) if self.mask.any() else given

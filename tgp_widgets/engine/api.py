@@ -44,7 +44,8 @@ def fit(
         data: A table. Optional when x and y are arrays.
         x: One input, numbers or dates: a column name or an array. Several: a list of columns or
             an (n, d) array. Or `Lotteries`, or another `Component`, when each observation depends
-            on f at several places.
+            on f at several places. Text and Categorical columns may be among several; the model
+            then gets a DataFrame.
         y: The observations: a column name or an array.
         model: A function of an array, an object with `predict`, or a `Curve` to fit first.
         transform: h: "identity", "exp", "sigmoid", or a `Transform`. None suits the likelihood.

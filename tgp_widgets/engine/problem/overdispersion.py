@@ -19,7 +19,7 @@ _MIN_ROWS = 6
 _NATS = 3.0  # by which more scatter must fit better
 _BLOCK, _BLOCKS = 60, 6  # runs of neighbouring rows, along one input
 _CLOUD = 150  # neighbouring rows, with several
-_FEW_LEVELS = 12  # of an input, which may then be categories
+_FEW_LEVELS = 12  # of an input, which may then be codes of categories
 _LEVELS = 6  # of extra variance that are tried
 _GAINS = np.geomspace(1e-3, 1e5, 25)  # the curve's variance, over that of a row
 
@@ -45,12 +45,12 @@ def _blocks(x: Floats) -> Indices:
     return np.linspace(0, len(x) - size, blocks).astype(np.intp)[:, None] + np.arange(size)
 
 
-def _distances(x: Floats) -> Iterator[Floats]:
+def _distances(x: Floats, categorical: tuple[int, ...]) -> Iterator[Floats]:
     """Between the rows of each block, in lengthscales; one array for each curve to try."""
     distinct = [np.unique(column, return_inverse=True) for column in x.reshape(-1, x.shape[2]).T]
     ranks = np.stack([rank.reshape(x.shape[:2]) for _, rank in distinct], axis=2)
     has_few = np.array([len(levels) <= _FEW_LEVELS for levels, _ in distinct])
-    inputs = x.shape[2]
+    has_few[list(categorical)], inputs = True, x.shape[2]
     alone = list(np.eye(inputs) + 0.1) if inputs > 1 else []
     apart = [np.where(has_few, 1e3, 1)] if inputs > 1 and has_few.any() else []
     for each, stretch in itertools.product((x, ranks), [np.ones(inputs), *alone, *apart]):
@@ -64,10 +64,12 @@ def _distances(x: Floats) -> Iterator[Floats]:
         yield 1e3 * ~same
 
 
-def _best_fits(z: Floats, x: Floats, reaches: list[Floats], variances: Floats) -> Floats:
+def _best_fits(
+    z: Floats, distances: Iterator[Floats], reaches: list[Floats], variances: Floats
+) -> Floats:
     """For each set of variances, the log likelihood under the best smooth curve."""
     best, sd = np.full(len(variances), -np.inf), np.sqrt(variances)
-    for distance, reach in itertools.product(_distances(x), reaches):
+    for distance, reach in itertools.product(distances, reaches):
         t = np.sqrt(5) * distance
         scaled = reach / sd
         scaled /= np.sqrt(np.mean(scaled**2, axis=(1, 2), keepdims=True))
@@ -101,7 +103,8 @@ def excess_scatter(rows: Observations, model: Floats, has_most: bool) -> float |
     # How the excess grows from row to row, under the likelihood that allows for it.
     growth = size - 1 if has_most else (mean + mean.mean() / 5)
     extra = np.append(0, np.geomspace(np.clip((between - 1) / 4, 0.1, 0.8), between - 1, _LEVELS))
-    heights = _best_fits(z, x, reaches, 1 + extra[:, None, None] * growth / growth.mean())
+    variances = 1 + extra[:, None, None] * growth / growth.mean()
+    heights = _best_fits(z, _distances(x, rows.axis.categorical), reaches, variances)
     if heights.max() - heights[0] < _NATS:
         return None
     return float(1 + extra[np.argmax(heights)])

@@ -48,3 +48,17 @@ test("long names are cut, and stay apart", () => {
   assert.equal(new Set(names).size, 4);
   assert.ok(names.every((name) => name.length <= 18));
 });
+
+test("an axis in decades shows values, and a broken one starts at zero", () => {
+  const broken = scale({ kind: "decades", zero: [-3, -2] });
+  assert.deepEqual(labels(broken, [-3.1, 1.1], 5), ["0", "//", "0.01", "0.1", "1", "10"]);
+  assert.deepEqual(labels(broken, [-3.1, -2.5], 2), ["0", "0.002", "0.004"]);
+  const shown = [-3.05, -3, -2.5, Math.log10(0.25)].map((at) => formatValue(at, broken, [-3, 1]));
+  assert.deepEqual(shown, ["0", "0", "0.005", "0.25"]);
+});
+
+test("levels have their names", () => {
+  const levels = scale({ kind: "levels", names: ["clay", "loam", "peat"] });
+  assert.deepEqual(labels(levels, [0.4, 2.5], 5), ["loam", "peat"]);
+  assert.equal(formatValue(0.7, levels, [-0.5, 2.5]), "loam");
+});

@@ -67,14 +67,14 @@ def input_columns(table: pd.DataFrame | None, x: Any) -> list[pd.Series]:
     return columns
 
 
-def axis_of(columns: list[pd.Series], x_scale: Any = "linear") -> Axis:
-    if x_scale != "linear":
-        raise ValueError("x_scale must be 'linear'.")
+def axis_of(columns: list[pd.Series]) -> Axis:
+    """Still linear: `placing.py` takes logarithms, once it is known which rows are complete."""
     if len(columns) == 1:
         return Axis.of(columns[0])
     names = tuple(str(series.name) for series in columns)
     for series in columns:
-        _refuse_dates(series)
+        if not isinstance(series.dtype, pd.CategoricalDtype):
+            _refuse_dates(series)
     levels = tuple(map(Levels.of, columns))
     units = tuple(map(unit_of, columns))
     return Axis(", ".join(names), inputs=Inputs.of(names, levels), units=units, codings=levels)

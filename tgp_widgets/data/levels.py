@@ -74,6 +74,8 @@ class Levels:
         name, rows = describe(series, "x"), int(series.isin(labels).sum())
         used = int(pd.Index(labels, dtype=object).isin(series.unique()).sum())
         if used > MAX_LEVELS or used == rows >= _FEW_ROWS:
+            if dtype is not None and pd.api.types.is_numeric_dtype(dtype.categories):
+                return None  # measurements that were only stored like that
             raise ValueError(
                 f"{name} has {used:,} different labels in {rows:,} rows, like an identifier. A "
                 f"categorical input has at most {MAX_LEVELS} levels, which rows share. Leave it "

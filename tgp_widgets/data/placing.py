@@ -18,8 +18,8 @@ _Wanted = str | tuple[float, float]  # a scale's name, or the arguments of a `Lo
 _MIN_DOSES = 4
 _DECADES = 1.99  # of all the positive values
 _INNER_DECADES = 1.5  # without the outer tenths
-_UPPER_DECADES = 0.6  # from the median up; evenly spread x have 0.26, and exponential ones 0.52
-_WIDEST_GAP = 0.45  # of the inner range
+_UPPER_DECADES = 0.7  # from the median up; evenly spread x have 0.26, and exponential ones 0.52
+_WIDEST_GAP, _WIDEST_UPPER_GAP = 0.45, 0.65  # as shares of a range, and of the upper one
 
 
 def _read_one(given: Any) -> _Wanted:
@@ -124,6 +124,8 @@ def _is_spread_over_decades(distinct: Floats) -> bool:
         and high - low >= _INNER_DECADES
         and high - middle >= _UPPER_DECADES
         and np.diff(logs.clip(low, high)).max() <= _WIDEST_GAP * (high - low)
+        and np.diff(logs.clip(middle, high)).max() <= _WIDEST_UPPER_GAP * (high - middle)
+        and np.diff(logs.clip(middle)).max() <= _WIDEST_GAP * (logs[-1] - logs[0])
     )
 
 

@@ -16,7 +16,7 @@ from tgp_widgets.export.painter import PLAIN, paint
 from tgp_widgets.panels.catalogue import Catalogue
 from tgp_widgets.panels.decades import in_values
 from tgp_widgets.panels.description import Panel
-from tgp_widgets.panels.layout import on_one_scale
+from tgp_widgets.panels.layout import on_one_scale, with_finer_cells
 
 _INCHES = {"curves": (4.5, 3.5), "inputs": (5, 4.4), "checks": (3, 2.7), "diagnostics": (4.5, 3.3)}
 _MAX_WIDTH = 13.5
@@ -36,6 +36,10 @@ def as_bytes(figure: Figure, file_format: str, dpi: int) -> bytes:
     with rc_context({"svg.fonttype": "none"}) if file_format == "svg" else nullcontext():
         figure.savefig(file, format=file_format, dpi=dpi)
     return file.getvalue()
+
+
+def _paintable(panel: Panel) -> Panel:
+    return in_values(with_finer_cells(panel))
 
 
 def _rows(panels: Sequence[Panel]) -> list[list[Panel]]:
@@ -62,7 +66,7 @@ def figure_of(panels: Sequence[Panel], caption: Sequence[str] = ()) -> Figure:
     for index, row in enumerate(rows):
         cells = grid[index].subgridspec(1, len(row))
         for column, panel in enumerate(row):
-            paint(in_values(panel), figure.add_subplot(cells[column]), has_room_below=True)
+            paint(_paintable(panel), figure.add_subplot(cells[column]), has_room_below=True)
     return figure
 
 
@@ -77,7 +81,7 @@ def plot(catalogue: Catalogue, name: str | None, ax: Any) -> Figure | Axes:
     names = catalogue.usual if name is None else (_known(name, catalogue.makers),)
     if ax is None:
         return figure_of(on_one_scale([catalogue.makers[each]() for each in names]))
-    paint(in_values(catalogue.makers[names[0]]()), ax)
+    paint(_paintable(catalogue.makers[names[0]]()), ax)
     return ax
 
 

@@ -12,6 +12,7 @@ from tgp_widgets.panels.description import UNCERTAIN, Layer, Panel, Scale
 Range = tuple[float, float]
 
 _BEHIND = ("band", "map")
+_HATCHED_CELLS = 40  # each way, at least
 
 
 def with_points(panel: Panel, rows: Sequence[Layer], added: Sequence[Layer] = ()) -> Panel:
@@ -39,6 +40,28 @@ def hatching(layer: Layer) -> tuple[Floats, Floats]:
         ends.append(corners[np.argsort(corners[:, 1] - corners[:, 0], kind="stable")])
     rows, columns = np.stack(ends, axis=2).transpose(1, 0, 2)
     return layer.x[columns], layer.y[rows]
+
+
+def with_finer_cells(panel: Panel) -> Panel:
+    """A map's cell for a whole level is too large for one stroke to mark it as uncertain."""
+
+    def split(layer: Layer) -> Layer:
+        across, up = (-(-_HATCHED_CELLS // (len(edges) - 1)) for edges in (layer.x, layer.y))
+        values, states = (
+            grid_of(layer, flat).repeat(up, 0).repeat(across, 1).ravel()
+            for flat in (layer.values, layer.states)
+        )
+        x, y = (
+            np.linspace(edges[0], edges[-1], parts * (len(edges) - 1) + 1)
+            for edges, parts in ((layer.x, across), (layer.y, up))
+        )
+        return replace(layer, x=x, y=y, values=values, states=states)
+
+    if "levels" not in (panel.x.kind, panel.y.kind):
+        return panel
+    return replace(
+        panel, layers=tuple(split(each) if each.kind == "map" else each for each in panel.layers)
+    )
 
 
 def _padded(low: float, high: float, share: float) -> Range:

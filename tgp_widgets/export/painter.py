@@ -8,16 +8,25 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.path import Path
 from matplotlib.transforms import ScaledTranslation
 
 from tgp_widgets._text import number, printable
-from tgp_widgets._types import Floats
 from tgp_widgets.export.ticks import set_ticks
 from tgp_widgets.panels.description import NO_DATA, UNCERTAIN, Kind, Layer, Panel
 from tgp_widgets.panels.layout import grid_of, hatching, is_empty, positions, x_range, y_range
-from tgp_widgets.panels.styles import ARROW, BARB, BLANK, DIVERGING, STYLES, Style
+from tgp_widgets.panels.styles import (
+    ARROW,
+    ARROW_LABELS,
+    BARB,
+    BLANK,
+    DIVERGING,
+    GREY,
+    STYLES,
+    Style,
+)
 
 # A "$" in a column's name is not mathematics, whatever the user's settings say.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -43,14 +52,13 @@ def _fill(style: Style) -> dict[str, Any]:
     return {"facecolor": style.colour, "alpha": style.opacity, "lw": 0}
 
 
-def _arrows(ax: Axes, x: Any, y: Floats, side: int, look: dict[str, Any]) -> None:
-    """A marker, so that its length is the same on any scale."""
+def _arrow(side: int, start: float = 0) -> dict[str, Any]:
+    """A marker, so that its length is the same on any scale. `start` is in pixels along it."""
     corners = [(0, 0), (0, ARROW), (-BARB, ARROW - BARB), (0, ARROW), (BARB, ARROW - BARB)]
-    shape = Path(
-        side * np.array(corners), [Path.MOVETO, Path.LINETO, Path.MOVETO] + [Path.LINETO] * 2
-    )
-    size = 2 * ARROW * _POINTS_PER_PIXEL
-    ax.plot(x, y, ls="", marker=shape, ms=size, mfc="none", mew=0.9, gid="arrows", **look)
+    codes = [Path.MOVETO, Path.LINETO, Path.MOVETO, Path.LINETO, Path.LINETO]
+    shape = Path(side * np.add(corners, (0, start)), codes)
+    size = 2 * (ARROW + start) * _POINTS_PER_PIXEL
+    return {"ls": "", "marker": shape, "ms": size, "mfc": "none", "mew": 0.9, "gid": "arrows"}
 
 
 def _points(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
@@ -59,7 +67,7 @@ def _points(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
     bars = ax.vlines(x, layer.low, layer.high, **shared) if len(layer.low) else None
     for side in (-1, 1):
         if (chosen := layer.states == side).any():
-            _arrows(ax, x[chosen], layer.y[chosen], side, shared)
+            ax.plot(x[chosen], layer.y[chosen], **_arrow(side), **shared)
     if style.symbol == "none":
         return bars
     is_stroked = style.hollow or style.symbol in ("cross", "plus")
@@ -180,6 +188,9 @@ def paint(panel: Panel, ax: Axes, has_room_below: bool = False) -> None:
             artist = PAINTERS[layer.kind](ax, layer, panel, style)
             entries |= _map_legend(layer, style) if layer.kind == "map" else {layer.label: artist}
     entries.pop("", None)
+    for side, label in ARROW_LABELS.items():
+        if any(layer.kind == "points" and side in layer.states for layer in panel.layers):
+            entries[label] = Line2D([], [], color=GREY, **_arrow(side, -ARROW / 2))
     for name, scale, ends in (("x", panel.x, x_range(panel)), ("y", panel.y, y_range(panel))):
         if scale.kind == "log":
             ax.set(**{f"{name}scale": "log"})

@@ -11,6 +11,7 @@ GREEN, PURPLE, GREY = "#00805d", "#b0478a", "#5d6672"
 DIVERGING = ("#053f73", "#4a9fd4", "#ffffff", "#ee9245", "#8a2c00")  # a map's, from low to high
 BLANK = "#dfe2e6"  # its cells without data
 ARROW, BARB = 12.0, 3.5  # in pixels, of the arrow that starts at a censored point
+ARROW_LABELS = {-1: "truth is below", 1: "truth is above"}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from tgp_widgets._types import Floats
 from tgp_widgets.panels.description import Kind, Layer
 from tgp_widgets.panels.layout import Range, grid_of, hatching
-from tgp_widgets.panels.styles import BLANK, STYLES, Style
+from tgp_widgets.panels.styles import ARROW_LABELS, BLANK, STYLES, Style
 
 MAX_POINTS = 3_000  # each is an SVG element, and more would freeze the page
 _ARROW = 0.035  # of the y axis
@@ -84,7 +84,13 @@ def _arrows(x: Floats, y: Floats, sides: Floats, style: Style, view: View) -> li
     tips = y + sides * _ARROW * (view.y[1] - view.y[0])
     look = {"colors": [style.colour], "opacities": [style.opacity], "default_size": 24}
     heads = [
-        Mark(bqplot.Scatter, x[sides == side], tips[sides == side], look | {"marker": marker})
+        Mark(
+            bqplot.Scatter,
+            x[sides == side],
+            tips[sides == side],
+            look | {"marker": marker},
+            ARROW_LABELS[side],
+        )
         for side, marker in ((-1, "triangle-down"), (1, "triangle-up"))
         if side in sides
     ]

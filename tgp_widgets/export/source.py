@@ -95,6 +95,9 @@ class Source:
                 return f"{self.module('pandas')}.Timestamp({stamp.isoformat()!r})"
             case np.timedelta64() | datetime.timedelta():
                 return f"{self.module('pandas')}.Timedelta({str(pd.Timedelta(value))!r})"
+            case pd.Interval():
+                ends = f"{self.of(value.left)}, {self.of(value.right)}"
+                return f"{self.module('pandas')}.Interval({ends}, {value.closed!r})"
             case np.generic():
                 return self.of(value.item())
             case float() if not np.isfinite(value):

@@ -1,10 +1,9 @@
-"""From a slider's move to the painted frame in JupyterLab, beside an empty anywidget.
+"""A drag in JupyterLab, beside an empty anywidget and an empty page.
 
 Run `python -m benchmarks.latency`. The Dutch boys and the nuclei are included if
 TGP_WIDGETS_TEST_DATA names their folder.
 """
 
-import os
 import shutil
 import statistics
 import sys
@@ -14,11 +13,12 @@ from typing import Any
 
 from playwright.sync_api import sync_playwright
 
-from tests.browser.lab import CHROMIUM_FLAGS, Lab
+from benchmarks.explored import EXPLORED
+from tests.browser.lab import CHROMIUM_FLAGS, SLOW_LINK, Lab
 from tests.browser.servers import ROOT, jupyter
 
-TARGET = 1.5
 _ROUNDS = 40
+_ADDED_MS = 150
 
 # As little as a widget can do: a slider's value goes to Python, and is shown when it returns.
 _EMPTY = '''
@@ -63,58 +63,79 @@ _TRIP = """async ([range, shape, share]) => {
         move(range, share);
     });
 }"""
-_DRAG = """async ([range, shape]) => {
-    const frames = [], stop = onPaint(shape, (now) => frames.push(now));
+_DRAG = """async ([range, shape, from, to]) => {
+    let [painted, frames] = [0, 0];
+    const stop = shape ? onPaint(shape, () => painted++) : () => {};
     const start = performance.now();
-    let last = start;
-    while (last - start < 3000) {
+    for (let share = 0; share < 1; share = (performance.now() - start) / 3000) {
         await new Promise(requestAnimationFrame);
-        last = performance.now();
-        move(range, 0.5 + 0.15 * (last - start) / 3000);
+        frames++;
+        // There and back, so that each move is to a new value.
+        if (range) move(range, from + (to - from) * (1 - Math.abs(1 - 2 * (3 * share % 1))));
     }
-    do await sleep(1000); while (performance.now() - frames.at(-1) < 2000);
     stop();
-    return [frames.filter((time) => time < last).length / 3, Math.max(frames.at(-1) - last, 0)];
+    return (shape ? painted : frames) / 3;
+}"""
+_FIRST_FRAMES = """async (slider) => {
+    const root = slider.closest(".tgp-explorer"), own = slider.closest(".tgp-slider");
+    const until = async (test) => { while (!test()) await new Promise(requestAnimationFrame); };
+    const menu = root.querySelector("[aria-label=Kernel]");
+    menu.value = menu.value === "rbf" ? "matern52" : "rbf";
+    menu.dispatchEvent(new Event("change"));
+    await until(() => own.dataset.frames === "0" && root.dataset.state === "busy");
+    await until(() => root.dataset.state === "idle");
+    const start = performance.now();
+    await until(() => own.dataset.frames !== "0");
+    return performance.now() - start;
 }"""
 
-_BOYS = "pd.read_csv(DATA + '/dutch_boys.csv'), x='age', y='height', model=tgp.models.jpps"
-_LARGE = "workloads.rows(1_000_000), x='x', y='y', model=workloads.model"
-SHIPPED = {
-    "growth": "tgp.datasets.growth(), x='age', y='height', model=tgp.models.logistic, held_out=0.2",
-    "1,000,000 rows, 80 held out": f"{_LARGE}, held_out=workloads.rows(80, 1)",
-    "1,000,000 rows, 200,000 held out": f"{_LARGE}, held_out=0.2",
-}
-EXTERNAL = {
-    "Dutch boys, identity": f"{_BOYS}, held_out=0.2",
-    "Dutch boys, exp": f"{_BOYS}, held_out=0.2, transform='exp'",
-    "nuclei, with the map": "pd.read_csv(DATA + '/nuclei.csv'), x=['N', 'Z'], y='binding_MeV', "
-    "model=MASS_FORMULA, held_out=0.1",
-}
 
-
-def measure(lab: Any, arguments: str) -> str:
+def _open(lab: Any, name: str) -> tuple[Any, Any]:
     lab.reset()
     lab.run(_EMPTY)
-    view = lab.explore(f"explorer = tgp.explore({arguments})\nexplorer.wait()\nexplorer")
+    view = lab.explore(f"explorer = tgp.explore(**EXPLORED[{name!r}]())\nexplorer.wait()\nexplorer")
     slider = view.root.locator("[type=range][aria-label^=Lengthscale]:visible").first
+    slider.hover()
+    return view, slider
+
+
+def measure(lab: Any, name: str, empty_rate: float) -> str:
+    view, slider = _open(lab, name)
+    frames = view.frames_ahead(lab, slider)
+    low, high, here = (float(slider.evaluate(f"e => e.{n}")) for n in ("min", "max", "value"))
+    start = max((here - low) / (high - low) - 0.08, 0)
     curve = view.panel("discrepancy").locator(".tgp-marks .tgp-role-mean")
     ours = [slider.element_handle(), curve.element_handle()]
     empty = [lab.page.get_by_label("Empty", exact=True), lab.page.locator("#echo")]
     empty = [each.element_handle() for each in empty]
     slider.dispatch_event("pointerdown")
-    times: list[list[float]] = [[], []]
-    for index in range(_ROUNDS):
-        for found, parts in zip(times, (empty, ours), strict=True):
-            found.append(lab.page.evaluate(_TRIP, [*parts, 0.45 + 0.2 * index / _ROUNDS]))
-    rate, lag = lab.page.evaluate(_DRAG, ours)
+    cells = [str(frames)]
+    for delay in (0, _ADDED_MS):
+        lab.page.evaluate(f"window.delay = {delay}")
+        times: list[list[float]] = [[], []]
+        for index in range(_ROUNDS):
+            for found, parts in zip(times, (empty, ours), strict=True):
+                found.append(lab.page.evaluate(_TRIP, [*parts, start + 0.16 * index / _ROUNDS]))
+        rate = lab.page.evaluate(_DRAG, [*ours, start, start + 0.16])
+        floor, own = map(statistics.median, times)
+        cells += [f"{rate / empty_rate:.2f}", f"{own:.0f} / {floor:.0f} = {own / floor:.2f}"]
+    lab.page.evaluate("window.delay = 0")
     lab.python("explorer.close()")
-    floor, own = map(statistics.median, times)
-    return f"{floor:.0f} | {own:.0f} | {own / floor:.2f} | {rate:.0f} | {lag:.0f}"
+    return " | ".join(cells)
+
+
+def first_frames(lab: Any) -> str:
+    """After each of several changes of kernel, beside `tgp.fit` with the same two kernels."""
+    _, slider = _open(lab, "growth")
+    waits = [lab.page.evaluate(_FIRST_FRAMES, slider.element_handle()) for _ in range(10)]
+    lab.python("explorer.close(); given = EXPLORED['growth'](); del given['held_out']")
+    timed = "timeit.timeit(lambda: repr(tgp.fit(**given, kernel=kernel)), number=1)"
+    fits = lab.python("import timeit", f"[{timed} for kernel in ['rbf', 'matern52'] * 5]")
+    wait, fit = statistics.median(waits), 1000 * statistics.median(fits)
+    return f"{wait:.0f} ms, against {fit:.0f} ms for a default fit: {wait / fit:.1f} fits"
 
 
 def main(wanted: list[str]) -> None:
-    folder = os.environ.get("TGP_WIDGETS_TEST_DATA")
-    cases = SHIPPED | (EXTERNAL if folder else {})
     with (
         tempfile.TemporaryDirectory() as home,
         jupyter(Path(home)) as server,
@@ -123,18 +144,24 @@ def main(wanted: list[str]) -> None:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS
         )
-        lab = Lab(browser.new_page(), server, "latency")
-        lab.page.evaluate(_TOOLS)
+        page = browser.new_page()
+        page.evaluate(_TOOLS)
+        empty_rate = page.evaluate(_DRAG, [None, None, 0, 0])
+        page.add_init_script(SLOW_LINK)
+        lab = Lab(page, server, "latency")
+        page.evaluate(_TOOLS)
         lab.python(
-            f"import sys; sys.path.insert(0, {str(ROOT)!r}); DATA = {folder!r}\n"
-            "from benchmarks import workloads; from tests.nuclei import MASS_FORMULA"
+            f"import sys; sys.path.insert(0, {str(ROOT)!r})\n"
+            "from benchmarks.explored import EXPLORED"
         )
-        print(f"Medians of {_ROUNDS} moves. The target is a ratio of {TARGET}.\n")
-        print("| Data | Empty, ms | Explorer, ms | Ratio | Frames a second | Lag after 3 s, ms |")
+        print(f"An empty page paints {empty_rate:.0f} frames a second.")
+        print(f"From a result to the first frames, on growth: {first_frames(lab)}.\n")
+        slow = f"with {_ADDED_MS} ms added"
+        print(f"| Data | Frames | Frame rate | To paint, ms | Rate {slow} | To paint {slow} |")
         print("|---|---|---|---|---|---|")
-        for name, arguments in cases.items():
+        for name in EXPLORED:
             if not wanted or any(word in name for word in wanted):
-                print(f"| {name} | {measure(lab, arguments)} |", flush=True)
+                print(f"| {name} | {measure(lab, name, empty_rate)} |", flush=True)
         lab.shut_down()
 
 

@@ -28,6 +28,11 @@ export function setText(element: Element, text: string): void {
   if (element.textContent !== text) element.textContent = text;
 }
 
+/** Setting the same value again would still have the page's styles worked out anew. */
+export function setAttribute(element: Element, name: string, value: unknown): void {
+  if (element.getAttribute(name) !== String(value)) element.setAttribute(name, String(value));
+}
+
 export function showText(element: HTMLElement, text: string): void {
   setText(element, text);
   element.hidden = !text;

@@ -23,6 +23,7 @@ function render({ model, el }: RenderProps<State>): () => void {
   );
   root.append(exports(link));
   link.startAfresh();
+  link.ahead.start();
   root.addEventListener("keydown", (event) => {
     const typing = (event.target as Element).matches("[type=text], textarea");
     if (typing || !(event.ctrlKey || event.metaKey) || event.key.toLowerCase() !== "z") return;

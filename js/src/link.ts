@@ -1,13 +1,18 @@
 // One view's connection to the model. Everything it subscribes to ends with the view.
 
-import type { Action, Brushed, Model, Preferences, Slice, State } from "./protocol";
+import { Ahead } from "./ahead/ahead";
+import type { Action, Brushed, Frame, Model, Preferences, Slice, State } from "./protocol";
 
 const ANSWERS = ["_frame", "_status", "_added"] as const;
+const HARMLESS = ["export", "compare", "cancel", "dismiss"]; // these change no result
 
 export class Link {
   /** When this view last asked for something that Python has not answered yet. */
   askedAt: number | null = null;
   readonly preferences: Preferences = {};
+  readonly ahead = new Ahead(this);
+  /** What is painted: Python's last result, or a blend of frames that it sent ahead. */
+  frame: Frame | null = null;
   private readonly listeners: (() => void)[] = [];
   private scheduled = 0;
 
@@ -24,7 +29,8 @@ export class Link {
     signal.addEventListener("abort", () => cancelAnimationFrame(this.scheduled));
   }
 
-  on(event: string, callback: () => void): void {
+  on<Given extends unknown[]>(event: string, listener: (...given: Given) => void): void {
+    const callback = listener as () => void;
     this.model.on(event, callback);
     this.signal.addEventListener("abort", () => this.model.off(event, callback));
   }
@@ -33,17 +39,24 @@ export class Link {
     return this.model.get(name);
   }
 
+  /** Python does not answer a drag that the page follows by itself. */
   set(changes: Partial<State>): void {
     for (const [name, value] of Object.entries(changes) as [keyof State, never][]) {
       if (JSON.stringify(this.get(name)) === JSON.stringify(value)) continue;
-      this.askedAt ??= performance.now();
+      if (!changes._blending) this.askedAt ??= performance.now();
       this.model.set(name, value);
     }
     this.model.save_changes();
     this.refresh();
   }
 
+  /** For what gets no answer. */
+  tell(action: Action): void {
+    this.model.send(action);
+  }
+
   send(action: Action & Brushed): void {
+    if (!HARMLESS.includes(action.type)) this.ahead.forget();
     this.askedAt ??= performance.now();
     this.model.send({ ...this.preferences, ...action });
     this.refresh();
@@ -51,7 +64,7 @@ export class Link {
 
   /** A page that was reloaded left its drag, its zoom and its last refusal with the kernel. */
   startAfresh(): void {
-    this.set({ _dragging: false, _moving: null, _zoom: null });
+    this.set({ _dragging: false, _blending: false, _moving: null, _zoom: null });
     if (this.get("_added")?.refusal) this.send({ type: "dismiss" });
   }
 
@@ -79,7 +92,7 @@ export class Link {
 
   /** True from the start of a drag until its last preview has been replaced. */
   get steady(): boolean {
-    return this.get("_dragging") || this.get("_moving") !== null || !!this.get("_frame")?.preview;
+    return this.get("_dragging") || this.get("_moving") !== null || !!this.frame?.preview;
   }
 
   onRefresh(listener: () => void): void {
@@ -91,6 +104,7 @@ export class Link {
     if (this.scheduled || this.signal.aborted) return;
     this.scheduled = requestAnimationFrame(() => {
       this.scheduled = 0;
+      this.frame = this.ahead.shown(this.get("_frame"));
       for (const listener of this.listeners) listener();
     });
   }

@@ -1,16 +1,22 @@
-// The entry point of an exported page: one result, with hover and zoom. See export/page.py.
+// The entry point of an exported page: one result, with hover, zoom and a lengthscale slider.
+// The other side is widgets/ahead/offline.py.
 
+import { Track } from "./ahead/track";
+import { offlineSlider } from "./controls/offline_slider";
 import { h } from "./dom";
 import { Link } from "./link";
 import { panels } from "./panels";
-import { type Frame, type Model, panelsOf } from "./protocol";
+import { inflate, type Model, panelsOf, type Range, type SliderSpec, type State } from "./protocol";
 import { messages, notes, readout } from "./report";
 import { mount, rootElement } from "./shell";
 
 interface Page {
   title: string;
-  settings: [name: string, value: string][];
-  frame: Frame;
+  frame: DataView;
+  points: State["_points"];
+  slider?: SliderSpec;
+  frames?: [value: number, frame: DataView][];
+  stretches?: Range[];
 }
 
 function revive(_: string, value: { base64?: string } | null): unknown {
@@ -18,26 +24,46 @@ function revive(_: string, value: { base64?: string } | null): unknown {
   return new DataView(Uint8Array.from(atob(value.base64), (byte) => byte.charCodeAt(0)).buffer);
 }
 
-const source = document.getElementById("state")?.textContent ?? "";
-const { title, settings, frame }: Page = JSON.parse(source, revive);
+const page: Page = JSON.parse(document.getElementById("state")?.textContent ?? "", revive);
+const frame = await inflate(page.frame);
 const state: Record<string, unknown> = {
   _frame: frame,
+  _points: page.points,
   _moving: null,
   _options: { is_component: panelsOf(frame).some(({ name }) => name === "rates") },
 };
-// Nothing ever changes, so a model has only to be read.
+// No Python is there to tell, so a model has only to be read.
 const model = { get: (name: string) => state[name], on: () => {} } as unknown as Model;
 const link = new Link(model, new AbortController().signal);
+
+const described = h("div", { class: "tgp-row tgp-described" });
+link.onRefresh(() => {
+  if (link.steady) return;
+  const pairs = link.frame?.described ?? [];
+  described.replaceChildren(
+    ...pairs.map(([name, value]) => h("span", {}, h("span", { class: "tgp-label" }, name), value)),
+  );
+});
+const controls: HTMLElement[] = [];
+if (page.slider && page.frames && page.stretches?.length) {
+  const track = new Track(page.slider);
+  track.stretches = page.stretches;
+  for (const [value, bytes] of page.frames) track.add(value, await inflate(bytes));
+  controls.push(
+    offlineSlider(track, (shown) => {
+      state._frame = shown ?? frame;
+      link.refresh();
+    }),
+  );
+}
 
 const root = rootElement("Discrepancy explorer");
 root.classList.add("tgp-page");
 root.dataset.state = "idle";
-const described = settings.map(([name, value]) =>
-  h("span", {}, h("span", { class: "tgp-label" }, name), value),
-);
 root.append(
-  h("h1", {}, title),
-  h("div", { class: "tgp-row tgp-described" }, ...described),
+  h("h1", {}, page.title),
+  ...controls,
+  described,
   readout(link),
   messages(link),
   ...panels(link, false),

@@ -10,7 +10,7 @@ import { attachHover } from "./plot/hover";
 import { Plot } from "./plot/plot";
 import type { Pickable } from "./plot/selecting";
 import { Zoom } from "./plot/zoom";
-import { at, type Layer, panelsOf } from "./protocol";
+import { at, type Layer, panelsOf, unpack } from "./protocol";
 import { tabs } from "./tabs";
 
 const ZOOM_PAUSE_MS = 120; // before Python is asked for curves that suit the view
@@ -32,7 +32,7 @@ function chooseByRank(link: Link, ranking: Plot): void {
   }));
 }
 
-/** Without `editable`, the frame's panels hold their own points and only the zoom is offered. */
+/** Without `editable`, only the zoom is offered. */
 export function panels(link: Link, editable = true): HTMLElement[] {
   const curves = h("div", { class: "tgp-curves" });
   const inputs = h("div", { class: "tgp-inputs" });
@@ -73,7 +73,7 @@ export function panels(link: Link, editable = true): HTMLElement[] {
 
   let checked: number | undefined;
   link.onRefresh(() => {
-    const frame = link.get("_frame");
+    const frame = link.frame;
     const shown = panelsOf(frame).map((panel) => ({
       panel,
       plot: plotFor(panel.name, panel.section === "inputs" ? inputs : checks),
@@ -82,7 +82,7 @@ export function panels(link: Link, editable = true): HTMLElement[] {
       plot.element.hidden = !!frame && !shown.some((each) => each.plot === plot);
     }
     // Measuring them all first costs one layout, and not one for each.
-    for (const { plot } of shown) plot.measure();
+    for (const { plot } of shown) if (!link.ahead.hand || !plot.scales) plot.measure();
     // A check on another number of points has another reference, which needs its own axes.
     const isSameCheck = checked === frame?.checked;
     checked = frame?.checked;
@@ -90,6 +90,9 @@ export function panels(link: Link, editable = true): HTMLElement[] {
       let { layers } = panel;
       if (editing && picked.includes(plot) && !options.is_component) {
         layers = withPoints(layers, editing.points(plot));
+      } else if (!editing) {
+        const [rows = [], added = []] = link.get("_points")?.[plot.name] ?? [];
+        layers = withPoints(layers, { rows: rows.map(unpack), added: added.map(unpack) });
       }
       const steady = link.steady && (isSameCheck || plot.element.parentElement !== checks);
       const view = linked.includes(plot) ? zoom.view(panel.x, steady) : undefined;

@@ -65,11 +65,18 @@ export interface Reading {
   label: string;
   text: string;
   help: string;
+  /** Of the text, with {} for each figure. Empty if it cannot be blended. */
+  pattern: string;
+  figures: [format: "number" | "probability" | "nats", value: number][];
 }
 
 export interface Frame {
   /** For `panelsOf`. */
-  panels: DataView;
+  panels: DataView | Panel[];
+  /** Of a blend: the value whose words it has. */
+  words_at?: string;
+  /** On an exported page: the settings that the readout does not show. */
+  described?: [name: string, value: string][];
   readings: Reading[];
   tab: { name: string; readings: Reading[]; says: string };
   where: string;
@@ -80,6 +87,8 @@ export interface Frame {
   /** The one that is shown, with several inputs. */
   slice: Slice | null;
   sliders: SliderSpec[];
+  /** The names of those whose values were not estimated. */
+  pinned: string[];
   noise_reason: string;
   ruled_out: Record<string, string>;
   /** How this falls short of the result at rest, if it does. */
@@ -135,11 +144,26 @@ export type PinName =
   | "likelihood_params";
 export type Pin = number | "shared" | "varying" | Record<string, number> | null;
 
+/** By the name of a slider: its frames hold while the state has these values, but for its pin. */
+export type Tracks = Record<string, { id: number; conditions: Record<string, unknown> }>;
+
+/** A custom message, with a compressed frame for each value in its buffers. */
+export interface Delivery {
+  view: string;
+  edition: number;
+  track: number;
+  values: number[];
+  /** Of values between which frames may be blended. */
+  stretches: Range[];
+}
+
 export type State = Record<MenuName, string> &
   Record<PinName, Pin> & {
     limits: Range | null;
     draws: number;
     _dragging: boolean;
+    /** The page follows the drag by itself, so Python need not. */
+    _blending: boolean;
     _moving: [id: number, x: number, y: number] | null;
     _tab: string;
     /** Null until the user chooses: Python then opens on what matters. */
@@ -179,11 +203,18 @@ export type State = Record<MenuName, string> &
     /** With several inputs, these stand in for the layers of `_rows` and `_added`, by panel. */
     _points: Record<string, [rows: PackedLayer[], added: PackedLayer[]]> | null;
     _frame: Frame | null;
+    _tracks: Tracks | null;
     /** Of a callback of the user's. */
     _fault: string | null;
     _job: { name: string; progress: number | null; error: string } | null;
     _comparison: Comparison | null;
-    _status: { task: string; progress: number | null; error: string; needs_limits: boolean } | null;
+    _status: {
+      task: string;
+      progress: number | null;
+      error: string;
+      needs_limits: boolean;
+      is_stopped: boolean;
+    } | null;
   };
 
 /** The toolbar's choices, which go along with every action. */
@@ -206,6 +237,8 @@ export type Action =
   | { type: "compare"; varied: Choice[] }
   | { type: "apply"; choices: Record<string, string> }
   | { type: "overlay"; wanted: boolean }
+  | { type: "ahead"; view: string; edition: number; sliders: string[] }
+  | { type: "stop" | "resume" }
   | { type: "clear" | "undo" | "redo" | "absorb" | "repair" | "cancel" | "dismiss" };
 
 /** In place of an action's lists of points: all those inside, drawn or not. Null is an open end. */
@@ -242,20 +275,41 @@ export function unpack(packed: PackedLayer): Layer {
   return layer;
 }
 
-/** Undoes `pack` in widgets/messages/wire.py, once for each frame. */
-export function panelsOf(frame: Frame | null): Panel[] {
-  const known = frame && opened.get(frame);
-  if (!frame || known) return known ?? [];
-  const { buffer, byteOffset: start, byteLength: length } = frame.panels;
-  const size = 8 * frame.panels.getFloat64(0, true);
+type Indexed = Panel<LayerOf<Range>>[];
+
+/** Undoes `pack` in widgets/messages/wire.py. */
+function split<Described>(bytes: DataView): [Described, (panels: Indexed) => Panel[]] {
+  const { buffer, byteOffset: start, byteLength: length } = bytes;
+  const size = 8 * bytes.getFloat64(0, true);
   const all = numbers(new DataView(buffer, start + 8, size));
   const text = new TextDecoder().decode(new DataView(buffer, start + 8 + size, length - 8 - size));
-  const panels = (JSON.parse(text) as Panel<LayerOf<Range>>[]).map((panel) => ({
-    ...panel,
-    layers: panel.layers.map((layer) => withNumbers(layer, (ends) => all.subarray(...ends))),
-  }));
-  opened.set(frame, panels);
-  return panels;
+  const filled = (panels: Indexed): Panel[] =>
+    panels.map((panel) => ({
+      ...panel,
+      layers: panel.layers.map((layer) => withNumbers(layer, (ends) => all.subarray(...ends))),
+    }));
+  return [JSON.parse(text), filled];
+}
+
+/** Each frame is opened once. */
+export function panelsOf(frame: Frame | null): Panel[] {
+  if (!frame) return [];
+  if (Array.isArray(frame.panels)) return frame.panels;
+  if (!opened.has(frame)) {
+    const [panels, filled] = split<Indexed>(frame.panels);
+    opened.set(frame, filled(panels));
+  }
+  return opened.get(frame) ?? [];
+}
+
+/** Undoes `compressed` in widgets/messages/wire.py. */
+export async function inflate(bytes: DataView): Promise<Frame> {
+  const stream = new Blob([bytes as DataView<ArrayBuffer>]).stream();
+  const plain = new Response(stream.pipeThrough(new DecompressionStream("deflate")));
+  const [frame, filled] = split<Omit<Frame, "panels"> & { panels: Indexed }>(
+    new DataView(await plain.arrayBuffer()),
+  );
+  return { ...frame, panels: filled(frame.panels) };
 }
 
 export function at(values: ArrayLike<number>, index: number): number {

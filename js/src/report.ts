@@ -54,12 +54,13 @@ export function readout(link: Link): HTMLElement {
   const element = h("div", { class: "tgp-readout" }, pointer);
   holdHeight(link, element);
   link.onRefresh(() => {
-    const found = link.get("_frame")?.notes ?? [];
-    const preview = link.get("_frame")?.preview;
+    const found = link.frame?.notes ?? [];
+    const preview = link.frame?.preview;
     const count = found.length ? `${found.length} note${found.length > 1 ? "s" : ""} ↓` : "";
     showText(pointer, preview ? "Preview ↓" : count);
     pointer.dataset.help = [preview, ...found].join(" ").trim();
-    showReadings(element, link.get("_frame")?.readings ?? []);
+    showReadings(element, link.frame?.readings ?? []);
+    element.classList.toggle("tgp-blended", !!link.frame?.words_at);
   });
   return element;
 }
@@ -68,23 +69,25 @@ export function messages(link: Link, ...offers: HTMLElement[]): HTMLElement {
   const error = h("p", { class: "tgp-error", role: "alert", hidden: "" });
   const refusal = h("p", { class: "tgp-error", role: "alert", hidden: "" });
   const fault = h("p", { class: "tgp-error", role: "alert", hidden: "" });
+  const wordsAt = h("span", { class: "tgp-label tgp-words-at" });
   const where = h("span", { class: "tgp-where" });
   const verdict = h("span", { class: "tgp-verdict" });
   const warning = h("p", { class: "tgp-warning", hidden: "" });
   const summary = h(
     "div",
     { class: "tgp-summary", role: "status" },
-    h("p", {}, where, " ", verdict, ...offers),
+    h("p", {}, wordsAt, where, " ", verdict, ...offers),
     warning,
   );
   holdHeight(link, summary);
   link.onRefresh(() => {
-    const [frame, failure] = [link.get("_frame"), link.get("_status")?.error];
+    const [frame, failure] = [link.frame, link.get("_status")?.error];
     const stale = frame ? " The picture below is out of date." : "";
     showText(error, failure ? `${failure}${stale}` : "");
     const refused = link.get("_added")?.refusal;
     showText(refusal, refused ? `${refused} Nothing was changed.` : "");
     showText(fault, link.get("_fault") ?? "");
+    setText(wordsAt, frame?.words_at ? `At ${frame.words_at}: ` : "");
     setText(where, frame?.where ?? "");
     setText(verdict, frame?.verdict ?? "");
     verdict.dataset.status = frame?.status ?? "unchecked";
@@ -97,7 +100,7 @@ export function messages(link: Link, ...offers: HTMLElement[]): HTMLElement {
 export function notes(link: Link): HTMLElement {
   const list = h("ul", { class: "tgp-notes", "aria-label": "Notes" });
   link.onRefresh(() => {
-    const frame = link.get("_frame");
+    const frame = link.frame;
     const sentences = [...(frame?.preview ? [frame.preview] : []), ...(frame?.notes ?? [])];
     // A page scrolled to its end would jump if this shrank during a drag.
     if (link.steady) list.style.minHeight ||= `${list.getBoundingClientRect().height}px`;

@@ -69,7 +69,7 @@ export function tabs(link: Link, plots: HTMLElement): HTMLElement[] {
   const finding = h("p", { class: "tgp-finding", hidden: "" }, numbers, sentence);
   const [drawn, table] = [h("div", {}, finding, plots), compare(link)];
   link.onRefresh(() => {
-    const [open, tab] = [link.get("_tab"), link.get("_frame")?.tab];
+    const [open, tab] = [link.get("_tab"), link.frame?.tab];
     table.hidden = open !== "compare";
     drawn.hidden = !table.hidden;
     drawn.classList.toggle("tgp-stale", !!tab && tab.name !== open);

@@ -15,6 +15,16 @@ IMPORTS = "import numpy as np, pandas as pd, tgp_widgets as tgp"
 # Without a GPU, Chromium would spend the cores on emulating one.
 CHROMIUM_FLAGS = ["--disable-quic", "--disable-gpu"]
 
+# As an init script: `window.delay` then adds that many milliseconds to each round trip.
+SLOW_LINK = """{
+    const send = WebSocket.prototype.send;
+    let queue = Promise.resolve();
+    WebSocket.prototype.send = function (data) {
+        const due = window.delay && new Promise((done) => setTimeout(done, window.delay));
+        queue = queue.then(() => due).then(() => send.call(this, data));
+    };
+}"""
+
 
 @dataclass
 class Server:
@@ -225,6 +235,15 @@ class View:
         self.control(name).scroll_into_view_if_needed()
         self.slide(name, share)
         self.page.mouse.down()
+
+    def frames_ahead(self, lab, slider, name="explorer"):
+        """Waits until the kernel has done all that it will, and returns how many a slider has."""
+        own = slider.locator("..")
+        expect(own).not_to_have_attribute("data-frames", "0", timeout=200_000)
+        while not lab.python(value=f"{name}._controller.ahead.wait(0)"):
+            self.page.wait_for_timeout(1000)
+        self.paint()
+        return int(own.get_attribute("data-frames"))
 
     def value(self, name):
         self.paint()

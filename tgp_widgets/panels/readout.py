@@ -1,7 +1,9 @@
 """The headline numbers, each with a line of help."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from tgp_widgets._memo import kept
 from tgp_widgets._text import number, probability
@@ -10,6 +12,14 @@ from tgp_widgets.engine.solution import Solution
 
 _RANDOMISED = " For counts it involves chance, so the verdict does not use it."
 
+# js/src/readings.ts writes them alike, for a blend.
+_FORMATS: dict[str, Callable[[float], str]] = {
+    "number": number,
+    "probability": probability,
+    "nats": lambda value: f"{value:.1f}".replace("-", "−"),
+}
+Figure = tuple[str, float]  # a format, and a value
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -17,6 +27,18 @@ class Reading:
     label: str
     text: str
     help: str
+    pattern: str = ""  # of the text, with {} for each figure; empty if it cannot be blended
+    figures: tuple[Figure, ...] = ()
+
+
+def _reading(name: str, label: str, shown: tuple[Any, ...], help_text: str) -> Reading:
+    """`shown` is a pattern, and then its figures."""
+    pattern, *given = shown
+    figures = tuple((kind, float(value)) for kind, value in given)
+    text = pattern.format(*(_FORMATS[kind](value) for kind, value in figures))
+    if not all(math.isfinite(value) for _, value in figures):
+        return Reading(name, label, text, help_text)
+    return Reading(name, label, text, help_text, pattern, figures)
 
 
 def _kind_of_evidence(solution: Solution) -> str:
@@ -32,23 +54,23 @@ def readings(solution: Solution, check: Calibration | None) -> list[Reading]:
     y = solution.problem.rows.f_name
     bound = "" if solution.problem.is_gaussian else " Here it is a lower bound."
     found = [
-        Reading(
+        _reading(
             "delta",
             "δ",
-            number(solution.delta),
+            ("{}", ("number", solution.delta)),
             f"How wrong the model is: the average gap between it and the corrected curve, in the "
             f"units of {y}.",
         ),
-        Reading(
+        _reading(
             "u_delta",
             "u_δ",
-            number(solution.u_delta),
+            ("{}", ("number", solution.u_delta)),
             f"How unsure that is: the average width of the 95% band on f, in the units of {y}.",
         ),
-        Reading(
+        _reading(
             "log_evidence",
             "log evidence" + _kind_of_evidence(solution),
-            f"{solution.log_evidence:.1f}".replace("-", "−"),
+            ("{}", ("nats", solution.log_evidence)),
             "How well these settings explain the training data. Higher is better, and a "
             f"difference of 3 or more matters. Compare only on the same rows, and never a "
             f"density (of continuous noise) with a probability (of counts).{bound}",
@@ -56,59 +78,63 @@ def readings(solution: Solution, check: Calibration | None) -> list[Reading]:
     ]
     if check is not None:
         found.append(
-            Reading(
+            _reading(
                 "chi2",
                 "χ²",
-                f"{number(check.chi2)} on {check.dof}, p {probability(check.p_value)}",
+                (
+                    f"{{}} on {check.dof}, p {{}}",
+                    ("number", check.chi2),
+                    ("probability", check.p_value),
+                ),
                 "The size of the held-out errors, which should be near the number of points. A p "
                 "near 0 means they are larger than predicted; near 1, smaller. Tuning sliders "
                 "until this passes uses up the held-out points.",
             )
         )
     if check is not None and statistics_of(check).posterior is not None:
-        shape = f"a {number(check.beta_a)}, b {number(check.beta_b)}"
+        shape = ("number", check.beta_a), ("number", check.beta_b)
         found.append(
-            Reading(
+            _reading(
                 "beta",
                 "Beta",
-                f"{shape}, p {probability(check.beta_p_value)}",
+                ("a {}, b {}, p {}", *shape, ("probability", check.beta_p_value)),
                 "The shape of the held-out errors. Both a and b should be near 1; a small p "
                 "means that they are not." + _RANDOMISED * solution.problem.likelihood.is_discrete,
             )
         )
     if check is not None and not math.isnan(check.correlation_p_value):
         found.append(
-            Reading(
+            _reading(
                 "correlation",
                 "neighbours",
-                f"p {probability(check.correlation_p_value)}",
+                ("p {}", ("probability", check.correlation_p_value)),
                 "A small p means that neighbouring held-out points err in the same direction: "
                 "there is structure that the kernel is too smooth to follow.",
             )
         )
     if check is not None and statistics_of(check).roughness_counts:
         found.append(
-            Reading(
+            _reading(
                 "roughness",
                 "roughness",
-                f"p {probability(check.roughness_p_value)}",
+                ("p {}", ("probability", check.roughness_p_value)),
                 "A small p means that a rougher kernel predicts the held-out points better: this "
                 "one is too smooth, or a pinned value is wrong.",
             )
         )
     if check is not None and not math.isnan(check.bias_p_value):
         found += [
-            Reading(
+            _reading(
                 "bias",
                 "bias",
-                f"p {probability(check.bias_p_value)}",
+                ("p {}", ("probability", check.bias_p_value)),
                 "A small p means that the held-out values lie above their predictions as a "
                 "whole, or below.",
             ),
-            Reading(
+            _reading(
                 "pooled",
                 "pooled χ²",
-                f"p {probability(check.pooled_p_value)}",
+                ("p {}", ("probability", check.pooled_p_value)),
                 "χ² on sums of neighbouring points. A small p means that the predictions are "
                 "off in some stretch, which single counts are too noisy to show.",
             ),

@@ -12,6 +12,7 @@ from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.export.files import PathLike, write_atomically
 from tgp_widgets.export.page import bundled
+from tgp_widgets.widgets.ahead.offline import as_page
 from tgp_widgets.widgets.control.callbacks import Callback
 from tgp_widgets.widgets.control.controller import Controller
 from tgp_widgets.widgets.heap import release_freed_memory
@@ -23,7 +24,7 @@ from tgp_widgets.widgets.session.setting_table import SETTINGS
 from tgp_widgets.widgets.session.settings import CHOICES
 
 _PATIENCE_SECONDS = 4.0  # for a result that a picture or a download is waiting for
-_OF_THE_PAGE = ("dragging", "moving", "tab", "slice", "zoom", "by_group")
+_OF_THE_PAGE = ("dragging", "blending", "moving", "tab", "slice", "zoom", "by_group")
 
 
 class _Checked(traitlets.Any):
@@ -88,6 +89,7 @@ class Explorer(anywidget.AnyWidget):
 
     # Traits, because the browser drops stale values of a trait but queues every message.
     _dragging = traitlets.Bool(False).tag(sync=True)
+    _blending = traitlets.Bool(False).tag(sync=True)
     _moving = traitlets.Any(None).tag(sync=True)
     _tab = traitlets.Unicode("checks").tag(sync=True)
     _slice = traitlets.Any(None).tag(sync=True)
@@ -99,6 +101,7 @@ class Explorer(anywidget.AnyWidget):
     _added = _output("_added")
     _points = _output("_points")
     _frame = _output("_frame")
+    _tracks = _output("_tracks")
     _status = _output("_status")
     _job = _output("_job")
     _fault = _output("_fault")
@@ -113,6 +116,7 @@ class Explorer(anywidget.AnyWidget):
         self.on_msg(lambda _, action, __: self._receive(action))
         session.listeners.append(self._mirror)
         self._controller.watchers.append(self.send_state)
+        self._controller.ahead.send = self.send
         self._controller.start()
 
     def _settings(self) -> dict[str, Any]:
@@ -328,13 +332,14 @@ class Explorer(anywidget.AnyWidget):
     def to_html(self, path: PathLike) -> None:
         """Write the present result as one page, which needs no kernel and no network.
 
+        Its lengthscale slider takes many more fits: about 15 seconds' worth at most, or two.
         Args:
             path: The file to write.
 
         Example:
             >>> explorer.to_html("growth.html")
         """
-        write_atomically(path, takeaway.as_page(self._controller.settled()))
+        write_atomically(path, as_page(self._controller.settled(), self._session.settings))
 
     def save(self, path: PathLike) -> None:
         """Write the settings and the held-out points as JSON, for `load`.

@@ -19,7 +19,7 @@ export function offers(link: Link): HTMLElement {
   );
   const said = h("span", { class: "tgp-repaired", hidden: "" });
   link.onRefresh(() => {
-    const frame = link.get("_frame");
+    const frame = link.frame;
     average.hidden = !frame?.offers_average;
     repair.hidden = !frame?.offers_repair || isRunning(link, "repair");
     showText(said, link.get("_options").repaired);

@@ -33,7 +33,7 @@ function mainSliders(link: Link): HTMLElement {
     const slider = new Slider(link, name, null, label);
     element.append(slider.element);
     link.onRefresh(() => {
-      const frame = link.get("_frame");
+      const frame = link.frame;
       const spec = frame?.sliders.find((found) => found.name === name);
       const reason = name === "noise_sd" ? frame?.noise_reason : "none in this kernel";
       slider.update(spec, frame ? reason : "");
@@ -63,7 +63,7 @@ export function settings(link: Link, root: HTMLElement): HTMLElement {
       averageSwitch(link),
       varyingSwitch(link),
       sharedSwitch(link),
-      activity(link, root),
+      ...activity(link, root),
       toggle,
     ),
     inputSliders(link),

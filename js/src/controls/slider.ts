@@ -1,15 +1,12 @@
 // A hyperparameter: a logarithmic slider, a typed value, and an auto switch.
 
-import { h, parseNumber, setText, TextBox } from "../dom";
+import { h, parseNumber, setAttribute, setText, TextBox } from "../dom";
 import type { Link } from "../link";
-import type { Pin, PinName, SliderSpec, State } from "../protocol";
+import { type Place, pinned, withPin } from "../pins";
+import type { PinName, SliderSpec, State } from "../protocol";
+import { compact, rounded } from "../readings";
 
-function compact(value: number): string {
-  const size = Math.abs(value);
-  return size && (size < 1e-3 || size >= 1e6) ? value.toExponential() : String(value);
-}
-
-const rounded = (value: number): number => Number(value.toPrecision(3));
+const TELL_EVERY_MS = 250; // of a drag that the page follows by itself
 
 /** Tells Python when a drag ends; Escape puts the trait back. Returns whether it is being held. */
 export function onDrag(
@@ -17,6 +14,7 @@ export function onDrag(
   range: HTMLInputElement,
   trait: keyof State,
   move: (held: boolean) => void,
+  letGo: () => Partial<State> = () => ({}),
 ): () => boolean {
   let [held, isCancelled] = [false, false];
   let before: unknown;
@@ -27,14 +25,14 @@ export function onDrag(
   const release = (event: Event): void => {
     // The Escape that cancelled a drag comes up while the pointer is still down.
     if (isCancelled && event.type === "keyup") return;
-    if (held) link.set({ _dragging: false });
+    if (held) link.set({ ...letGo(), _dragging: false, _blending: false });
     held = isCancelled = false;
   };
   range.addEventListener("pointerdown", hold);
   range.addEventListener("keydown", ({ key }) => {
     if (key !== "Escape") return hold();
     isCancelled = held;
-    if (held) link.set({ [trait]: before, _dragging: false });
+    if (held) link.set({ ...letGo(), [trait]: before, _dragging: false, _blending: false });
   });
   range.addEventListener("input", () => isCancelled || move(held));
   for (const name of ["keyup", "blur"]) range.addEventListener(name, release);
@@ -52,13 +50,17 @@ export class Slider {
   private readonly unit = h("span", { class: "tgp-unit" });
   private spec: SliderSpec | undefined;
   private readonly isHeld: () => boolean;
+  private readonly place: Place;
+  private telling = 0;
+  private isOnScreen = false;
 
   constructor(
     private readonly link: Link,
-    private readonly trait: PinName,
-    private readonly key: string | null,
+    trait: PinName,
+    key: string | null,
     label: string,
   ) {
+    this.place = { trait, key };
     this.range = h("input", { type: "range", step: "any", "aria-label": label });
     this.auto = h("input", { type: "checkbox", role: "switch", "aria-label": `${label} auto` });
     this.box = new TextBox(`${label} value`, (text) => this.type(text));
@@ -74,37 +76,73 @@ export class Slider {
     this.auto.addEventListener("change", () => {
       this.pin(this.auto.checked || !this.spec ? null : this.spec.value);
     });
-    this.isHeld = onDrag(link, this.range, trait, (held) => {
-      const position = this.range.valueAsNumber;
-      this.pin(rounded(this.spec?.log ? 10 ** position : position), { _dragging: held });
+    this.isHeld = onDrag(
+      link,
+      this.range,
+      trait,
+      (held) => this.move(held),
+      () => this.letGo(),
+    );
+    for (const name of ["pointerenter", "pointerdown", "focusin"]) {
+      this.element.addEventListener(name, () => link.ahead.favour(this.name));
+    }
+    const seen = new IntersectionObserver((entries) => {
+      this.isOnScreen = !!entries.at(-1)?.isIntersecting;
+      link.refresh();
     });
+    seen.observe(this.range);
+    link.signal.addEventListener("abort", () => seen.disconnect());
+    link.ahead.sliders.push(() => (this.isOnScreen ? this.name : ""));
+  }
+
+  private get name(): string {
+    return this.spec?.name ?? "";
   }
 
   private get pinned(): number | null {
-    const pin = this.link.get(this.trait);
-    if (typeof pin === "number") return pin;
-    if (!pin || typeof pin === "string" || this.key === null) return null;
-    const name = [this.key, this.group].find((each) => Object.hasOwn(pin, each));
-    return name === undefined ? null : (pin[name] ?? null);
+    const { hand } = this.link.ahead;
+    return hand?.name === this.name
+      ? hand.value
+      : pinned(this.link.get(this.place.trait), this.place);
   }
 
-  /** The name of a kernel's parameter for all the inputs at once. */
-  private get group(): string {
-    return (this.trait === "kernel_params" ? this.key?.split("[")[0] : this.key) ?? "";
+  private pinning(value: number | null): Partial<State> {
+    const { link, place } = this;
+    const isShared = place.trait === "lengthscale" && link.get("_options").inputs.length > 0;
+    const pin = withPin(link.get(place.trait), place, value) ?? (isShared ? "shared" : null);
+    return { [place.trait]: pin };
   }
 
-  private pin(value: number | null, also: Partial<State> = {}): void {
-    const { link, trait, key } = this;
-    const old = link.get(trait);
-    let pin: Pin = value;
-    if (key !== null) {
-      const { [key]: _, ...others } = old && typeof old === "object" ? old : {};
-      if (value === null) delete others[this.group];
-      pin = value === null ? others : { ...others, [key]: value };
-    } else if (trait === "lengthscale" && link.get("_options").inputs.length) {
-      pin ??= "shared";
-    }
-    link.set({ ...also, [trait]: pin });
+  private pin(value: number | null): void {
+    this.link.set(this.pinning(value));
+  }
+
+  private move(isHeld: boolean): void {
+    const { link, name } = this;
+    const position = this.range.valueAsNumber;
+    const value = rounded(this.spec?.log ? 10 ** position : position);
+    const isBlending = isHeld && !!link.ahead.track(name)?.covers(value);
+    link.ahead.hand = isHeld ? { name, value } : null;
+    link.refresh();
+    if (isBlending && link.get("_blending") && this.telling) return;
+    link.set({ ...this.pinning(value), _dragging: isHeld, _blending: isBlending });
+    clearTimeout(this.telling);
+    this.telling = window.setTimeout(() => {
+      this.telling = 0;
+      const { hand } = link.ahead;
+      // Or the frames went stale under a hand that is still.
+      const isNews =
+        hand?.value !== value || isBlending !== !!link.ahead.track(name)?.covers(value);
+      if (hand?.name === name && isNews && !link.signal.aborted) this.move(true);
+    }, TELL_EVERY_MS);
+  }
+
+  /** What Python has yet to hear, as the hand lets go. */
+  private letGo(): Partial<State> {
+    const { ahead } = this.link;
+    const last = ahead.hand?.name === this.name ? this.pinning(ahead.hand.value) : {};
+    ahead.hand = null;
+    return last;
   }
 
   private type(text: string): string | undefined {
@@ -119,9 +157,11 @@ export class Slider {
 
   /** Without a spec the slider does not apply, and `reason` says why. */
   update(spec: SliderSpec | undefined, reason = ""): void {
-    const pinned = this.pinned;
     this.spec = spec;
-    this.element.dataset.help = spec?.help ?? reason;
+    const pinned = this.pinned;
+    setAttribute(this.element, "data-help", spec?.help ?? reason);
+    const track = this.link.ahead.track(this.name);
+    setAttribute(this.element, "data-frames", track?.stretches.length ? track.frames.length : 0);
     this.element.classList.toggle("tgp-is-auto", pinned === null);
     this.range.disabled = !spec;
     // A pin that made the fit fail must stay within reach.
@@ -133,11 +173,11 @@ export class Slider {
     const text = value === undefined ? "" : compact(Number(value.toPrecision(digits)));
     this.box.show(text);
     if (!spec || value === undefined) return;
-    this.range.setAttribute("aria-valuetext", `${text} ${spec.unit}`.trim());
+    setAttribute(this.range, "aria-valuetext", `${text} ${spec.unit}`.trim());
     if (this.isHeld()) return;
     const position = spec.log ? Math.log10 : (v: number): number => v;
-    this.range.min = String(position(spec.range[0]));
-    this.range.max = String(position(spec.range[1]));
+    setAttribute(this.range, "min", position(spec.range[0]));
+    setAttribute(this.range, "max", position(spec.range[1]));
     this.range.value = String(position(value));
   }
 }
@@ -150,7 +190,7 @@ export function followSliders(
 ): void {
   const sliders = new Map<string, Slider>();
   link.onRefresh(() => {
-    const specs = link.get("_frame")?.sliders.filter(belongs) ?? [];
+    const specs = link.frame?.sliders.filter(belongs) ?? [];
     for (const spec of specs) {
       const slider = sliders.get(spec.name) ?? new Slider(link, spec.trait, spec.key, spec.label);
       if (!sliders.has(spec.name)) parent.append(slider.element);

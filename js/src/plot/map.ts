@@ -1,5 +1,6 @@
 // A map's cells on a canvas, and the scale of their colours.
 
+import { range } from "d3-array";
 import { scaleLinear } from "d3-scale";
 import { h } from "../dom";
 import { at, type Layer, type Range } from "../protocol";
@@ -12,6 +13,12 @@ const BLANK = "#dfe2e6";
 const HATCH_PX = 6;
 export const [UNCERTAIN, NO_DATA] = [1, 2];
 
+const channels = (hex: string): number[] =>
+  [1, 3, 5].map((start) => Number.parseInt(hex.slice(start, start + 2), 16)).concat(255);
+const BLANK_PIXEL = channels(BLANK);
+const colourAt = scaleLinear<number[]>([...DIVERGING.keys()], DIVERGING.map(channels));
+const SHADES = range(257).map((step) => [...colourAt((step * (DIVERGING.length - 1)) / 256)]);
+
 function hatching(context: CanvasRenderingContext2D): CanvasPattern | string {
   const tile = h("canvas", { width: `${HATCH_PX}`, height: `${HATCH_PX}` });
   const pen = tile.getContext("2d");
@@ -21,31 +28,42 @@ function hatching(context: CanvasRenderingContext2D): CanvasPattern | string {
   return context.createPattern(tile, "repeat") ?? BLANK;
 }
 
+/** A pixel for each cell, which the browser scales up far quicker than it fills rectangles. */
+function image(layer: Layer, colour: (cell: number) => ArrayLike<number>): HTMLCanvasElement {
+  const [columns, rows] = [layer.x.length - 1, layer.y.length - 1];
+  const pixels = new ImageData(columns, rows);
+  for (let cell = 0; cell < layer.states.length; cell++) {
+    const row = rows - 1 - Math.floor(cell / columns);
+    pixels.data.set(colour(cell), 4 * (row * columns + (cell % columns)));
+  }
+  const canvas = h("canvas", { width: `${columns}`, height: `${rows}` });
+  canvas.getContext("2d")?.putImageData(pixels, 0, 0);
+  return canvas;
+}
+
 export function paintMap(context: CanvasRenderingContext2D, layer: Layer, scales: Scales): void {
   const [low, high] = layer.colour_range;
-  const stops = DIVERGING.map((_, index) => low + ((high - low) * index) / (DIVERGING.length - 1));
-  const colour = scaleLinear<string>(stops, DIVERGING).clamp(true);
-  // Whole pixels, or seams would show between the cells.
   const snap = (pixel: number): number => Math.round(pixel * devicePixelRatio) / devicePixelRatio;
-  const [x, y] = [layer.x.map((v) => snap(scales.x(v))), layer.y.map((v) => snap(scales.y(v)))];
-  const box = (i: number, j: number, wide = 1, tall = 1): [number, number, number, number] => [
-    at(x, i),
-    at(y, j),
-    at(x, i + wide) - at(x, i),
-    at(y, j + tall) - at(y, j),
-  ];
-  const [columns, uncertain] = [x.length - 1, new Path2D()];
-  context.fillStyle = BLANK;
-  context.fillRect(...box(0, 0, columns, y.length - 1));
-  for (const [cell, state] of layer.states.entries()) {
-    if (state === NO_DATA) continue;
-    const place = box(cell % columns, Math.floor(cell / columns));
-    context.fillStyle = colour(at(layer.values, cell));
-    context.fillRect(...place);
-    if (state === UNCERTAIN) uncertain.rect(...place);
-  }
+  const ends = (name: "x" | "y"): number[] =>
+    [0, layer[name].length - 1].map((index) => snap(scales[name](at(layer[name], index))));
+  const [[left = 0, right = 0], [bottom = 0, top = 0]] = [ends("x"), ends("y")];
+  const box = [left, top, right - left, bottom - top] as const;
+  const shade = (cell: number): number[] => {
+    const share = Math.min(Math.max((at(layer.values, cell) - low) / (high - low), 0), 1);
+    const found = layer.states[cell] !== NO_DATA && SHADES[Math.round(share * (SHADES.length - 1))];
+    return found || BLANK_PIXEL;
+  };
+  context.save();
+  context.imageSmoothingEnabled = false;
+  // The hatching is cut to the uncertain cells, and the colours then go behind it.
+  const mask = image(layer, (cell) => (layer.states[cell] === UNCERTAIN ? BLANK_PIXEL : []));
+  context.drawImage(mask, ...box);
+  context.globalCompositeOperation = "source-in";
   context.fillStyle = hatching(context);
-  context.fill(uncertain);
+  context.fillRect(...box);
+  context.globalCompositeOperation = "destination-over";
+  context.drawImage(image(layer, shade), ...box);
+  context.restore();
 }
 
 /** The cell that holds a position, if any does. */

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 from tgp_widgets._memo import Memo
 from tgp_widgets.engine.arguments.methods import read_methods
@@ -51,6 +51,13 @@ class Fitter:
         self._entries = Memo[Entry](min(max(_KEPT_ROWS // rows, 1), _KEPT_PROBLEMS))
         self._last_values = Memo[dict[str, float]](_KEPT_PROBLEMS)  # by family
         self._fitted = Memo[Fitted]()
+
+    @classmethod
+    def knowing(cls, request: Request, entry: Entry) -> Self:
+        """One that starts with a request's problem, and disturbs no other's results."""
+        fitter = cls(len(request.held_out.rows))
+        fitter._entries.put(request.keys.problem, entry)
+        return fitter
 
     def entry(self, request: Request, tasks: Tasks = unwatched) -> Entry:
         def make() -> Entry:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from tgp_widgets._text import error_text
-from tgp_widgets.engine.numerics.progress import Progress
+from tgp_widgets.engine.numerics.progress import Progress, watching
+from tgp_widgets.widgets.background.foreground import foreground
 from tgp_widgets.widgets.background.worker import Superseded, Worker
 
 _PROGRESS_SECONDS = 0.25
@@ -58,19 +59,23 @@ class Jobs:
     def _run(self, job: _Job) -> None:
         reported, error = time.monotonic(), ""
 
+        def stop_if_stale() -> None:
+            if job is not self._current or self._worker.stopping:
+                raise Superseded
+
         def progress(fraction: float) -> None:
             nonlocal reported
             self._give_way()
             with self._lock:
-                if job is not self._current or self._worker.stopping:
-                    raise Superseded
+                stop_if_stale()
                 if time.monotonic() - reported > _PROGRESS_SECONDS:
                     reported = time.monotonic()
                     self._report(job, fraction)
 
         try:
             progress(0.0)
-            job.work(progress)
+            with foreground(), watching(stop_if_stale):
+                job.work(progress)
         except Superseded:
             pass
         except BaseException as failure:  # nothing above this thread would show it

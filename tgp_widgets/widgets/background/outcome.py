@@ -11,6 +11,7 @@ from tgp_widgets.engine.result import Fit
 from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.description import Layer, Panel
 from tgp_widgets.panels.readout import Reading
+from tgp_widgets.widgets.background.fitter import Entry
 from tgp_widgets.widgets.session.request import Request
 
 _SHORTFALL_NATS = 3.0
@@ -31,6 +32,7 @@ class Tab:
 @dataclass(frozen=True, eq=False)
 class Outcome:
     request: Request
+    entry: Entry
     solution: Solution
     calibration: Calibration | None
     is_thinned: bool  # the check took only a few of the held-out points

@@ -9,8 +9,9 @@ from typing import Any
 from tgp_widgets._text import error_text
 from tgp_widgets.engine.curves.calling import CALLS
 from tgp_widgets.engine.model.ranges import NeedsLimits
-from tgp_widgets.engine.numerics.progress import STARTING, Progress
+from tgp_widgets.engine.numerics.progress import STARTING, Progress, watching
 from tgp_widgets.widgets.background.fitter import Fitter
+from tgp_widgets.widgets.background.foreground import foreground
 from tgp_widgets.widgets.background.outcome import Outcome
 from tgp_widgets.widgets.background.workbench import Workbench
 from tgp_widgets.widgets.background.worker import Superseded, Worker
@@ -38,6 +39,13 @@ class Runner:
         self._status: dict[str, Any] = {}
         self.outcome: Outcome | None = None
         self.error: BaseException | None = None
+        self.is_stopped = False
+        self._answered: Request | None = None
+
+    @property
+    def answer(self) -> Outcome | None:
+        """The outcome, if it is for the latest request."""
+        return self.outcome if self._answered is self._latest and self.error is None else None
 
     @property
     def is_current(self) -> bool:
@@ -45,11 +53,21 @@ class Runner:
 
     def submit(self, request: Request) -> None:
         with self._lock:
+            if self.is_stopped:
+                self.is_stopped, self.error = False, None
             self._latest = request
             try:
                 self._report(self._waiting_for(request))
             finally:
                 self._worker.submit(request)
+
+    def stop(self) -> None:
+        """Until the next request."""
+        with self._lock:
+            if not self._worker.wait(0):
+                self.is_stopped = True
+                self.error = None if self.answer else ValueError("The update was cancelled.")
+                self._report()
 
     def _waiting_for(self, request: Request) -> str:
         """In a drag, the frames show that there is work, and more messages would delay them."""
@@ -66,7 +84,8 @@ class Runner:
 
     def _report(self, task: str = "", progress: float | None = None) -> None:
         status = {
-            "task": task,
+            "task": "" if self.is_stopped else task,
+            "is_stopped": self.is_stopped,
             "progress": progress,
             "error": "" if self.error is None else error_text(self.error),
             "needs_limits": isinstance(self.error, NeedsLimits),
@@ -83,15 +102,23 @@ class Runner:
         )
         return (newer.dragging and is_first) or newer.has_same_fit(request)
 
+    def _stop_if_stale(self, request: Request, is_fit: bool) -> None:
+        newer = self._worker.waiting
+        is_stale = newer is not None and not (is_fit and self._is_needed(request, newer))
+        if is_stale or self.is_stopped or self._worker.stopping:
+            raise Superseded
+
+    def _checkpoint(self, request: Request) -> None:
+        """A drag's previews are all finished, or nothing would move."""
+        if not request.dragging or self.is_stopped:
+            self._stop_if_stale(request, is_fit=True)
+
     def _progress(self, request: Request, task: str, is_fit: bool = False) -> Progress:
         reported = time.monotonic()
 
         def progress(fraction: float) -> None:
             nonlocal reported
-            newer = self._worker.waiting
-            is_stale = newer is not None and not (is_fit and self._is_needed(request, newer))
-            if is_stale or self._worker.stopping:
-                raise Superseded
+            self._stop_if_stale(request, is_fit)
             # A step that cannot report its progress is announced at its start.
             if fraction == STARTING or time.monotonic() - reported > _PROGRESS_SECONDS:
                 reported = time.monotonic()
@@ -100,12 +127,13 @@ class Runner:
 
         return progress
 
-    def _show(self, outcome: Outcome) -> None:
+    def _show(self, request: Request, outcome: Outcome) -> None:
         self._frames += 1  # so that a frame like the last is still an answer
         messages = self._messages(outcome, self.outcome, self._frames)
-        if self._worker.stopping:
-            raise Superseded
-        self.outcome, self.error = outcome, None
+        with self._lock:
+            if self._worker.stopping or self.is_stopped:
+                raise Superseded
+            self.outcome, self._answered, self.error = outcome, request, None
         for name, message in messages.items():
             self._publish(name, message)
 
@@ -131,14 +159,15 @@ class Runner:
         fitter, bench, error = self._fitter, self._bench, None
         try:
             tasks = functools.partial(self._progress, request)
-            fitted = fitter.fitted(request, functools.partial(tasks, is_fit=True))
-            for outcome in bench.outcomes(request, fitted, tasks):
-                self._show(outcome)
+            with foreground(), watching(functools.partial(self._checkpoint, request)):
+                fitted = fitter.fitted(request, functools.partial(tasks, is_fit=True))
+                for outcome in bench.outcomes(request, fitted, tasks):
+                    self._show(request, outcome)
         except Superseded:
             return
         except BaseException as failure:  # nothing above this thread would show it
             error = failure
         with self._lock:
-            if not self._worker.stopping:
+            if not (self._worker.stopping or self.is_stopped):
                 self.error = error
                 self._report("" if request is self._latest else self._waiting_for(self._latest))

@@ -50,6 +50,9 @@ class Tabs:
         self._profile, self._test = Memo[tuple[Floats, Floats]](), Memo[DiscrepancyTest]()
         self._scatter = Memo[Panel]()
 
+    def forget_result(self) -> None:
+        self._scatter = Memo()
+
     def shown(self, request: Request, fitted: Fitted, check: Calibration | None) -> Tab:
         """What takes no search. `refinements` fills in the rest."""
         empty = when_none_held_out(request)

@@ -68,6 +68,11 @@ class Workbench:
         self._points = Memo[Points]()
         self._ruled_out = Memo[Mapping[str, str]]()
 
+    def forget_result(self) -> None:
+        """Lets go of the last solution, and keeps what holds for the next."""
+        self._curves, self._checked = Memo(), Memo()
+        self._tabs.forget_result()
+
     def outcomes(self, request: Request, fitted: Fitted, tasks: Tasks) -> Iterator[Outcome]:
         solution, entry, held = fitted.solution, fitted.entry, request.held_out
         if held.rows.axis.inputs and request.view is None:
@@ -81,6 +86,7 @@ class Workbench:
         best = fitted.evidence if entry.best_evidence is None else entry.best_evidence
         outcome = Outcome(
             request=request,
+            entry=entry,
             solution=solution,
             calibration=check,
             is_thinned=thin,

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tgp_widgets._text import error_text
+from tgp_widgets.widgets.ahead.planner import Planner
+from tgp_widgets.widgets.background.foreground import follow_cells
 from tgp_widgets.widgets.background.outcome import Outcome
 from tgp_widgets.widgets.background.runner import Runner
 from tgp_widgets.widgets.control.callbacks import Callbacks
@@ -14,10 +16,13 @@ from tgp_widgets.widgets.messages.toolbar import added_message, options_message
 from tgp_widgets.widgets.messages.wire import encode
 from tgp_widgets.widgets.session.request import Request
 from tgp_widgets.widgets.session.session import HELD_OUT, Session
+from tgp_widgets.widgets.session.setting_table import PINS
 from tgp_widgets.widgets.session.split import Split
 
 # These change in the course of the very action that may be refused.
-_OF_A_GESTURE = {"dragging", "moving", "zoom"}
+_OF_A_GESTURE = {"dragging", "blending", "moving", "zoom"}
+
+_OF_A_SLIDER = {"dragging", "blending", *PINS}
 
 
 class Controller:
@@ -29,19 +34,23 @@ class Controller:
         self.watchers: list[Callable[[str], None]] = []
         self.runner = Runner(session.request(), self._publish, result_messages)
         self.steps = NextSteps(session, self.runner, self._publish, self._publish_options)
+        self.ahead = Planner(session, self._publish_if_new)
         self.is_closed = False
+
         self._sent_split: Split | None = None
         self._edits, self._refusal = 0, ""
         self._publish_options()
 
     def start(self) -> None:
         """Once the watchers are ready."""
+        follow_cells()
         self.session.listeners.insert(0, self._follow)
         self._follow({HELD_OUT})
 
     def close(self) -> None:
         """Without its cycles it is freed at once, and not at some rare full collection."""
         self.is_closed = True
+        self.ahead.close()
         self.runner.close()
         self.steps.close()
         for held in (self.session.listeners, self.watchers, self.outputs):
@@ -56,6 +65,10 @@ class Controller:
             self.callbacks.call(outcome.fit, outcome.calibration)
             self.publish_fault()
 
+    def _publish_if_new(self, name: str, message: Any) -> None:
+        if message != self.outputs.get(name):
+            self._publish(name, message)
+
     def publish_fault(self) -> None:
         if self.callbacks.fault != self.outputs.get("_fault", ""):
             self._publish("_fault", self.callbacks.fault)
@@ -64,14 +77,18 @@ class Controller:
         options = options_message(self.session) | self.steps.options(
             request or self.session.request()
         )
-        if options != self.outputs.get("_options"):
-            self._publish("_options", options)
+        self._publish_if_new("_options", options)
 
     def _publish_added(self, refusal: str = "") -> None:
         self._edits, self._refusal = self._edits + 1, refusal
         self._publish("_added", added_message(self.session.editor, refusal, self._edits))
 
     def _follow(self, changed: set[str]) -> None:
+        self.ahead.follow()
+        # Any watcher after the first is a part of a dashboard, which has no frames to blend.
+        is_blending = self.session.view.blending and self.ahead.has_tracks
+        if is_blending and len(self.watchers) == 1 and changed <= _OF_A_SLIDER:
+            return
         if (split := self.session.held_out.split) is not self._sent_split:
             self._sent_split = split
             self._publish("_rows", encode(split.layers))
@@ -92,6 +109,13 @@ class Controller:
         session, kind = self.session, action.get("type")
         if kind in ("undo", "redo"):
             (session.undo if kind == "undo" else session.redo)()
+        elif kind == "ahead":
+            outcome = None if session.view.dragging else self.runner.answer
+            self.ahead.ask(action["view"], action["edition"], action["sliders"], outcome)
+        elif kind == "stop":
+            self._stop()
+        elif kind == "resume":
+            session.look()
         elif kind == "kernel":
             session.assign(kernel=action["expression"])
             self._publish_added()
@@ -102,12 +126,22 @@ class Controller:
                 action = {**action, **brushed(action["box"], session.held_out, shown)}
             session.edit(lambda editor: editor.apply(action))
 
+    def _stop(self) -> None:
+        """Ends the update under way, and puts back the settings of the result on show if it can."""
+        session, runner = self.session, self.runner
+        shown = runner.outcome
+        if shown and shown.request.held_out is session.held_out and not runner.is_current:
+            session.accept(shown.request.settings)
+        else:
+            runner.stop()
+
     def wait(self, timeout: float | None = None) -> None:
         if self.is_closed:
             raise ValueError("The explorer is closed, so no result will come. Open another.")
         # A page that was closed in the middle of a drag never sent the release.
-        if self.session.view.dragging or self.session.view.moving is not None:
-            self.session.look(dragging=False, moving=None)
+        view = self.session.view
+        if view.dragging or view.moving is not None or self.runner.is_stopped:
+            self.session.look(dragging=False, blending=False, moving=None)
         if not self.runner.wait(timeout):
             raise TimeoutError(f"The explorer was still working after {timeout} s.")
         if self.runner.error is not None:

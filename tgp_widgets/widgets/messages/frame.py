@@ -3,6 +3,7 @@
 from typing import Any
 
 from tgp_widgets._notes import codes
+from tgp_widgets.engine.arguments.pins import model_pins
 from tgp_widgets.engine.curves.notes import SEPARATED
 from tgp_widgets.engine.hyperparameters.choice import averages_outright, obstacle
 from tgp_widgets.engine.hyperparameters.estimation import COLLAPSED, NOISE_COLLAPSED
@@ -11,9 +12,9 @@ from tgp_widgets.panels.description import Panel
 from tgp_widgets.panels.layout import with_points
 from tgp_widgets.panels.overlay import with_overlay
 from tgp_widgets.panels.readout import readings
-from tgp_widgets.widgets.background.outcome import Outcome
+from tgp_widgets.widgets.background.outcome import Outcome, Points
 from tgp_widgets.widgets.messages.sliders import sliders
-from tgp_widgets.widgets.messages.wire import encode, pack
+from tgp_widgets.widgets.messages.wire import compressed, encode, pack
 
 _FAILING = ("too_narrow", "too_wide", "wrong_shape")
 # Notes that undo the headline, the gravest first.
@@ -87,38 +88,45 @@ def bare_panels(outcome: Outcome, when_empty: str) -> list[Panel]:
     return [*outcome.curves, *calibration_panels(outcome.calibration, when_empty)]
 
 
-def with_all_points(outcome: Outcome, panel: Panel) -> Panel:
+def points_by_panel(outcome: Outcome) -> Points:
     if outcome.request.view is not None:
-        return with_points(panel, *outcome.points.get(panel.name, ([], [])))
+        return outcome.points
     held = outcome.request.held_out
-    is_data = panel.name == "fit"
-    return with_points(panel, held.row_layers(), held.added_layers()) if is_data else panel
+    return {"fit": (held.row_layers(), held.added_layers())}
 
 
-def drawn_panels(outcome: Outcome, when_empty: str = "No held-out points.") -> list[Panel]:
-    curves = [with_all_points(outcome, panel) for panel in outcome.curves]
-    return [*curves, *calibration_panels(outcome.calibration, when_empty)]
+def with_all_points(outcome: Outcome, panel: Panel) -> Panel:
+    points = points_by_panel(outcome).get(panel.name)
+    return with_points(panel, *points) if points else panel
+
+
+def contents(outcome: Outcome) -> dict[str, Any]:
+    solution, check, tab = outcome.solution, outcome.calibration, outcome.tab
+    return {
+        "panels": [*with_overlay(outcome.curves, outcome.overlay), *tab.panels],
+        **sentences(outcome),
+        "tab": {"name": outcome.request.tab, "readings": tab.readings, "says": tab.sentence},
+        "slice": outcome.request.view,
+        "sliders": sliders(solution),
+        "pinned": [*solution.pins, *model_pins(solution.arguments, solution.problem.rows)],
+        "noise_reason": solution.problem.noise.origin,
+        "ruled_out": outcome.ruled_out,
+        "preview": _preview(outcome),
+        "checked": check.dof if check else 0,
+        "averaging": _averaging(outcome),
+        "offers_average": _gravest_note(outcome) in (COLLAPSED.code, NOISE_COLLAPSED)
+        and not obstacle(solution.problem, outcome.request.arguments.inference),
+        "offers_repair": bool(check and check.status in _FAILING and not outcome.is_preview),
+    }
 
 
 def frame(outcome: Outcome) -> Any:
-    solution, check, tab = outcome.solution, outcome.calibration, outcome.tab
-    return encode(
-        {
-            "panels": pack([*with_overlay(outcome.curves, outcome.overlay), *tab.panels]),
-            **sentences(outcome),
-            "tab": {"name": outcome.request.tab, "readings": tab.readings, "says": tab.sentence},
-            "slice": outcome.request.view,
-            "sliders": sliders(solution),
-            "noise_reason": solution.problem.noise.origin,
-            "ruled_out": outcome.ruled_out,
-            "preview": _preview(outcome),
-            "checked": check.dof if check else 0,
-            "averaging": _averaging(outcome),
-            "offers_average": _gravest_note(outcome) in (COLLAPSED.code, NOISE_COLLAPSED)
-            and not obstacle(solution.problem, outcome.request.arguments.inference),
-            "offers_repair": bool(check and check.status in _FAILING and not outcome.is_preview),
-        }
-    )
+    found = contents(outcome)
+    return encode(found | {"panels": pack(found["panels"])})
+
+
+def frame_ahead(outcome: Outcome) -> bytes:
+    return compressed(contents(outcome))
 
 
 def result_messages(outcome: Outcome, last: Outcome | None, serial: int) -> dict[str, Any]:

@@ -10,15 +10,13 @@ import numpy as np
 from tgp_widgets._text import error_text
 from tgp_widgets.engine.numerics.tensors import thinned
 from tgp_widgets.export.code import code
-from tgp_widgets.export.page import page
 from tgp_widgets.export.source import Source
 from tgp_widgets.export.table import curves_csv
 from tgp_widgets.panels.description import Panel
 from tgp_widgets.panels.layout import zoomed
 from tgp_widgets.panels.overlay import with_overlay
 from tgp_widgets.widgets.background.outcome import Outcome
-from tgp_widgets.widgets.messages.frame import drawn_panels, frame, sentences, with_all_points
-from tgp_widgets.widgets.messages.wire import pack
+from tgp_widgets.widgets.messages.frame import sentences, with_all_points
 from tgp_widgets.widgets.session.held_out import BY_HAND
 
 _MAX_CSV_ROWS = 10_000  # with several inputs
@@ -50,7 +48,7 @@ def as_csv(outcome: Outcome) -> bytes:
     return curves_csv(outcome.solution, curve.x[np.isfinite(curve.y)])
 
 
-def _settings(outcome: Outcome) -> list[tuple[str, str]]:
+def described(outcome: Outcome) -> list[tuple[str, str]]:
     """Those that the readout does not show. A function is named by its text, if it has no name."""
     model, name = outcome.request.arguments.model, outcome.request.model_name
     is_nameless = name.startswith(("<lambda>", "your model"))
@@ -82,7 +80,7 @@ def as_picture(
 
     said = sentences(outcome)
     caption = [
-        "; ".join(f"{name} {value}" for name, value in _settings(outcome)),
+        "; ".join(f"{name} {value}" for name, value in described(outcome)),
         "    ".join(f"{reading.label} {reading.text}" for reading in said["readings"]),
         f"{said['where']} {said['verdict']}",
         said["warning"],
@@ -91,14 +89,6 @@ def as_picture(
         *(f"Note: {note}" for note in said["notes"]),
     ]
     return as_bytes(figure_of(_on_screen(outcome), caption), file_format, dpi)
-
-
-def as_page(outcome: Outcome) -> bytes:
-    title = outcome.solution.report()[0]
-    state = frame(outcome) | {"panels": pack(drawn_panels(outcome, "Nothing was held out."))}
-    return page(
-        title, summary(outcome), {"title": title, "settings": _settings(outcome), "frame": state}
-    )
 
 
 def still(outcome: Outcome) -> dict[str, Any]:

@@ -2,12 +2,16 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from tgp_widgets.panels.description import Panel
+from tgp_widgets._types import Floats
+from tgp_widgets.panels.description import Layer, Panel
+
+_BITS = 14
 
 
 def encode(value: Any) -> Any:
@@ -21,7 +25,7 @@ def encode(value: Any) -> Any:
     return [encode(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def pack(panels: Sequence[Panel]) -> bytes:
+def pack(described: Any) -> bytes:
     """One buffer, since each costs time at every hop: a count, that many float64, and JSON.
 
     In the JSON, an array is its start and end among those numbers.
@@ -36,5 +40,29 @@ def pack(panels: Sequence[Panel]) -> bytes:
         end += len(value)
         return end - len(value), end
 
-    text = json.dumps(panels, default=plain, allow_nan=False)
+    text = json.dumps(described, default=plain, allow_nan=False)
     return np.concatenate([[end], *arrays]).astype("<f8").tobytes() + text.encode()
+
+
+def _rounded(values: Floats) -> Floats:
+    """To far less than a pixel, so that they compress. A pole must not coarsen the rest."""
+    finite = values[np.isfinite(values)]
+    spread = np.ptp(np.quantile(finite, [0.25, 0.75])) if len(finite) > 50 else 0
+    if not 1e-100 < spread < 1e100:
+        return values
+    step = 2.0 ** (np.floor(np.log2(spread)) - _BITS)
+    return np.asarray(np.rint(values / step) * step)
+
+
+def _with_rounding(panel: Panel) -> Panel:
+    def rounded(layer: Layer) -> Layer:
+        names = {"line": ["y"], "band": ["low", "high"], "map": ["values"]}.get(layer.kind, [])
+        changes: dict[str, Any] = {name: _rounded(getattr(layer, name)) for name in names}
+        return dataclasses.replace(layer, **changes)
+
+    return dataclasses.replace(panel, layers=tuple(map(rounded, panel.layers)))
+
+
+def compressed(frame: Mapping[str, Any]) -> bytes:
+    """A whole frame in one buffer, for when there are many."""
+    return zlib.compress(pack({**frame, "panels": list(map(_with_rounding, frame["panels"]))}))

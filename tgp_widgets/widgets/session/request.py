@@ -1,7 +1,9 @@
 """What the explorer asks of its background thread."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from tgp_widgets._notes import Notes
 from tgp_widgets.engine.arguments.pairing import likelihood_name
@@ -16,6 +18,7 @@ from tgp_widgets.widgets.session.held_out import HeldOut
 @dataclass(frozen=True, eq=False)
 class Request:
     arguments: Arguments  # for all the user's rows
+    settings: Mapping[str, Any]  # from which those came
     held_out: HeldOut
     extent: tuple[float, float]
     limits: Limits | None  # even while another transform is chosen

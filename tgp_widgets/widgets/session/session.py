@@ -26,6 +26,7 @@ class Viewing:
     """What the page is doing and showing. Unlike a setting, none of it changes the fit."""
 
     dragging: bool = False
+    blending: bool = False  # the page follows the drag by itself
     moving: Any = None  # a point in mid-drag: its id, x and y
     tab: str = "checks"
     slice: Any = None
@@ -135,6 +136,7 @@ class Session:
         arguments, (model, unlike) = settings.arguments(), self._unlike_saved
         return Request(
             arguments=arguments,
+            settings=dict(settings.values),
             held_out=held_out,
             extent=editor.extent(),
             limits=settings["limits"],

@@ -68,3 +68,4 @@ SETTINGS = {
         0,
     ),
 }
+PINS = tuple(n for n, each in SETTINGS.items() if each.kind in ("pin", "lengths", "noise", "pins"))

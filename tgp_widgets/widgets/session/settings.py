@@ -210,6 +210,17 @@ class Settings:
             other.accept({name: checked, **other.along_with(name, value, other.values)})
         return other
 
+    def pin_of(self, trait: str, key: str | None) -> float | None:
+        """A slider's value lives in a setting of its own or, with a key, in a dict of pins."""
+        pin = self[trait]
+        if key is not None:
+            pin = pin.get(key) if isinstance(pin, Mapping) else None
+        return pin if isinstance(pin, float) else None
+
+    def with_pin(self, trait: str, key: str | None, value: float) -> Self:
+        others = self[trait] if isinstance(self[trait], Mapping) else {}
+        return self.assigned({trait: value if key is None else {**others, key: value}})
+
     def restored(self, saved: Traits, amplitudes: Mapping[str, Any]) -> Self:
         """A copy. A setting that is left out takes its default, so older files stay readable."""
         for name in saved:

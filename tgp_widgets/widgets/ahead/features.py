@@ -1,0 +1,35 @@
+"""What a frame draws, as numbers in units of the error that a blend is allowed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tgp_widgets._types import Floats
+from tgp_widgets.panels.layout import y_range
+from tgp_widgets.widgets.background.outcome import Outcome
+
+_OF_THE_AXIS = 0.01
+_OF_A_NUMBER = 0.02
+_PLACES = 200
+_FOLLOWED = ("mean", "band", "observation-band")
+
+
+def _curves(outcome: Outcome, heights: dict[str, float]) -> Iterator[Floats]:
+    for panel in outcome.curves:
+        for layer in panel.layers:
+            if layer.role in _FOLLOWED and len(layer.x) and panel.x.domain:
+                x = np.linspace(*panel.x.domain, _PLACES)
+                for values in filter(len, (layer.y, layer.low, layer.high)):
+                    drawn = np.interp(x, layer.x, values).clip(*y_range(panel))
+                    yield drawn / heights[panel.name] / _OF_THE_AXIS
+
+
+def axis_heights(outcome: Outcome) -> dict[str, float]:
+    return {panel.name: float(np.ptp(y_range(panel))) for panel in outcome.curves}
+
+
+def features(outcome: Outcome, heights: dict[str, float]) -> Floats:
+    """`heights` are those of the axes, which hold still during a drag."""
+    solution, check = outcome.solution, outcome.calibration
+    numbers = np.array([solution.delta, solution.u_delta, check.chi2 if check else 1])
+    return np.concatenate([np.log(numbers.clip(1e-300)) / _OF_A_NUMBER, *_curves(outcome, heights)])

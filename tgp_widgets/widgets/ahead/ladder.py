@@ -1,0 +1,114 @@
+"""Where along a slider the next frame should be: coarse first, nearest first, then finer."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tgp_widgets._types import Floats
+
+_COARSE_STEPS = 12
+_HALVINGS = 5  # of a coarse step; a result that jumps could be halved for ever
+_AIM = 0.4  # of the tolerance, since a gap's error is only estimated
+_MOST_ERROR = 40.0  # more than this does not make a gap more urgent
+_DIGITS = 3  # as js/src/controls/slider.ts rounds
+
+
+@dataclass(frozen=True, eq=False)
+class Rung:
+    value: float
+    seconds: float
+    features: Floats | None  # what is drawn, in tolerances; None if there is no frame here
+
+
+@dataclass(eq=False)
+class Ladder:
+    """Places run from 0 to 1 along the slider."""
+
+    low: float
+    high: float
+    is_log: bool
+    rungs: list[Rung] = field(default_factory=list)
+
+    def place(self, value: float) -> float:
+        scale = math.log if self.is_log else float
+        low, here, high = map(scale, (self.low, min(max(value, self.low), self.high), self.high))
+        return (here - low) / (high - low)
+
+    def _value(self, place: float) -> float:
+        if self.is_log:
+            value = self.low * (self.high / self.low) ** place
+        else:
+            value = self.low + (self.high - self.low) * place
+        return float(f"{value:.{_DIGITS}g}")
+
+    def add(self, rung: Rung) -> None:
+        self.rungs = sorted([*self.rungs, rung], key=lambda each: each.value)
+
+    def _joins(self, left: Rung, right: Rung) -> bool:
+        is_near = self.place(right.value) - self.place(left.value) < 1.5 / _COARSE_STEPS
+        return is_near and left.features is not None and right.features is not None
+
+    def stretches(self) -> list[tuple[float, float]]:
+        """Of values between which frames may be blended."""
+        found: list[tuple[float, float]] = []
+        for left, right in itertools.pairwise(self.rungs):
+            if self._joins(left, right):
+                start = found.pop()[0] if found and found[-1][1] == left.value else left.value
+                found.append((start, right.value))
+        return found
+
+    def _coarse(self, present: float, most_seconds: float) -> Iterator[tuple[float, float]]:
+        """The first step that is missing on each side, unless it looks hopeless or too dear."""
+        known = {rung.value: rung for rung in self.rungs}
+        below = min(int(present * _COARSE_STEPS), _COARSE_STEPS - 1)
+        for steps in (range(below, -1, -1), range(below + 1, _COARSE_STEPS + 1)):
+            passed: list[Rung] = []
+            for step in steps:
+                if (value := self._value(step / _COARSE_STEPS)) in known:
+                    passed.append(known[value])
+                    continue
+                before, last = ([0.0, 0.0] + [rung.seconds for rung in passed])[-2:]
+                growth = min(max(last / before, 1), 4) if before else 1
+                has_failed = passed and passed[-1].features is None
+                if not has_failed and last * growth < most_seconds:
+                    yield abs(step / _COARSE_STEPS - present), value
+                break
+
+    def _bend(self, index: int) -> float | None:
+        """The greatest second derivative of any feature, at a rung."""
+        three = self.rungs[index - 1 : index + 2] if index else []
+        if len(three) < 3 or not all(self._joins(*pair) for pair in itertools.pairwise(three)):
+            return None
+        features = [rung.features for rung in three if rung.features is not None]
+        if len({len(each) for each in features}) > 1:
+            return math.inf
+        gaps = np.diff([self.place(rung.value) for rung in three]).clip(1e-9)
+        slopes = np.diff(features, axis=0) / gaps[:, None]
+        return float(np.nan_to_num(np.abs(slopes[1] - slopes[0])).max() * 2 / gaps.sum())
+
+    def _finer(self, present: float) -> Iterator[tuple[float, float]]:
+        """The middle of each gap across which a straight line may be off."""
+        bends = [self._bend(index) for index in range(len(self.rungs))]
+        for index, (left, right) in enumerate(itertools.pairwise(self.rungs)):
+            start, end = self.place(left.value), self.place(right.value)
+            middle, width = (start + end) / 2, end - start
+            value, halvings = self._value(middle), -math.log2(max(width * _COARSE_STEPS, 1e-9))
+            is_divisible = halvings < _HALVINGS - 0.5 and left.value < value < right.value
+            if not (is_divisible and self._joins(left, right)):
+                continue
+            known = [bend for bend in bends[index : index + 2] if bend is not None]
+            error = min(max(known, default=math.inf) * width**2 / 8, _MOST_ERROR)
+            if error > _AIM or halvings < 0.5:  # coarse steps can miss a bend altogether
+                seconds = max((left.seconds + right.seconds) / 2, 1e-3)
+                yield max(error, _AIM) * width / seconds / (0.1 + abs(middle - present)), value
+
+    def next_coarse(self, present: float, most_seconds: float) -> float | None:
+        found = min(self._coarse(self.place(present), most_seconds), default=None)
+        return found and found[1]
+
+    def next_finer(self, present: float) -> float | None:
+        found = max(self._finer(self.place(present)), default=None)
+        return found and found[1]

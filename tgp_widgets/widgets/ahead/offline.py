@@ -1,0 +1,69 @@
+"""The exported page, with the frames that its lengthscale slider runs through."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from tgp_widgets.export.page import page
+from tgp_widgets.widgets.ahead.track import Track, can_have_frames
+from tgp_widgets.widgets.background.foreground import foreground
+from tgp_widgets.widgets.background.outcome import Outcome
+from tgp_widgets.widgets.messages.frame import bare_panels, contents, points_by_panel
+from tgp_widgets.widgets.messages.sliders import sliders
+from tgp_widgets.widgets.messages.takeaway import described, summary
+from tgp_widgets.widgets.messages.wire import compressed, encode
+from tgp_widgets.widgets.session.settings import Settings
+
+MAX_BYTES = 1_950_000
+_SECONDS = 15.0
+
+
+def _frame(outcome: Outcome) -> dict[str, Any]:
+    """Whichever tab is open, the page has the checks."""
+    panels = bare_panels(outcome, "Nothing was held out.")
+    return contents(outcome) | {"panels": panels, "described": described(outcome)}
+
+
+def _lengthscale(outcome: Outcome) -> Mapping[str, Any] | None:
+    """With one for each input, that of the slice on show."""
+    problem, view = outcome.solution.problem, outcome.request.view
+    found = [
+        (parameter.input not in (None, view and view.along), index, slider)
+        for index, slider in enumerate(sliders(outcome.solution))
+        if (parameter := problem.parameters.get(slider["name"])) and parameter.role == "lengthscale"
+    ]
+    return min(found)[2] if found and can_have_frames(outcome) else None
+
+
+def _fill(track: Track, room: int) -> None:
+    """Slow fits get two frames, however long those take."""
+    form = "{desc}: {percentage:.0f}%|{bar}|"
+    bar = tqdm(
+        total=_SECONDS, desc="Fitting for the page's slider", bar_format=form, delay=1, leave=False
+    )
+    with foreground(), bar:
+        while track.seconds < _SECONDS or len(track.ladder.rungs) < 2:
+            value = track.next_coarse()
+            if (value := track.next_finer() if value is None else value) is None:
+                return
+            track.make(value)
+            bar.update(min(track.seconds, _SECONDS) - bar.n)
+            if track.size > room:
+                track.frames.pop()
+                return
+
+
+def as_page(outcome: Outcome, settings: Settings) -> bytes:
+    """`settings` are those of the outcome."""
+    title, points = outcome.solution.report()[0], encode(points_by_panel(outcome))
+    state = {"title": title, "frame": compressed(_frame(outcome)), "points": points}
+    if slider := _lengthscale(outcome):
+        plain = replace(outcome, request=replace(outcome.request, tab="checks", overlay=None))
+        track = Track(slider, settings, plain, lambda each: compressed(_frame(each)))
+        room = MAX_BYTES - len(page(title, summary(outcome), state))
+        _fill(track, int(0.74 * room))  # base64 takes the rest
+        frames = [[frame.value, frame.packed] for frame in track.frames]
+        state |= {"slider": slider, "frames": frames, "stretches": track.ladder.stretches()}
+    return page(title, summary(outcome), state)

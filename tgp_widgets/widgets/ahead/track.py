@@ -1,0 +1,100 @@
+"""The frames along one slider, while everything else stays as it is."""
+
+import collections
+import contextlib
+import itertools
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tgp_widgets.engine.numerics.progress import checkpoint, watching
+from tgp_widgets.widgets.ahead.features import axis_heights, features
+from tgp_widgets.widgets.ahead.ladder import Ladder, Rung
+from tgp_widgets.widgets.background.fitter import Fitter
+from tgp_widgets.widgets.background.outcome import Outcome
+from tgp_widgets.widgets.background.workbench import Workbench
+from tgp_widgets.widgets.session.settings import Settings
+
+_FIRST_FRAME_SECONDS = 40.0
+# A frame that is far dearer than the first would take the others' time, and much memory.
+_LEAST_PATIENCE_SECONDS, _PATIENCE_FACTOR = 2.5, 3.0
+
+_IDS = itertools.count(1)
+
+
+class _TooDear(BaseException):
+    pass
+
+
+@dataclass(frozen=True)
+class Frame:
+    value: float
+    packed: bytes
+
+
+def can_have_frames(outcome: Outcome) -> bool:
+    """Sampling takes minutes for each."""
+    return outcome.request.arguments.inference != "mcmc"
+
+
+def _tasks(_: str) -> Callable[[float], None]:
+    return lambda _: checkpoint()
+
+
+class Track:
+    def __init__(
+        self,
+        slider: Mapping[str, Any],
+        settings: Settings,
+        outcome: Outcome,
+        pack: Callable[[Outcome], bytes],
+    ) -> None:
+        """`outcome` is that of these settings, and `slider` one of its sliders."""
+        self.id, self.slider, self._pack = next(_IDS), slider, pack
+        self._settings, self._request = settings.assigned({}), outcome.request
+        self._entry, self._bench = outcome.entry, Workbench()
+        self._heights = axis_heights(outcome)
+        self.ladder = Ladder(slider["range"][0], slider["range"][1], slider["log"])
+        self.frames: list[Frame] = []  # in the order in which they were made
+        self.present: float = slider["value"]
+        self.seconds = 0.0
+        self._patience = _FIRST_FRAME_SECONDS
+
+    @property
+    def size(self) -> int:
+        return sum(len(frame.packed) for frame in self.frames)
+
+    def next_coarse(self) -> float | None:
+        return self.ladder.next_coarse(self.present, self._patience)
+
+    def next_finer(self) -> float | None:
+        return self.ladder.next_finer(self.present)
+
+    def _outcome(self, value: float) -> Outcome:
+        """By the same steps as for a slider that is let go there."""
+        settings = self._settings.with_pin(self.slider["trait"], self.slider["key"], value)
+        request = replace(self._request, arguments=settings.arguments(), dragging=False)
+        fitted = Fitter.knowing(self._request, self._entry).fitted(request, _tasks)
+        return collections.deque(self._bench.outcomes(request, fitted, _tasks), maxlen=1).pop()
+
+    def make(self, value: float) -> None:
+        """A value at which the fit fails gets no frame, so the drag there asks the kernel."""
+        began, frame, found = time.monotonic(), None, None
+
+        def check() -> None:
+            if time.monotonic() - began > self._patience:
+                raise _TooDear
+
+        try:
+            with contextlib.suppress(Exception, _TooDear), watching(check):
+                outcome = self._outcome(value)
+                frame, found = Frame(value, self._pack(outcome)), features(outcome, self._heights)
+        finally:
+            self._bench.forget_result()
+        self.seconds += (seconds := time.monotonic() - began)
+        self.ladder.add(Rung(value, seconds, found))
+        if frame is not None:
+            if not self.frames:
+                self._patience = max(_PATIENCE_FACTOR * seconds, _LEAST_PATIENCE_SECONDS)
+            self.frames.append(frame)

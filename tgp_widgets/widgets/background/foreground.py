@@ -1,0 +1,87 @@
+"""What the user is waiting for, in any explorer or cell. Work ahead gives way to all of it."""
+
+import contextlib
+import functools
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+from tgp_widgets.engine.curves.calling import CALLS
+from tgp_widgets.engine.numerics.progress import watching
+from tgp_widgets.widgets.background.worker import Superseded
+
+_POLL_SECONDS = 0.01
+_BRIEF_SECONDS = 0.1  # a message from a page also counts as a cell, and is over sooner
+_MODEL_SECONDS = 2.0
+
+_urgent_from: dict[object, float] = {}
+_one_at_a_time = threading.Lock()
+
+
+def _check() -> None:
+    if _urgent_from and min(list(_urgent_from.values()), default=0) <= time.monotonic():
+        raise Superseded
+
+
+class _ModelCalls(list[float]):
+    """A user's model may not bear two callers, so work ahead never starts a call beside another."""
+
+    def append(self, began: float) -> None:
+        super().append(began)
+        try:
+            _check()
+        except Superseded:
+            self.pop()
+            raise
+
+
+_model_calls = _ModelCalls()
+
+
+@contextlib.contextmanager
+def foreground() -> Iterator[None]:
+    _urgent_from[token := object()] = 0.0
+    try:
+        while any(time.monotonic() - began < _MODEL_SECONDS for began in list(_model_calls)):
+            time.sleep(_POLL_SECONDS)
+        yield
+    finally:
+        del _urgent_from[token]
+
+
+@contextlib.contextmanager
+def idle_time(check: Callable[[], None]) -> Iterator[None]:
+    """Waits for a turn. Raises `Superseded` when the user wants something, as `check` may.
+
+    The work is abandoned and not paused, since it may hold a lock that the user's needs.
+    """
+    while _urgent_from or not _one_at_a_time.acquire(blocking=False):
+        check()
+        time.sleep(_POLL_SECONDS)
+    calls = CALLS.set(_model_calls)
+    try:
+        with watching(_check), watching(check):
+            yield
+    finally:
+        CALLS.reset(calls)
+        _one_at_a_time.release()
+
+
+def _cell_began() -> None:
+    _urgent_from[threading.current_thread()] = time.monotonic() + _BRIEF_SECONDS
+
+
+def _cell_ended() -> None:
+    _urgent_from.pop(threading.current_thread(), None)
+
+
+@functools.cache
+def follow_cells() -> None:
+    """Called in the cell that opens the first explorer."""
+    shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
+    if shell:
+        shell.events.register("pre_execute", _cell_began)
+        shell.events.register("post_execute", _cell_ended)
+        if threading.current_thread() is threading.main_thread():
+            _cell_began()

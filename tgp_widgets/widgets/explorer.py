@@ -190,6 +190,7 @@ class Explorer(anywidget.AnyWidget):
         noise_sd: Any = None,
         trials: Any = None,
         exposure: Any = None,
+        censored: Any = None,
     ) -> None:
         """Add points to check against.
 
@@ -200,6 +201,7 @@ class Explorer(anywidget.AnyWidget):
             noise_sd: Likewise, for error bars.
             trials: Likewise, for binomial counts.
             exposure: Likewise, for Poisson counts.
+            censored: Likewise, for rows whose y is only a limit.
 
         Example:
             >>> explorer.add_held_out(x=[7.5], y=[127.0])
@@ -208,7 +210,7 @@ class Explorer(anywidget.AnyWidget):
         """
         self._session.edit(
             lambda editor: editor.add(
-                data, x=x, y=y, noise_sd=noise_sd, trials=trials, exposure=exposure
+                data, x=x, y=y, noise_sd=noise_sd, trials=trials, exposure=exposure, censored=censored
             )
         )
 

@@ -40,7 +40,7 @@ class Request:
 
     @cached_property
     def keys(self) -> Keys:
-        return Keys.of(self.arguments, self.held_out.rows, self.held_out.split.key)
+        return Keys.of(self.arguments, self.held_out.split.kind, self.held_out.split.key)
 
     def has_same_fit(self, other: "Request") -> bool:
         """Whether the two differ only in what is shown or checked."""

@@ -72,6 +72,7 @@ export function panels(link: Link, editable = true): HTMLElement[] {
   }
 
   let checked: number | undefined;
+  let wasBlend = false;
   link.onRefresh(() => {
     const frame = link.frame;
     const shown = panelsOf(frame).map((panel) => ({
@@ -96,8 +97,13 @@ export function panels(link: Link, editable = true): HTMLElement[] {
       }
       const steady = link.steady && (isSameCheck || plot.element.parentElement !== checks);
       const view = linked.includes(plot) ? zoom.view(panel.x, steady) : undefined;
+      plot.mayGlide = wasBlend && !steady;
       plot.paint({ ...panel, layers }, steady, view);
     }
+    wasBlend = !!frame?.words_at;
+    const isGliding = shown.some(({ plot }) => plot.isGliding);
+    curves.toggleAttribute("data-gliding", isGliding);
+    if (isGliding) link.refresh();
     editing?.paint();
   });
   if (!editing) {

@@ -112,6 +112,13 @@ class Lab:
         assert result["status"] == "ok", result.get("evalue")
         return result["data"]["application/json"]["value"]
 
+    def keep_frames_away(self):
+        """Until the namespace is reset, so that a drag has to ask the kernel."""
+        self.python(
+            "from tgp_widgets.widgets.background.foreground import foreground\n"
+            "(busy := foreground()).__enter__()"
+        )
+
     def theme(self, name):
         self.page.evaluate(
             "theme => jupyterapp.commands.execute('apputils:change-theme', { theme })",
@@ -171,6 +178,7 @@ class View:
     def settle(self, state="idle"):
         self.paint()
         expect(self.root).to_have_attribute("data-state", state)
+        expect(self.root.locator("[data-gliding]")).to_have_count(0)
         return self
 
     def holds_out(self, size):
@@ -236,12 +244,12 @@ class View:
         self.slide(name, share)
         self.page.mouse.down()
 
-    def frames_ahead(self, lab, slider, name="explorer"):
+    def frames_ahead(self, lab, slider):
         """Waits until the kernel has done all that it will, and returns how many a slider has."""
         own = slider.locator("..")
         expect(own).not_to_have_attribute("data-frames", "0", timeout=200_000)
-        while not lab.python(value=f"{name}._controller.ahead.wait(0)"):
-            self.page.wait_for_timeout(1000)
+        while not lab.python(value="explorer._controller.ahead.wait(0)"):
+            self.page.wait_for_timeout(500)
         self.paint()
         return int(own.get_attribute("data-frames"))
 

@@ -38,7 +38,8 @@ def test_menus(lab):
     view.screenshot("draws")
 
 
-def test_a_drag_is_live_with_steady_axes_and_the_release_estimates(lab):
+def test_a_drag_without_frames_is_live_with_steady_axes_and_the_release_estimates(lab):
+    lab.keep_frames_away()
     view = lab.explore(GROWTH)
     amplitude, noise = view.value("Amplitude"), view.value("Noise")
     panels = ("fit", "discrepancy", "chi2", "residuals", "beta")

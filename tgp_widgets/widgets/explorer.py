@@ -210,7 +210,13 @@ class Explorer(anywidget.AnyWidget):
         """
         self._session.edit(
             lambda editor: editor.add(
-                data, x=x, y=y, noise_sd=noise_sd, trials=trials, exposure=exposure, censored=censored
+                data,
+                x=x,
+                y=y,
+                noise_sd=noise_sd,
+                trials=trials,
+                exposure=exposure,
+                censored=censored,
             )
         )
 

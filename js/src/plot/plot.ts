@@ -3,11 +3,12 @@
 import { axisBottom, axisLeft } from "d3-axis";
 import { scaleLinear, scaleLog } from "d3-scale";
 import { create } from "d3-selection";
-import { h, setText, showText } from "../dom";
+import { h, setAttribute, setText, showText } from "../dom";
 import { at, type Layer, type Panel, type Range, type Scale } from "../protocol";
 import { Canvases } from "./canvases";
 import { fitted, settle } from "./domains";
 import { ticks } from "./format";
+import { type Domains, Glide } from "./glide";
 import { updateLegend } from "./legend";
 import { pathOf, type Scales } from "./marks";
 import { shortened } from "./names";
@@ -46,7 +47,10 @@ export class Plot {
   private readonly marks = this.svg.append("svg").attr("class", "tgp-marks");
   readonly overlay = this.svg.append("g").attr("class", "tgp-overlay");
 
-  private domains: { x: Range; y: Range } | undefined;
+  /** Set while the next paint replaces a blend. */
+  mayGlide = false;
+  private glide: Glide | undefined;
+  private domains: Domains | undefined;
   private geometry = "";
   private size: [width: number, height: number] = [0, 0];
   private colour = "";
@@ -95,8 +99,9 @@ export class Plot {
     }
     this.panel = panel;
     setText(this.title, panel.title);
-    this.title.dataset.help = panel.help;
-    this.surface.setAttribute(
+    setAttribute(this.title, "data-help", panel.help);
+    setAttribute(
+      this.surface,
       "aria-label",
       `${panel.title}: ${panel.y.label} against ${panel.x.label}`,
     );
@@ -112,14 +117,7 @@ export class Plot {
       return;
     }
 
-    const x = view ?? (steady ? this.domains?.x : undefined) ?? panel.x.domain ?? [0, 1];
-    const shown = String(x) === String(this.domains?.x) ? this.domains?.y : undefined;
-    const y =
-      (steady ? shown : undefined) ??
-      panel.y.domain ??
-      settle(shown, fitted(panel.layers, panel.y, x));
-    this.domains = { x, y };
-
+    const { x, y } = this.moveAxes(panel, steady, view);
     const geometry = [
       width,
       height,
@@ -136,6 +134,29 @@ export class Plot {
     const scales = moved || !this.scales ? this.paintAxes(panel, x, y, width, height) : this.scales;
     this.scales = scales;
     this.paintLayers(this.canvases.paint(panel.layers, scales, this.size, moved), scales, moved);
+  }
+
+  get isGliding(): boolean {
+    return !!this.glide && !!this.scales;
+  }
+
+  /** The ranges to draw now. */
+  private moveAxes(panel: Panel, steady: boolean, view?: Range): Domains {
+    const before = this.domains;
+    const x = view ?? (steady ? before?.x : undefined) ?? panel.x.domain ?? [0, 1];
+    const shown = String(x) === String(before?.x) ? before?.y : undefined;
+    const y =
+      (steady ? shown : undefined) ??
+      panel.y.domain ??
+      settle(shown, fitted(panel.layers, panel.y, x));
+    this.domains = { x, y };
+    if (this.mayGlide && before && Glide.isWanted(before, this.domains)) {
+      this.glide = new Glide(before, this.domains);
+    }
+    const isOnCourse = JSON.stringify(this.glide?.to) === JSON.stringify(this.domains);
+    const passing = isOnCourse ? this.glide?.now(panel) : undefined;
+    if (!passing) this.glide = undefined;
+    return passing ?? this.domains;
   }
 
   private paintAxes(panel: Panel, x: Range, y: Range, width: number, height: number): Scales {
@@ -184,8 +205,8 @@ export class Plot {
       .each(function (layer) {
         if (!moved && painted.get(this) === layer) return;
         painted.set(this, layer);
-        this.setAttribute("class", `tgp-${layer.kind} tgp-role-${layer.role}`);
-        this.setAttribute("d", pathOf(layer, scales));
+        setAttribute(this, "class", `tgp-${layer.kind} tgp-role-${layer.role}`);
+        setAttribute(this, "d", pathOf(layer, scales));
       });
   }
 }

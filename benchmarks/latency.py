@@ -4,14 +4,16 @@ Run `python -m benchmarks.latency`. The Dutch boys and the nuclei are included i
 TGP_WIDGETS_TEST_DATA names their folder.
 """
 
+import contextlib
 import shutil
 import statistics
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from benchmarks.explored import EXPLORED
 from tests.browser.lab import CHROMIUM_FLAGS, SLOW_LINK, Lab
@@ -90,7 +92,7 @@ _FIRST_FRAMES = """async (slider) => {
 }"""
 
 
-def _open(lab: Any, name: str) -> tuple[Any, Any]:
+def open_explorer(lab: Any, name: str) -> tuple[Any, Any]:
     lab.reset()
     lab.run(_EMPTY)
     view = lab.explore(f"explorer = tgp.explore(**EXPLORED[{name!r}]())\nexplorer.wait()\nexplorer")
@@ -100,7 +102,7 @@ def _open(lab: Any, name: str) -> tuple[Any, Any]:
 
 
 def measure(lab: Any, name: str, empty_rate: float) -> str:
-    view, slider = _open(lab, name)
+    view, slider = open_explorer(lab, name)
     frames = view.frames_ahead(lab, slider)
     low, high, here = (float(slider.evaluate(f"e => e.{n}")) for n in ("min", "max", "value"))
     start = max((here - low) / (high - low) - 0.08, 0)
@@ -126,7 +128,7 @@ def measure(lab: Any, name: str, empty_rate: float) -> str:
 
 def first_frames(lab: Any) -> str:
     """After each of several changes of kernel, beside `tgp.fit` with the same two kernels."""
-    _, slider = _open(lab, "growth")
+    _, slider = open_explorer(lab, "growth")
     waits = [lab.page.evaluate(_FIRST_FRAMES, slider.element_handle()) for _ in range(10)]
     lab.python("explorer.close(); given = EXPLORED['growth'](); del given['held_out']")
     timed = "timeit.timeit(lambda: repr(tgp.fit(**given, kernel=kernel)), number=1)"
@@ -135,7 +137,10 @@ def first_frames(lab: Any) -> str:
     return f"{wait:.0f} ms, against {fit:.0f} ms for a default fit: {wait / fit:.1f} fits"
 
 
-def main(wanted: list[str]) -> None:
+@contextlib.contextmanager
+def started_lab() -> Iterator[tuple[Any, float]]:
+    """With the frames a second of an empty page."""
+    expect.set_options(timeout=200_000)
     with (
         tempfile.TemporaryDirectory() as home,
         jupyter(Path(home)) as server,
@@ -154,15 +159,23 @@ def main(wanted: list[str]) -> None:
             f"import sys; sys.path.insert(0, {str(ROOT)!r})\n"
             "from benchmarks.explored import EXPLORED"
         )
+        yield lab, empty_rate
+        lab.shut_down()
+
+
+def chosen(words: list[str]) -> list[str]:
+    return [name for name in EXPLORED if not words or any(word in name for word in words)]
+
+
+def main(wanted: list[str]) -> None:
+    with started_lab() as (lab, empty_rate):
         print(f"An empty page paints {empty_rate:.0f} frames a second.")
         print(f"From a result to the first frames, on growth: {first_frames(lab)}.\n")
         slow = f"with {_ADDED_MS} ms added"
         print(f"| Data | Frames | Frame rate | To paint, ms | Rate {slow} | To paint {slow} |")
         print("|---|---|---|---|---|---|")
-        for name in EXPLORED:
-            if not wanted or any(word in name for word in wanted):
-                print(f"| {name} | {measure(lab, name, empty_rate)} |", flush=True)
-        lab.shut_down()
+        for name in chosen(wanted):
+            print(f"| {name} | {measure(lab, name, empty_rate)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -130,7 +130,8 @@ def test_a_stale_frame_is_never_painted(lab):
     # A change from Python, in the middle of a blended drag.
     view.frames_ahead(lab, view.control("Lengthscale"))
     view.grab("Lengthscale", 0.5)
-    assert is_blend(view) and lab.page.evaluate("blends")
+    assert is_blend(view)
+    assert lab.page.evaluate("blends")
     lab.python("explorer.amplitude = 0.02")
     expect(view.root.locator(".tgp-notes")).to_contain_text("Preview until you let go")
     lab.page.evaluate("blends = 0")

@@ -62,6 +62,8 @@ def sliders(solution: Solution) -> list[Mapping[str, Any]]:
             help_text = _LIKELIHOOD_HELP.get(name, help_text)
             if name in OWN_PARAMETERS:
                 trait, key = "likelihood_params", name
+        along = problem.rows.axis.parts[parameter.input or 0]
+        is_plain_input = trait == "lengthscale" and key and not along.is_log
         found.append(
             {
                 "name": name,
@@ -71,7 +73,7 @@ def sliders(solution: Solution) -> list[Mapping[str, Any]]:
                 "value": values[name],
                 "range": _slider_range(parameter),
                 "log": parameter.positive,
-                "unit": "" if trait == "lengthscale" and key else unit_label(parameter, problem),
+                "unit": "" if is_plain_input else unit_label(parameter, problem),
                 "help": help_text,
             }
         )

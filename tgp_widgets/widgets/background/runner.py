@@ -18,6 +18,7 @@ from tgp_widgets.widgets.background.worker import Superseded, Worker
 from tgp_widgets.widgets.session.request import Request
 
 _PROGRESS_SECONDS = 0.25
+_QUICK_SECONDS = 1.0
 _STUCK_SECONDS = 2.0  # in one call of the model
 
 # From an outcome, the one before it and a serial number: what to publish, by name.
@@ -108,9 +109,10 @@ class Runner:
         if is_stale or self.is_stopped or self._worker.stopping:
             raise Superseded
 
-    def _checkpoint(self, request: Request) -> None:
-        """A drag's previews are all finished, or nothing would move."""
-        if not request.dragging or self.is_stopped:
+    def _checkpoint(self, request: Request, began: float) -> None:
+        """Previews and quick fits are all finished, or a stream of changes would move nothing."""
+        is_rivalled = self._worker.waiting is not None and not request.dragging
+        if self.is_stopped or (is_rivalled and time.thread_time() - began > _QUICK_SECONDS):
             self._stop_if_stale(request, is_fit=True)
 
     def _progress(self, request: Request, task: str, is_fit: bool = False) -> Progress:
@@ -159,7 +161,8 @@ class Runner:
         fitter, bench, error = self._fitter, self._bench, None
         try:
             tasks = functools.partial(self._progress, request)
-            with foreground(), watching(functools.partial(self._checkpoint, request)):
+            checkpoint = functools.partial(self._checkpoint, request, time.thread_time())
+            with foreground(), watching(checkpoint):
                 fitted = fitter.fitted(request, functools.partial(tasks, is_fit=True))
                 for outcome in bench.outcomes(request, fitted, tasks):
                     self._show(request, outcome)

@@ -7,27 +7,33 @@ the state that is carried from one evaluation to the next.
 
 import copy
 import math
+from collections.abc import Iterable
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from tgp_widgets._types import Floats
 from tgp_widgets.engine.inference.factors import (
     Approximation,
     Factors,
     Scored,
+    by_site,
     extrapolate,
     symmetric_kl,
     times,
 )
 from tgp_widgets.engine.inference.inducing import Basis
 from tgp_widgets.engine.inference.latent import NumericalFailure
+from tgp_widgets.engine.inference.newton import NewtonStep
 from tgp_widgets.engine.model.corrections import Prior
 from tgp_widgets.engine.model.design import Design
 from tgp_widgets.engine.model.likelihoods import LIKELIHOODS
 from tgp_widgets.engine.numerics.progress import checkpoint
 from tgp_widgets.engine.numerics.quadrature import normal_rule
-from tgp_widgets.engine.numerics.tensors import Values, recording
-from tgp_widgets.engine.numerics.triangular import inner_products, solve_lower, solve_transposed
+from tgp_widgets.engine.numerics.small_matrices import cholesky_and_inverse, slope_along_matrix
+from tgp_widgets.engine.numerics.tensors import Values, array, recording, tensor
+from tgp_widgets.engine.numerics.triangular import inner_products, solve_lower
 from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.problem.sites import Sites
 
@@ -35,6 +41,11 @@ MAX_STEPS = 1_000
 LOOSE_NATS = 0.005  # a tolerance that will do for one member of a mixture
 _PATIENCE = 5
 _MEMORY = 4
+_FIRST_STEP = 0.6
+_PLAIN_STEPS = 5  # before any extrapolation, which misleads far from the top
+_JITTER = 1e-9  # a site may read one x twice, which makes its covariance singular
+_NEWTON_STEPS, _SETBACKS = 40, 5
+_FAR_NATS = 20.0
 
 
 class Expectation:
@@ -51,46 +62,69 @@ class Expectation:
             self.reads.T.contiguous().T
         )
         self.nodes, self.weights = normal_rule(*self.reads.shape)
+        z = self.nodes.T
+        higher = [z * z - 1, z * (z * z - 3)] if len(z) == 1 else []
+        self._polynomials = torch.cat([torch.ones_like(z[:1]), z, *higher])
 
     def log_likelihood(self, r: Tensor) -> Tensor:
         """r has shape (..., sites, inputs)."""
         predictor = self.design.predictor(self.prior.f(r), self.problem.component_params)
         return self.pooled.log_likelihood(predictor, self.values)
 
-    def spread(self, covariance: Tensor) -> tuple[Tensor, Tensor]:
-        """A root of each covariance, and the offsets of the nodes: (nodes, sites, inputs)."""
+    def _offsets(self, covariance: Tensor) -> Tensor:
+        """Of the nodes: (nodes, sites, inputs). Unlike `derivatives`, this can be traced."""
         if covariance.shape[1] == 1:
             cholesky = covariance.clamp_min(1e-200).sqrt()
-            return cholesky, self.nodes[:, None] * cholesky[:, 0]
-        # A site may read one x twice, which makes its covariance singular.
-        jitter = 1e-9 * covariance.diagonal(dim1=1, dim2=2) + 1e-200
+            return self.nodes[:, None] * cholesky[:, 0]
+        jitter = _JITTER * covariance.diagonal(dim1=1, dim2=2) + 1e-200
         cholesky, failed = torch.linalg.cholesky_ex(covariance + jitter.diag_embed())
         cholesky = cholesky + math.nan if failed.any() else cholesky
-        return cholesky, (self.nodes @ cholesky.permute(2, 1, 0).flatten(1)).unflatten(
-            1, (-1, len(cholesky))
-        ).mT
+        return (
+            (self.nodes @ cholesky.permute(2, 1, 0).flatten(1)).unflatten(1, (-1, len(cholesky))).mT
+        )
 
     def expected(self, mean: Tensor, covariance: Tensor) -> Tensor:
-        return self.weights @ self.log_likelihood(mean + self.spread(covariance)[1])
+        return self.weights @ self.log_likelihood(mean + self._offsets(covariance))
 
     def natural_target(self, mean: Tensor, covariance: Tensor) -> tuple[float, Factors]:
         """The expected log likelihood, and the factors that a full natural step would give."""
-        cholesky, offsets = self.spread(covariance.detach())
-        with recording():
-            r = (offsets + mean.detach().T.contiguous().T).requires_grad_()
-            expected = self.weights @ self.log_likelihood(r)
-            (slopes,) = torch.autograd.grad(expected, r)
-        along_cholesky = (
-            (self.nodes.T @ slopes.mT.flatten(1)).unflatten(1, (-1, len(cholesky))).permute(2, 1, 0)
+        return self.derivatives(mean, covariance)[:2]
+
+    def _slopes(self, mean: Floats, cholesky: Floats) -> tuple[float, Floats]:
+        """The expected log likelihood, and that of its slope along r times each polynomial.
+
+        Here the sites are the last axis.
+        """
+        affine = np.concatenate([mean[None], cholesky.swapaxes(0, 1)]).reshape(len(mean) + 1, -1)
+        points = (self._polynomials[: len(affine)].T @ torch.from_numpy(affine)).view(
+            -1, *mean.shape
         )
-        if cholesky.shape[1] == 1:
-            precision = -along_cholesky / cholesky
+        with recording():
+            r = points.clone() if points.is_inference() else points
+            expected = self.weights @ self.log_likelihood(r.requires_grad_().mT)
+            (slopes,) = torch.autograd.grad(expected, r)
+        sums = array(self._polynomials @ slopes.flatten(1))
+        return float(expected.detach()), sums.reshape(-1, *mean.shape)
+
+    @np.errstate(all="ignore")  # an overflow shows in the result
+    def derivatives(self, mean: Tensor, covariance: Tensor) -> tuple[float, Factors, Tensor | None]:
+        """The same, and the `bends` of `Scored`."""
+        centre, matrices, bends = array(mean).T, array(covariance).transpose(1, 2, 0), None
+        if len(centre) == 1:
+            sd = np.sqrt(np.maximum(matrices, 1e-200))
+            expected, sums = self._slopes(centre, sd)
+            # By Stein's lemma, Hermite's polynomials turn the slopes into higher derivatives.
+            precision, sd = sums[1] / -sd, sd[0, 0]
+            bends = tensor([sums[2, 0] / sd / (2 * sd), sums[3, 0] / sd / (4 * sd * sd)])
         else:
-            # The derivative of a Cholesky factor, by hand: autograd's is several times slower.
-            inner = (cholesky.mT @ along_cholesky).tril()
-            inner = inner + inner.tril(-1).mT
-            precision = -solve_transposed(cholesky, solve_transposed(cholesky, inner).mT)
-        return float(expected.detach()), Factors(precision, slopes.sum(0) + times(precision, mean))
+            identity = np.eye(len(centre))[..., None]
+            jittered = matrices * (1 + _JITTER * identity) + 1e-200 * identity
+            cholesky, inverse = cholesky_and_inverse(jittered)
+            expected, sums = self._slopes(centre, cholesky)
+            precision = -slope_along_matrix(cholesky, inverse, sums[1:].swapaxes(0, 1))
+        shift = sums[0] + (precision * centre).sum(1)
+        ordered = (torch.from_numpy(each.T.copy()) for each in (precision, shift))
+        return expected, Factors(*ordered), bends
 
     def narrow_start(self) -> Factors:
         """As sharp as the data are, but centred on M: a wide start overflows under exp."""
@@ -117,21 +151,29 @@ class Objective:
     def gaussian(self, factors: Factors) -> Approximation | None:
         features, centre = self.features, self.data.prior.mean
         flat, is_scalar = features.flatten(0, 1), features.shape[1] == 1
-        weighted = factors.precision * features if is_scalar else factors.precision @ features
+        weighted = (
+            factors.precision * features if is_scalar else by_site(factors.precision, features)
+        )
         precision = self._identity + inner_products(flat, weighted.flatten(0, 1))
         cholesky, failed = torch.linalg.cholesky_ex(precision)
         if failed:
             return None
         pull = flat.T @ (factors.shift - times(factors.precision, centre)).flatten()
         weights = torch.cholesky_solve(pull[:, None], cholesky)[:, 0]
-        spread = solve_lower(cholesky, flat.T).T.reshape(features.shape)
+        # The product is quicker than the solve, and a component's tolerance is far above rounding.
+        flat_spread = (
+            solve_lower(cholesky, flat.T).T
+            if is_scalar
+            else inner_products(flat.T, solve_lower(cholesky, self._identity).T)
+        )
+        spread = flat_spread.reshape(features.shape)
         covariance = spread.square().sum(2, keepdim=True) if is_scalar else spread @ spread.mT
         # tr(P⁻¹) - rank equals -Σ tr(precision·covariance).
         kl = (weights @ weights - (factors.precision * covariance).sum()) / 2
         kl = kl + cholesky.diagonal().log().sum()
         covariance = covariance + self.residual_variance.diag_embed()
         mean = centre + (flat @ weights).view_as(centre)
-        return Approximation(factors, cholesky, weights, mean, covariance, kl)
+        return Approximation(factors, cholesky, weights, mean, covariance, kl, flat_spread)
 
     def gaussian_start(self) -> Factors:
         """From M, heavy tails can take a real discrepancy for a run of outliers."""
@@ -144,9 +186,42 @@ class Objective:
         q = self.gaussian(factors)
         if q is None:
             return None
-        expected, target = self.data.natural_target(q.mean, q.covariance)
+        expected, target, bends = self.data.derivatives(q.mean, q.covariance)
         elbo = expected - float(q.kl)
-        return Scored(elbo, q, target) if math.isfinite(elbo + float(target.shift.sum())) else None
+        is_finite = math.isfinite(elbo + float(target.shift.sum()))
+        return Scored(elbo, q, target, bends) if is_finite else None
+
+    def _uphill(self, here: Scored, trials: Iterable[Factors]) -> Scored | None:
+        """The first that is no lower, to rounding."""
+        floor = here.elbo - 1e-13 * (abs(here.elbo) + len(here.q.mean))
+        return next((t for t in map(self.score, trials) if t and t.elbo >= floor), None)
+
+    def _along(self, here: Scored, step: NewtonStep) -> Scored | None:
+        found = self._uphill(here, map(step.taken, (1.0, 0.4)))
+        # Down an exponential a step gains more than a parabola's half, and may go on.
+        if found and found.elbo - here.elbo > max(0.6 * step.slope, _FAR_NATS):
+            for reach in (2, 4, 8):
+                if not (further := self._uphill(found, [step.taken(reach)])):
+                    break
+                found = further
+        return found
+
+    def _newton(self, here: Scored, tolerance: float) -> tuple[Scored, bool]:
+        """As far as Newton's steps lead uphill, and whether that is the top."""
+        setbacks = 0
+        for _ in range(_NEWTON_STEPS):
+            step = NewtonStep.at(here)
+            if step and (found := self._along(here, step)):
+                if step.slope < tolerance:
+                    return found, True
+            else:
+                # It supposes that the precisions are near their targets, so bring them nearer.
+                setbacks += 1
+                nearer = (here.q.factors.towards(here.target, share) for share in (0.5, 0.15))
+                if setbacks > _SETBACKS or not (found := self._uphill(here, nearer)):
+                    break
+            here = found
+        return here, False
 
     def _leap(self, visited: list[Scored], step: float) -> Scored | None:
         here, guess = visited[-1], extrapolate(visited, step)
@@ -164,7 +239,14 @@ class Objective:
                 "The likelihood overflows at these hyperparameters. Try a smaller amplitude: "
                 "under a transform it is not in the units of y."
             )
-        step, visited = 1.0, [here]
+        # Heavy tails give several maxima, between which a long step could jump.
+        if here.bends is not None and not self.data.problem.likelihood.has_heavy_tails:
+            here, is_at_top = self._newton(here, tolerance)
+            if is_at_top:
+                return here, True
+        # Only the narrow start has no shift. From there, a component's full step overshoots.
+        is_far = not (self.data.design.observes_f or here.q.factors.shift.any())
+        step, visited = _FIRST_STEP if is_far else 1.0, [here]
         # Very precise data magnify the last digit of h⁻¹(M) + r.
         magnified = float(
             (here.q.factors.precision_diagonal.sqrt() * (1 + self.data.prior.base.abs())).sum()
@@ -180,7 +262,7 @@ class Objective:
             ):
                 return here, True
             rounding = 1e-12 * (abs(here.elbo) + len(here.q.mean)) + 1e-15 * magnified
-            if count > 2 and len(visited) > 1:
+            if count >= _PLAIN_STEPS and len(visited) > 1:
                 leap = self._leap(visited, step)
                 visited = [*visited[-_MEMORY:], leap] if leap else [here]
                 previous, here = here, visited[-1]

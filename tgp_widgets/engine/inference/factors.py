@@ -3,12 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 
+def by_site(left: Tensor, right: Tensor) -> Tensor:
+    """A product of small matrices for each site, at which NumPy is several times quicker."""
+    if left.requires_grad or right.requires_grad:
+        return left @ right
+    with np.errstate(all="ignore"):  # an overflow shows in the result
+        return torch.from_numpy(left.numpy() @ right.numpy())
+
+
 def times(blocks: Tensor, vectors: Tensor) -> Tensor:
-    return (blocks * vectors[..., None, :]).sum(-1)
+    products = blocks * vectors[..., None, :]
+    # torch sums over a short last axis very slowly.
+    return products @ products.new_ones(products.shape[-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +47,7 @@ class Approximation:
     mean: Tensor
     covariance: Tensor
     kl: Tensor  # from the prior
+    spread: Tensor  # times its transpose, the covariance that the inducing points carry
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +55,9 @@ class Scored:
     elbo: float
     q: Approximation
     target: Factors  # where a full natural-gradient step would lead
+    # Where sites read one value: the second derivatives of the expected log likelihood along
+    # the variance and the mean, and along the variance twice.
+    bends: Tensor | None
 
 
 def symmetric_kl(p: Approximation, q: Approximation) -> float:
@@ -56,19 +71,16 @@ def extrapolate(visited: Sequence[Scored], step: float) -> Factors:
     """Anderson's acceleration. Fisher's metric turns a change of factors into one of moments."""
     here = visited[-1].q
 
-    def flat(factors: Factors) -> Tensor:
-        centred = factors.shift - times(factors.precision, here.mean)
-        return torch.cat([centred.flatten(), factors.precision.flatten()])
-
-    def moments(q: Approximation) -> Tensor:
-        offset = q.mean - here.mean
-        second = q.covariance + offset[:, :, None] * offset[:, None, :]
-        return torch.cat([offset.flatten(), -second.flatten() / 2])
-
-    factors = torch.stack([flat(state.q.factors) for state in visited])
-    gradients = torch.stack([flat(state.target) for state in visited]) - factors
+    every = [state.q.factors for state in visited] + [state.target for state in visited]
+    precisions = torch.stack([each.precision for each in every])
+    centred = torch.stack([each.shift for each in every]) - times(precisions, here.mean)
+    factors, targets = torch.cat([centred.flatten(1), precisions.flatten(1)], dim=1).chunk(2)
+    offsets = torch.stack([state.q.mean for state in visited]) - here.mean
+    second = torch.stack([state.q.covariance for state in visited])
+    second.addcmul_(offsets[..., None], offsets[..., None, :])
+    effects = torch.cat([offsets.flatten(1), second.flatten(1) / -2], dim=1).diff(dim=0)
+    gradients = targets - factors
     steps, bends = factors.diff(dim=0), gradients.diff(dim=0)
-    effects = torch.stack([moments(state.q) for state in visited]).diff(dim=0)
     lengths = (steps * effects).sum(1, keepdim=True).abs().sqrt() + 1e-100
     steps, bends, effects = steps / lengths, bends / lengths, effects / lengths
     system, right = (effects @ bends.T).nan_to_num(), (effects @ gradients[-1, :, None])

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from tgp_widgets._notes import Note
+from tgp_widgets._types import Floats
 from tgp_widgets.engine.inference.elbo import LOOSE_NATS, Expectation, Objective
 from tgp_widgets.engine.inference.factors import Factors, Scored
 from tgp_widgets.engine.inference.inducing import (
@@ -18,12 +20,13 @@ from tgp_widgets.engine.inference.inducing import (
     keeps_promise,
 )
 from tgp_widgets.engine.inference.latent import ROUNDING, Evidence, NumericalFailure
-from tgp_widgets.engine.numerics.tensors import Values, tensor
+from tgp_widgets.engine.numerics.tensors import Values, array, tensor
 from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.problem.sites import Sites
 
 _FIRST_INDUCING = 24
 _FEW_SITES = 48  # all are inducing points
+_SKETCH_NATS = 0.5
 
 UNCONVERGED = Note(
     "variational_unconverged",
@@ -39,6 +42,19 @@ class Converged:
     is_converged: bool
 
 
+_Marginals = tuple[Floats, Floats, Floats]  # x, means and variances
+
+
+@torch.no_grad()
+def _sketched(objective: Objective, narrow: Factors) -> Factors:
+    """Data that lie far below M say far less than the narrow start, and so need fewer points."""
+    try:
+        found = objective.maximise(narrow, _SKETCH_NATS)[0].q.factors
+    except NumericalFailure:
+        return narrow
+    return found if 3 * objective.trace_term(found) < objective.trace_term(narrow) else narrow
+
+
 class VariationalEvidence(Evidence):
     def __init__(self, problem: Problem, sites: Sites, is_preview: bool = False) -> None:
         self._problem, self._sites, self._is_preview = problem, sites, is_preview
@@ -48,13 +64,28 @@ class VariationalEvidence(Evidence):
         self._most = len(sites) if uses_all else sites.most_inducing
         self._inducing = self._fewest
         self._factors: Factors | None = None
+        self._marginals: _Marginals | None = None  # of r at the last optimum, on whatever sites
+
+    def start_from(self, other: "VariationalEvidence") -> None:
+        """The next call starts where the last one on those other sites, of one input, ended."""
+        self._factors, self._marginals = None, other._marginals
+
+    def _start(self, data: Expectation) -> Factors | None:
+        if self._factors or self._marginals is None:
+            return self._factors
+        x, *moments = self._marginals
+        mean, variance = (tensor(np.interp(array(self._sites.x), x, each)) for each in moments)
+        return data.natural_target(mean[:, None], variance[:, None, None])[1]
 
     def converge(self, values: Values, tolerance: float) -> Converged:
         """Adds inducing points until the variance they miss costs next to nothing."""
         problem, sites = self._problem, self._sites
         data, lengths = Expectation(problem, sites, values), problem.lengthscales(values)
         with torch.no_grad():
-            factors = self._factors or data.narrow_start()
+            warm = self._start(data)
+            factors = warm or data.narrow_start()
+        # Heavy tails give several maxima, and the start decides between them.
+        may_sketch = warm is None and not problem.likelihood.has_heavy_tails
         while True:
             inducing_points = sites.spread_out(self._inducing, lengths)
             objective = Objective(
@@ -64,10 +95,23 @@ class VariationalEvidence(Evidence):
             if exhausted or objective.trace_term(factors) < self._allowed:
                 found = self._maximise(objective, factors, tolerance)
                 factors = found.best.q.factors
-                self._factors = factors if found.is_converged else None
+                self._remember(found)
                 if exhausted or objective.trace_term(factors) < self._allowed:
                     return found
+            elif may_sketch and self._inducing > _FIRST_INDUCING:
+                factors, may_sketch = _sketched(objective, factors), False
+                continue
             self._add_points()
+
+    def _remember(self, found: Converged) -> None:
+        q, self._factors, self._marginals = found.best.q, None, None
+        if found.is_converged:
+            self._factors = q.factors
+            self._marginals = (
+                array(self._sites.x),
+                array(q.mean[:, 0]),
+                array(q.covariance[:, 0, 0]),
+            )
 
     def _add_points(self) -> None:
         self._inducing = min(self._inducing + self._inducing // 2, self._most)
@@ -97,7 +141,11 @@ class VariationalEvidence(Evidence):
         return self._latent(values, LOOSE_NATS)
 
     def latent(self, values: Values) -> InducedLatent:
-        self._inducing, self._factors = self._fewest, None
+        self._inducing, self._factors, self._marginals = self._fewest, None, None
+        return self.continued(values)
+
+    def continued(self, values: Values) -> InducedLatent:
+        """As precise as `latent`, but from the last call."""
         return self._latent(values, self._problem.design.tolerance)
 
     def _latent(self, values: Values, tolerance: float) -> InducedLatent:

@@ -7,6 +7,7 @@ on the hyperparameters, so it is done once for each number of bins.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -95,6 +96,19 @@ class Compressor:
         """Fisher's, about r, in one unit of weight."""
         f = f.clip(self._transform.low, self._transform.high)
         return slope_at(self._transform, f) ** 2 / self._likelihood.unit_variance(f).clip(1e-300)
+
+    def nominal_precision(self, sites: Sites, values: Values) -> Floats:
+        """What the trace term supposes of each site, at the least."""
+        totals = cast(Totals, sites.pooled)
+        return array(totals.precision(values) * totals.weights) * self._information(sites.model)
+
+    @cached_property
+    def may_overstate(self) -> bool:
+        """Whether the data say far less than they would if M were right, as a run of zeros does."""
+        sites = self.level(BINS[0]).sites
+        totals = cast(Totals, sites.pooled)
+        seen, supposed = (self._information(f) for f in (array(totals.means), sites.model))
+        return bool(10 * array(totals.weights) @ seen < array(totals.weights) @ supposed)
 
     def _reduce(self, source: Sites, rows: Indices, sizes: Indices) -> _Bins:
         totals = cast(Totals, source.pooled)

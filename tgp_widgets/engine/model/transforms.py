@@ -11,6 +11,7 @@ from torch import Tensor
 
 from tgp_widgets._text import choice
 from tgp_widgets.data.units import Unit, UnitMismatch, in_unit
+from tgp_widgets.engine.numerics.progress import checkpoint
 from tgp_widgets.engine.numerics.quadrature import lattice_for, normal_lattice
 from tgp_widgets.engine.numerics.tensors import recording, tensor
 
@@ -111,6 +112,7 @@ class Bijector:
         total, power = torch.zeros_like(covariance), torch.ones_like(covariance)
         previous, hermite = torch.ones_like(nodes), nodes
         for degree in range(1, 300):
+            checkpoint()
             coefficient = (weights * hermite) @ values
             power *= correlation
             total += torch.outer(coefficient, coefficient) * power

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tgp_widgets._types import Floats
+from tgp_widgets.engine.numerics.progress import checkpoint
 
 _SIZES = 1e-6 * 7.3 ** np.arange(24)  # no round ratio, which would repeat the rounding errors
 _ROUNDS = 5
@@ -48,6 +49,7 @@ class _Probe:
         """The one whose slope agrees best with the next larger: it, its width, its error."""
         best, previous = None, None
         for size in _SIZES[(_SIZES < 10) | np.isfinite(far)]:
+            checkpoint()
             (down, below), (up, above) = self._end(-size * direction), self._end(size * direction)
             width = size * sum(end is not self.values for end in (down, up))
             if not width or not np.isfinite(change := above - below).all():

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from tgp_widgets._types import Floats, Indices
+from tgp_widgets.engine.numerics.progress import checkpoint
 
 NODES = 4
 
@@ -49,6 +50,7 @@ class Rules:
         polynomials = [sqrt_weights / np.repeat(np.sqrt(totals), sizes)]
         jacobi = np.zeros((len(sizes), NODES + 1, NODES + 1))
         for degree in range(NODES + 1):
+            checkpoint()
             following = position * polynomials[degree]
             jacobi[:, degree, degree] = np.add.reduceat(following * polynomials[degree], starts)
             if degree == NODES:

@@ -8,6 +8,7 @@ from scipy import optimize
 
 from tgp_widgets._types import Floats, Mask
 from tgp_widgets.engine.numerics.finite_differences import effects, independent_differences
+from tgp_widgets.engine.numerics.progress import checkpoint
 
 Residuals = Callable[[Floats], Floats]  # scaled so that a model that ignores x has norm about 1
 
@@ -22,6 +23,7 @@ def natural_steps(residuals: Residuals, values: Floats, low: Floats, high: Float
         furthest = max(room, key=abs)
         step = first = 1e-4 * (abs(value) or 1)
         for _ in range(15):
+            checkpoint()
             step = min(step, abs(furthest))
             moved = values.copy()
             moved[index] += np.copysign(step, furthest)
@@ -45,6 +47,7 @@ def _descend(
     steps = np.where(start == 0, steps, np.minimum(steps, 1e3 * np.abs(start) + steps * 1e-3))
 
     def scaled(offset: Floats) -> Floats:
+        checkpoint()
         return np.nan_to_num(residuals(start + steps * offset), nan=1e50).clip(-1e50, 1e50)
 
     lower, upper = (low - start) / steps, (high - start) / steps

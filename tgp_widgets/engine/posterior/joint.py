@@ -9,13 +9,16 @@ import torch
 from torch import Tensor
 
 from tgp_widgets._types import Floats, Indices
+from tgp_widgets.engine.numerics.progress import checkpoint
 from tgp_widgets.engine.numerics.tensors import array, tensor
 from tgp_widgets.engine.posterior.marginals import Marginals, MixedMarginals
 
 
 def normal_draws(covariance: Tensor, size: int, random: np.random.Generator) -> Tensor:
+    checkpoint()
     # The symmetric root is unique, so the draws move smoothly with a slider.
     values, vectors = torch.linalg.eigh(covariance)
+    checkpoint()
     normal = torch.from_numpy(random.standard_normal((size, len(values))))
     scaled = vectors * values.clamp_min(0).sqrt()
     return normal @ (scaled @ vectors.T) if size > len(values) else normal @ scaled @ vectors.T

@@ -18,6 +18,8 @@ MIN_POINTS = 5
 
 # Keeps a and b finite when all residuals are equal, or all lie far out on one side.
 _SHRINK = 1e-7
+_FAR = 30.0  # standard deviations, beyond which a tail would underflow
+_MANY = 200
 _ANGLES = np.linspace(0, 2 * np.pi, 64, endpoint=False)
 _DEPTHS, _DEPTH_WEIGHTS = special.roots_laguerre(6)
 
@@ -25,12 +27,20 @@ _DEPTHS, _DEPTH_WEIGHTS = special.roots_laguerre(6)
 def log_means(residuals: Floats) -> Floats:
     """Means of log Φ(e) and log(1 - Φ(e)) over the last axis, stacked on a new last axis."""
     # The smaller tail gives the larger one.
-    small = special.log_ndtr(-np.abs(residuals))
-    large = np.log1p(-np.exp(small))
-    sides = [
-        np.where(residuals < 0, *pair).mean(axis=-1) for pair in ((small, large), (large, small))
-    ]
+    depths = -np.abs(residuals)
+    tails = special.ndtr(depths.clip(-_FAR))
+    small, large, is_far = np.log(tails), np.log1p(-tails), depths < -_FAR
+    small[is_far] = special.log_ndtr(depths[is_far])
+    is_below = residuals < 0
+    sides = [np.where(is_below, *pair).mean(axis=-1) for pair in ((small, large), (large, small))]
     return np.stack(sides, axis=-1) - _SHRINK
+
+
+def _trigamma(x: Floats) -> Floats:
+    """To eleven digits, by recurrence and Stirling's series. SciPy's is ten times slower."""
+    near, far = sum(1 / (x + step) ** 2 for step in range(8)), 1 / (x + 8)
+    series = np.polyval([5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6], far**2)
+    return np.asarray(near + far * (1 + far * (0.5 + far * series)))
 
 
 def _score(shape: Floats, means: Floats) -> Floats:
@@ -38,8 +48,9 @@ def _score(shape: Floats, means: Floats) -> Floats:
 
 
 def _information(shape: Floats) -> Floats:
-    shared = special.zeta(2, shape.sum(-1))
-    return np.asarray(special.zeta(2, shape)[..., None] * np.eye(2) - shared[..., None, None])
+    arguments = np.concatenate([shape, shape.sum(-1, keepdims=True)], axis=-1)
+    found = _trigamma(arguments) if arguments.size > _MANY else special.zeta(2, arguments)
+    return np.asarray(found[..., :2, None] * np.eye(2) - found[..., 2:, None])
 
 
 def log_likelihood(shape: Floats, means: Floats) -> Floats:

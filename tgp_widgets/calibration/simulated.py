@@ -39,23 +39,25 @@ class Simulation:
     residual_sets: Floats | None  # simulated ones, where they would not be standard normal
 
 
-def _whiten(errors: Floats, covariance: Floats) -> Floats:
+def _whitener(covariance: Floats) -> Floats:
     """Variances of counts span many decades, so factorise the correlations."""
     sd = np.sqrt(covariance.diagonal())
     correlation = covariance / np.outer(sd, sd) + 1e-11 * np.eye(len(sd))
-    return product(errors / sd, BASES["symmetric"](correlation))
+    return np.asarray(BASES["symmetric"](correlation) / sd[:, None])
 
 
 def check_simulation(found: Simulation, residuals: Floats, notes: Notes) -> Calibration:
     """`residuals` are the conditional ones. Row 0 of every statistic here is the observed set."""
-    errors = np.vstack([found.y, found.simulated]) - found.mean
+    errors = np.vstack([found.y, found.simulated], dtype=np.float64)
+    errors -= found.mean
     # How y would move if the log-odds, the log rate or the mean were shifted everywhere.
     direction = found.noise if found.is_discrete else np.sqrt(found.noise)
-    whitened = _whiten(np.vstack([errors, direction]), found.covariance)
-    chi2, bias = (whitened[:-1] ** 2).sum(axis=1), np.einsum("sn,n->s", whitened[:-1], whitened[-1])
+    whitener = _whitener(found.covariance)
+    whitened, shifted = product(errors, whitener), np.einsum("m,mn->n", direction, whitener)
+    chi2, bias = np.einsum("sn,sn->s", whitened, whitened), np.einsum("sn,n->s", whitened, shifted)
     pooling = np.eye(found.bins.max() + 1)[found.bins]
     pooled_covariance = product(pooling.T, product(found.covariance, pooling))
-    pooled = (_whiten(product(errors, pooling), pooled_covariance) ** 2).sum(axis=1)
+    pooled = (product(product(errors, pooling), _whitener(pooled_covariance)) ** 2).sum(axis=1)
 
     def tail(statistic: Floats) -> float:
         return simulated_tail(statistic[1:], statistic[0])
@@ -90,7 +92,7 @@ def check_simulation(found: Simulation, residuals: Floats, notes: Notes) -> Cali
     beta_p_value = posterior.p_value if posterior else np.nan
     if posterior and found.residual_sets is not None:
         beta_p_value = simulated_beta_p_value(posterior, found.residual_sets)
-    correlation, correlation_p_value = neighbour_test(found.neighbours, whitened[0], whitened[1:-1])
+    correlation, correlation_p_value = neighbour_test(found.neighbours, whitened[0], whitened[1:])
     statistics = Statistics(
         chi2=float(chi2[0]),
         upper=tail(chi2),

@@ -18,6 +18,18 @@ from tgp_widgets.engine.posterior.predictive import Predictive
 
 _COARSE = np.linspace(-8, 8, 161)
 _STEPS = np.linspace(0, 1, 61)
+_SMALL = 9_000  # entries, below which NumPy is quicker, and wakes no threads
+
+
+def _narrow(rows: Floats, direction: Floats, change: float) -> Floats:
+    """Scales the rows by 1 + change along a unit vector, and returns their old parts along it."""
+    if rows.size < _SMALL:
+        along = np.asarray(rows @ direction)
+        rows += along[:, None] * (change * direction)
+        return along
+    factor, unit = torch.from_numpy(rows), torch.from_numpy(direction)
+    factor.addr_(parts := factor @ unit, unit, alpha=change)
+    return array(parts)
 
 
 def conditional_residuals(
@@ -33,7 +45,7 @@ def conditional_residuals(
     kept = values > 1e-10 * values.max()
     # The latent variable is mean + root·v, with v standard normal.
     factor, mean = vectors[:, kept] * values[kept].sqrt(), predictive.latent_mean.copy()
-    rows = array(factor)  # a view, since NumPy is quicker on one row
+    rows = array(factor)
     shares, levels = random.uniform(size=len(y)), np.empty(len(y))
     prior = special.softmax(-(_COARSE**2) / 2)
     for row in random.permutation(len(y)):
@@ -64,8 +76,6 @@ def conditional_residuals(
         mass = np.exp(log_mass - log_mass.max())
         mass /= mass.sum()
         shift = mass @ z
-        direction = torch.from_numpy(rows[site] / sd)
-        along = factor @ direction
-        mean += shift * array(along)
-        factor.addr_(along, direction, alpha=math.sqrt(mass @ (z - shift) ** 2) - 1)
+        direction, change = rows[site] / sd, math.sqrt(mass @ (z - shift) ** 2) - 1
+        mean += shift * _narrow(rows, direction, change)
     return special.ndtri(levels.clip(1e-15, 1 - 1e-15))

@@ -52,7 +52,7 @@ def _lattice(spectrum: Spectrum, free: Sequence[Parameter]) -> tuple[Floats, Flo
     return positions, (heights + log_cell).swapaxes(0, 1)
 
 
-def _sites_for(search: Search, values: Mapping[str, float]) -> Sites:
+def sites_for(search: Search, values: Mapping[str, float]) -> Sites:
     problem = search.problem
     if not (search.is_large and problem.compressor) or problem.forces_exact:
         return search.sites
@@ -60,7 +60,7 @@ def _sites_for(search: Search, values: Mapping[str, float]) -> Sites:
 
 
 def has_lattice(search: Search, values: Mapping[str, float]) -> bool:
-    return has_spectrum(search.problem, _sites_for(search, values), search.free)
+    return has_spectrum(search.problem, sites_for(search, values), search.free)
 
 
 def _lattices(
@@ -75,7 +75,7 @@ def _lattices(
     amplitude, found = max(values["amplitude"], plausible), list[tuple[Floats, Floats]]()
     for length in lengths[::-1]:
         search.tick()
-        sites = _sites_for(search, {**values, "lengthscale": length, "amplitude": amplitude})
+        sites = sites_for(search, {**values, "lengthscale": length, "amplitude": amplitude})
         if len(sites) > 2 * MAX_SITES and found:
             # The best lengthscale needs far fewer sites, so one this short has next to no weight.
             found.append((found[-1][0], found[-1][1] - np.inf))

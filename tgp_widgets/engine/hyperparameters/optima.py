@@ -9,12 +9,14 @@ import numpy as np
 
 from tgp_widgets._memo import kept
 from tgp_widgets.engine.hyperparameters.ascent import Point
+from tgp_widgets.engine.hyperparameters.lattice_rule import sites_for
 from tgp_widgets.engine.hyperparameters.profiles import whole_profile
 from tgp_widgets.engine.hyperparameters.search import ROUGH, SKETCH, Search, best_of
-from tgp_widgets.engine.hyperparameters.spectrum import has_spectrum
+from tgp_widgets.engine.hyperparameters.spectrum import Spectrum, has_spectrum
 from tgp_widgets.engine.model.parameters import Parameter
 from tgp_widgets.engine.numerics.tensors import seeded_sample
-from tgp_widgets.engine.problem.record import FEW_SITES
+from tgp_widgets.engine.problem.record import FEW_SITES, Problem
+from tgp_widgets.engine.problem.sites import Sites
 
 _MAX_SCREENED = 64
 _SUBSET = 200  # sites
@@ -72,13 +74,30 @@ def _screened_starts(search: Search, pins: Mapping[str, float]) -> list[Point]:
     return starts
 
 
+def _defaults(search: Search, pins: Mapping[str, float]) -> dict[str, float]:
+    return {**pins, **{p.name: p.clip(p.starts[0]) for p in search.free}}
+
+
+def _best_scales(search: Search, sites: Sites, pins: Mapping[str, float]) -> dict[str, float]:
+    """The best amplitude and noise over their whole ranges, when the rest is pinned."""
+    search.tick()
+    lengths = np.array([pins.get("lengthscale", 1.0)])
+    spectrum = Spectrum(search.problem, sites, search.free, _defaults(search, pins), lengths)
+    return spectrum.profile()[0].values
+
+
 def _optima_on_few_sites(search: Search, pins: Mapping[str, float], tolerance: float) -> Optima:
     profile: list[Point] = []
     is_fine = has_spectrum(search.problem, search.sites, search.free)
     if length := _only_lengthscale(search.free):
-        start = {**pins, **{p.name: p.clip(p.starts[0]) for p in search.free}}
-        profile = whole_profile(search, start, length)
+        profile = whole_profile(search, _defaults(search, pins), length)
         starts = _peaks(profile, (2 if is_fine else 4) + len(search.sites) / 50)
+    elif is_fine and all(p.role != "lengthscale" for p in search.free):
+        return Optima([search.maximise(_best_scales(search, search.sites, pins), tolerance)], [])
+    elif tolerance == SKETCH and [p.role for p in search.free] == ["amplitude"]:
+        # With no noise to trade against, it has one peak.
+        start = best_of(_screened_starts(search, pins)).values
+        return Optima([search.maximise(start, SKETCH)], [])
     else:
         starts = _ranked(_screened_starts(search, pins))[: 6 if tolerance == SKETCH else None]
     if profile and tolerance == SKETCH and not is_fine:
@@ -93,16 +112,21 @@ def _optima_on_few_sites(search: Search, pins: Mapping[str, float], tolerance: f
     return Optima(optima, profile)
 
 
+def _sample_and_centre(problem: Problem) -> list[Problem]:
+    size = len(problem.sites)
+    x = problem.design.x.reshape(size, -1)
+    offsets = np.abs(x - np.median(x, axis=0)) / np.ptp(x, axis=0)
+    central = np.argsort(offsets.max(axis=1).round(9), kind="stable")[:_SUBSET]
+    return [problem.on_sites(seeded_sample(size, FEW_SITES)), problem.on_sites(central)]
+
+
 def _smaller_searches(search: Search) -> Iterator[Search]:
     """All the x for the long scales, and ever smaller windows for the short ones."""
     problem, size = search.problem, len(search.sites)
     length = _only_lengthscale(search.free)
     if length is None or problem.compressor is None:
-        x = problem.design.x.reshape(size, -1)
-        offsets = np.abs(x - np.median(x, axis=0)) / np.ptp(x, axis=0)
-        central = np.argsort(offsets.max(axis=1).round(9), kind="stable")[:_SUBSET]
-        yield Search(problem.on_sites(seeded_sample(size, FEW_SITES)), search.free, search.tick)
-        yield Search(problem.on_sites(central), search.free, search.tick)
+        for subset in kept(problem, "subsets", lambda: _sample_and_centre(problem)):
+            yield Search(subset, search.free, search.tick)
         return
     part, high = problem, length.high
     while True:
@@ -123,14 +147,20 @@ def _smaller_searches(search: Search) -> Iterator[Search]:
 
 
 def _starts_on_many_sites(search: Search, pins: Mapping[str, float]) -> list[Point]:
-    starts = []
+    problem, defaults, starts = search.problem, _defaults(search, pins), []
+    if problem.is_gaussian and "lengthscale" in pins:
+        sites = sites_for(search, defaults)
+        if has_spectrum(problem, sites, search.free):
+            best = _best_scales(search, sites, pins)
+            if len(sites_for(search, best)) <= 1.5 * len(sites):
+                return [Point(best, -math.inf)]
     for smaller in _smaller_searches(search):
         distinct: list[Point] = []
         for point in _ranked(_optima_on_few_sites(smaller, pins, SKETCH).optima):
             if all(abs(point.log_evidence - other.log_evidence) > 0.1 for other in distinct):
                 distinct.append(point)
         starts += [point.values for point in distinct[:2]]
-    defaults = {**pins, **{p.name: p.clip(p.starts[0]) for p in search.free}}
+
     # A discrepancy too faint for a subset can still show in all the rows.
     for p in search.free:
         if p.name == "amplitude" and all(s[p.name] < p.starts[0] / 20 for s in starts):

@@ -108,7 +108,8 @@ class ComponentDesign(Design):
 
     def predict(self, f: Floats, parameters: Mapping[str, float]) -> Floats:
         reads = torch.from_numpy(self.reads.T.ravel())
-        read = torch.from_numpy(f).index_select(-1, reads).unflatten(-1, self.reads.T.shape).mT
+        by_x = torch.from_numpy(f).movedim(-1, 0).contiguous()
+        read = by_x.index_select(0, reads).movedim(0, -1).unflatten(-1, self.reads.T.shape).mT
         return array(self.predictor(read, parameters))
 
     def along_x(self, by_site: Floats, otherwise: Floats) -> Floats:

@@ -123,7 +123,7 @@ def _harmonics(centre: Tensor, period: Tensor, shape: Tensor) -> State | None:
     heights = special.ive(np.arange(_MAX_HARMONICS), 1 / float(shape.detach()))
     if not heights[-1] < 1e-16:
         return None
-    orders = tensor(np.arange(max(np.sum(heights >= 1e-16), 2)))
+    orders = tensor(np.arange(max(int(np.sum(heights >= 1e-16)), 2)))
     angles = tensor(np.linspace(0, 2 * np.pi, 2 * len(orders), endpoint=False))
     weights = (orders[:, None] * angles).cos() @ ((angles.cos() - 1) / shape).exp() / len(orders)
 

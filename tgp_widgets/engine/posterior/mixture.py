@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
+from tgp_widgets._memo import kept
 from tgp_widgets._notes import Notes
 from tgp_widgets._types import Floats
 from tgp_widgets.data.per_row import NOISE_SD
@@ -25,6 +26,7 @@ from tgp_widgets.engine.posterior.marginals import (
 from tgp_widgets.engine.problem.record import Problem
 
 _KEPT_JOINT = 400  # points, up to which the members' covariances are kept
+_REMEMBERED_JOINT = 128  # and up to which they are kept for the next call
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,15 @@ class Posterior:
 
     def member_joint(self, index: int, x: Floats, model: Floats) -> Joint:
         """`model` is M at x."""
+        if len(x) > _REMEMBERED_JOINT:
+            return self._member_joint(index, x, model)
+        # A check asks three times, and the rougher kernel's is the same for every slider value.
+        known: dict[int, Joint] = kept(self, "joints", dict, x.tobytes())
+        if index not in known:
+            known[index] = self._member_joint(index, x, model)
+        return known[index]
+
+    def _member_joint(self, index: int, x: Floats, model: Floats) -> Joint:
         inputs, latent = tensor(x), self.members[index]
         prior = self.problem.prior(latent.values, inputs, model)
         mean, covariance = latent.joint(inputs)

@@ -38,13 +38,13 @@ def draw_predictors(
         return design.predict(f, problem.component_params), members
     (mean, factor), prior = low_rank, problem.prior(latent.values, x, problem.model_at(design.x))
     # A row for each inducing point, so that adding one leaves the others' numbers alone.
-    normal = torch.from_numpy(random.standard_normal((len(factor), size))).T
-    blocks = (
-        prior.f((mean + prior.mean).addmm(normal[rows], factor))
-        for rows in row_blocks(size, 4 * len(x))
-    )
-    predictors = [design.predict(array(f), problem.component_params) for f in blocks]
-    return np.vstack(predictors), np.zeros(size, dtype=np.intp)
+    normal = torch.from_numpy(random.standard_normal((len(factor), size)))
+    centre, predictors = (mean + prior.mean)[:, None], np.empty((size, len(design.reads)))
+    for rows in row_blocks(size, 2 * len(x)):
+        # With the draws innermost in memory, the sites read whole rows.
+        f = array(prior.f(centre.addmm(factor.T, normal[:, rows]).T))
+        predictors[rows] = design.predict(f, problem.component_params)
+    return predictors, np.zeros(size, dtype=np.intp)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import peers, recipe
+from benchmarks import peers, recipe, slow_cases
 from benchmarks import workloads as ours
 from benchmarks.harness import Contender, Measured, race
 from tgp_widgets._text import number
@@ -62,6 +62,16 @@ RACES: dict[str, dict[str, Contender]] = {
     },
     "Fit by rows": {f"ours, {size:,}": partial(ours.fit, size) for size in (100_000, MILLION)},
     "Fit by groups": {f"ours, {size}": partial(ours.cohort_fit, size) for size in (10, 100)},
+    # The first is no work of ours, so the ratios can be compared from one version to the next.
+    "Slow cases": {
+        "scikit-learn, update on 2,000 x": partial(peers.scikit_update, 2_000, "rbf"),
+        "repair that adds a periodic term": slow_cases.seasonal_repair,
+        "all-zero counts, rbf": partial(slow_cases.zero_counts, "rbf"),
+        "all-zero counts, rbf, with a check": partial(slow_cases.zero_counts, "rbf", True),
+        "all-zero counts, matern32": partial(slow_cases.zero_counts, "matern32"),
+        "fine detail, rbf": partial(slow_cases.fine_detail, "rbf"),
+        "fine detail, matern32": partial(slow_cases.fine_detail, "matern32"),
+    },
 }
 
 

@@ -191,9 +191,14 @@ class Objective:
         is_finite = math.isfinite(elbo + float(target.shift.sum()))
         return Scored(elbo, q, target, bends) if is_finite else None
 
+    def _rounding(self, here: Scored) -> float:
+        """Of the ELBO. Very precise data magnify the last digit of h⁻¹(M) + r."""
+        magnified = here.q.factors.precision_diagonal.sqrt() * (1 + self.data.prior.base.abs())
+        return 1e-12 * (abs(here.elbo) + len(here.q.mean)) + 1e-15 * float(magnified.sum())
+
     def _uphill(self, here: Scored, trials: Iterable[Factors]) -> Scored | None:
         """The first that is no lower, to rounding."""
-        floor = here.elbo - 1e-13 * (abs(here.elbo) + len(here.q.mean))
+        floor = here.elbo - self._rounding(here)
         return next((t for t in map(self.score, trials) if t and t.elbo >= floor), None)
 
     def _along(self, here: Scored, step: NewtonStep) -> Scored | None:
@@ -212,7 +217,7 @@ class Objective:
         for _ in range(_NEWTON_STEPS):
             step = NewtonStep.at(here)
             if step and (found := self._along(here, step)):
-                if step.slope < tolerance:
+                if step.slope < tolerance + self._rounding(found):
                     return found, True
             else:
                 # It supposes that the precisions are near their targets, so bring them nearer.
@@ -247,10 +252,6 @@ class Objective:
         # Only the narrow start has no shift. From there, a component's full step overshoots.
         is_far = not (self.data.design.observes_f or here.q.factors.shift.any())
         step, visited = _FIRST_STEP if is_far else 1.0, [here]
-        # Very precise data magnify the last digit of h⁻¹(M) + r.
-        magnified = float(
-            (here.q.factors.precision_diagonal.sqrt() * (1 + self.data.prior.base.abs())).sum()
-        )
         heights = [-math.inf] * _PATIENCE
         for count in range(MAX_STEPS):
             if here.elbo > heights[-1]:
@@ -261,7 +262,7 @@ class Objective:
                 and heights[-1] - heights[-_PATIENCE] < _PATIENCE * tolerance
             ):
                 return here, True
-            rounding = 1e-12 * (abs(here.elbo) + len(here.q.mean)) + 1e-15 * magnified
+            rounding = self._rounding(here)
             if count >= _PLAIN_STEPS and len(visited) > 1:
                 leap = self._leap(visited, step)
                 visited = [*visited[-_MEMORY:], leap] if leap else [here]

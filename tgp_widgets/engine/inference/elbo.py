@@ -216,6 +216,8 @@ class Objective:
         setbacks = 0
         for _ in range(_NEWTON_STEPS):
             step = NewtonStep.at(here)
+            if step and not step.is_stiff and step.slope < 1:
+                break
             if step and (found := self._along(here, step)):
                 if step.slope < tolerance + self._rounding(found):
                     return found, True

@@ -33,6 +33,7 @@ class NewtonStep:
     pull_change: Tensor
     mean_change: Tensor
     slope: float  # of the ELBO along the step: twice what is left to gain
+    is_stiff: bool  # if not, a natural step does as well near the top, and is cheaper
 
     @classmethod
     def at(cls, here: Scored) -> Self | None:
@@ -46,7 +47,7 @@ class NewtonStep:
         pull_miss, precision_miss = target.shift[:, 0] - wanted * mean - pull, wanted - precision
         push, mean_change = pull_miss, spread @ (pull_miss @ spread)
         precision_change = precision_miss - 2 * mixed * mean_change
-        if not _is_stiff(here, along_variance):
+        if not (is_stiff := _is_stiff(here, along_variance)):
             # The variances hardly matter, so a bound on their part of the slope will do.
             variance = q.covariance.flatten()
             narrowed = precision_miss.sign() * variance * (precision_miss.abs() @ variance)
@@ -65,7 +66,9 @@ class NewtonStep:
         if not 0 <= slope < math.inf:
             return None
         pull_change = push - precision * mean_change
-        return cls(q.factors, mean, pull, precision_change, pull_change, mean_change, slope)
+        return cls(
+            q.factors, mean, pull, precision_change, pull_change, mean_change, slope, is_stiff
+        )
 
     def taken(self, reach: float) -> Factors:
         precision, change = self.start.precision.flatten(), reach * self.precision_change

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tgp_widgets._notes import Note
+from tgp_widgets._notes import Note, Notes
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.inference.elbo import LOOSE_NATS, Expectation, Objective
 from tgp_widgets.engine.inference.factors import Factors, Scored
@@ -88,7 +88,7 @@ class VariationalEvidence(Evidence):
         may_sketch = warm is None and not problem.likelihood.has_heavy_tails
         while True:
             inducing_points = sites.spread_out(self._inducing, lengths)
-            objective = Objective(
+            objective = self._objective(
                 data, Basis.build(problem.kernel, values, inducing_points, sites.x)
             )
             exhausted = self._inducing >= self._most
@@ -102,6 +102,9 @@ class VariationalEvidence(Evidence):
                 factors, may_sketch = _sketched(objective, factors), False
                 continue
             self._add_points()
+
+    def _objective(self, data: Expectation, basis: Basis) -> Objective:
+        return Objective(data, basis)
 
     def _remember(self, found: Converged) -> None:
         q, self._factors, self._marginals = found.best.q, None, None
@@ -164,12 +167,16 @@ class VariationalEvidence(Evidence):
             notes.append(
                 approximation_note(f"{len(basis.inducing_points):,} inducing points", False)
             )
+        return self._posterior(found, values, tuple(notes))
+
+    def _posterior(self, found: Converged, values: Values, notes: Notes) -> InducedLatent:
+        basis, q = found.objective.basis, found.best.q
         return InducedLatent(
             self._problem.kernel,
             values,
             basis.inducing_points,
             found.best.elbo,
-            tuple(notes),
+            notes,
             basis.cholesky,
             q.cholesky,
             q.weights,

@@ -45,7 +45,8 @@ def split_limits(y: pd.Series) -> tuple[pd.Series, Floats]:
     if not has_sign.any():
         return y, np.zeros(len(y))
     bare = pd.Series(np.where(has_sign, rest, text), y.index, dtype="string")
-    return renamed(bare, y.name, unit_of(y)), sign.map(_SIGNS).to_numpy(np.float64, na_value=0.0)
+    sides = np.array(sign.map(_SIGNS).to_numpy(float, na_value=0.0), dtype=np.float64)
+    return renamed(bare, y.name, unit_of(y)), sides
 
 
 def _flag(text: str) -> float:

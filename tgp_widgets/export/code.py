@@ -45,6 +45,17 @@ def _written_out(source: Source, rows: Observations, names: Mapping[str, Any]) -
     return bracketed(f"{pandas}.DataFrame({{", entries, "})")
 
 
+def _declared_levels(source: Source, rows: Observations, names: Any) -> list[str]:
+    """A level that only held-out rows have would be refused, unless it is a known category."""
+    declared = []
+    for index in rows.axis.categorical:
+        levels = rows.axis.parts[index].levels
+        if levels and levels.dtype is None and len(rows.spacings[index].x) < levels.used:
+            kind = f"{source.module('pandas')}.CategoricalDtype({source.of(levels.labels)})"
+            declared.append(f"{source.of(names[index])}: {kind}")
+    return declared
+
+
 def _table_name(source: Source, given: Arguments) -> str | None:
     """Of a table in the notebook that still holds all that the fit was given."""
     data = given.data
@@ -108,6 +119,8 @@ def code(
         ]
     else:
         lines = [f"{trained} = {table}"]
+    if declared := _declared_levels(source, rows, names["x"]):
+        lines.append(f"{trained} = {trained}.astype({{{', '.join(declared)}}})")
     if check is not None:
         is_in_table = table is not None and len(held_out) == len(held)
         own = _distinct_names(given, rows, held_out)

@@ -155,7 +155,12 @@ class Lotteries(Component):
     ) -> Tensor:
         signed = chances.T.contiguous() * inverse_temperature
         signed[: self._split] *= -1
-        return (utility.mT * signed).sum(-2)
+        # Term by term, since summing a product over so short an axis is several times slower.
+        (first, weight), *others = zip(utility.unbind(-1), signed, strict=True)
+        total = first * weight
+        for term, weight in others:
+            total.addcmul_(term, weight)
+        return total
 
     def _tidy(self, x: Floats, covariates: Floats, labels: pd.Index) -> tuple[Floats, Floats]:
         x, chances = x.copy(), np.where(np.isnan(x) & np.isnan(covariates), 0, covariates)

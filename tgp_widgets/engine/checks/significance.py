@@ -25,6 +25,7 @@ from tgp_widgets.data.spacing import Spacing
 from tgp_widgets.engine.checks.linearisation import Linearisation
 from tgp_widgets.engine.model.kernels import read_kernel
 from tgp_widgets.engine.model.likelihoods.base import of_rows
+from tgp_widgets.engine.numerics.progress import checkpoint
 from tgp_widgets.engine.numerics.tensors import array, seeded_sample, tensor, tensors
 from tgp_widgets.engine.posterior.predictive import SIMULATIONS
 from tgp_widgets.engine.problem.record import Problem
@@ -123,6 +124,7 @@ def _bayes_factors(
     """For each row of u. `squares` is the whole sum of squares, if the scale is unknown."""
     each = []
     for signal in signals:
+        checkpoint()
         sizes, vectors = torch.linalg.eigh(signal)
         gains = sizes.clamp_min(0)[:, None] / sizes.sum().clamp_min(1e-300) * tensor(_SIGNALS)
         explained = (u @ vectors).square() @ (gains / (1 + gains))

@@ -30,9 +30,9 @@ def seasonal_repair() -> Work:
     return lambda _: {"kernel": checked_repair(solution, held_out, check, lambda _: None).kernel}
 
 
-def zero_counts(kernel: str, is_checked: bool = False) -> Work:
-    """No event at 2,000 x, where the model expects three at each. A check fits a rougher kernel."""
-    x, held_out = np.linspace(0, 10, 2_000), np.linspace(0.1, 9.9, 80)
+def zero_counts(size: int, kernel: str, is_checked: bool = False) -> Work:
+    """No event, where the model expects three at each x. A check fits a rougher kernel."""
+    x, held_out = np.linspace(0, 10, size), np.linspace(0, 10, size)[::50] + 0.001
 
     def work(_: int) -> dict[str, Any]:
         fit = tgp.fit(x=x, y=0 * x, model=lambda x: 3 + 0 * x, likelihood="poisson", kernel=kernel)

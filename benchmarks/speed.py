@@ -66,9 +66,9 @@ RACES: dict[str, dict[str, Contender]] = {
     "Slow cases": {
         "scikit-learn, update on 2,000 x": partial(peers.scikit_update, 2_000, "rbf"),
         "repair that adds a periodic term": slow_cases.seasonal_repair,
-        "all-zero counts, rbf": partial(slow_cases.zero_counts, "rbf"),
-        "all-zero counts, rbf, with a check": partial(slow_cases.zero_counts, "rbf", True),
-        "all-zero counts, matern32": partial(slow_cases.zero_counts, "matern32"),
+        "5,000 zero counts, rbf": partial(slow_cases.zero_counts, 5_000, "rbf"),
+        "5,000 zero counts, rbf, with a check": partial(slow_cases.zero_counts, 5_000, "rbf", True),
+        "2,000 zero counts, matern32": partial(slow_cases.zero_counts, 2_000, "matern32"),
         "fine detail, rbf": partial(slow_cases.fine_detail, "rbf"),
         "fine detail, matern32": partial(slow_cases.fine_detail, "matern32"),
     },

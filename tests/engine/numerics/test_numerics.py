@@ -1,5 +1,6 @@
 """The stepwise linear algebra, its checkpoints, and the periodogram."""
 
+import contextvars
 import threading
 
 import numpy as np
@@ -49,7 +50,7 @@ def test_a_watcher_hears_only_its_own_thread_and_block():
     with watching(lambda: calls.append("outer")):
         with watching(lambda: calls.append("inner")):
             checkpoint()
-        other = threading.Thread(target=checkpoint)
+        other = threading.Thread(target=contextvars.copy_context().run, args=(checkpoint,))
         other.start()
         other.join()
     checkpoint()

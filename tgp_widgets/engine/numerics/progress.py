@@ -1,9 +1,9 @@
 """How long work reports its progress, and is cancelled."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 # Told the fraction done before every evaluation; it may raise to abandon the work.
 Progress = Callable[[float], None]
@@ -11,7 +11,13 @@ Tasks = Callable[[str], Progress]  # from the name of a task
 STARTING = -1.0  # as progress: a long step begins, and will report nothing more
 
 
-_CHECKS: ContextVar[tuple[Callable[[], None], ...]] = ContextVar("checks", default=())
+class _Watchers(threading.local):
+    """Not a context variable: a request runs in its sender's context, and must outlive its job."""
+
+    checks: tuple[Callable[[], None], ...] = ()
+
+
+_WATCHERS = _Watchers()
 
 
 @contextmanager
@@ -21,16 +27,17 @@ def watching(check: Callable[[], None]) -> Iterator[None]:
     It must not wait for another thread that computes: before Python 3.12, all the instances of
     a class share one lock for each cached property.
     """
-    token = _CHECKS.set((*_CHECKS.get(), check))
+    outer = _WATCHERS.checks
+    _WATCHERS.checks = (*outer, check)
     try:
         yield
     finally:
-        _CHECKS.reset(token)
+        _WATCHERS.checks = outer
 
 
 def checkpoint() -> None:
     """For loops that have no fraction to report. The work must be safe to abandon here."""
-    for check in _CHECKS.get():
+    for check in _WATCHERS.checks:
         check()
 
 

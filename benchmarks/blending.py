@@ -26,7 +26,8 @@ def _edges(curve: dict[str, Any]) -> list[tuple[Any, Any, Any]]:
     """A line, or both sides of a band: shares of the width, values, and the axis's range."""
     x, y = np.array(re.findall(r"(-?[\d.]+),(-?[\d.]+)", curve["path"]), dtype=float).T
     left, top, width, height = curve["box"]
-    value = np.polynomial.Polynomial.fit(*np.array(curve["axis"]).T, 1)
+    pixels, ticks = np.array(curve["axis"]).T
+    value = np.polynomial.Polynomial.fit(pixels, ticks, 1)
     half = len(x) // 2
     sides = [slice(half), slice(None, half - 1, -1)] if "Z" in curve["path"] else [slice(None)]
     ends = value(np.array([top + height, top]))

@@ -1,7 +1,7 @@
 """Checked rows: what the engine is allowed to assume about its input."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.components import Combination
 from tgp_widgets.data.per_row import CENSORED, FLAGS, PER_ROW, SIZES
 from tgp_widgets.data.spacing import Spacing
+from tgp_widgets.data.ties import Ties
 from tgp_widgets.data.units import Unit, label_of
 
 MAX_JOINT = 5_000  # points in one dense covariance matrix
@@ -34,6 +35,7 @@ class Observations:
     per_row: Mapping[str, Floats]
     notes: Notes
     units: Mapping[str, Unit | None]  # of y and of the per-row quantities
+    ties: Ties | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -133,6 +135,18 @@ class Observations:
         """Rows with the same inputs share a site: a row for each site, and each row's site."""
         return self._sites
 
+    @cached_property
+    def _cells(self) -> tuple[Indices, Indices]:
+        if self.ties is None:
+            return self.sites()
+        keys = self.sites()[1] * len(self) + self.ties.codes
+        _, first, cell = np.unique(keys, return_index=True, return_inverse=True)
+        return first, cell
+
+    def cells(self) -> tuple[Indices, Indices]:
+        """Like `sites`, but only rows that ties do not tell apart share one."""
+        return self._cells
+
     @property
     def inputs(self) -> Floats:
         """Every place at which a row reads f, in the shape that the model takes."""
@@ -155,7 +169,8 @@ class Observations:
     @property
     def _conditions(self) -> list[Floats]:
         """The per-row quantities that do not depend on y."""
-        return [values for name, values in self.per_row.items() if name != CENSORED]
+        found = [values for name, values in self.per_row.items() if name != CENSORED]
+        return found + ([] if self.ties is None else [self.ties.codes.astype(np.float64)])
 
     def order(self) -> Indices:
         """An order that does not depend on the user's."""
@@ -179,6 +194,7 @@ class Observations:
             covariates=self.covariates[rows],
             positions=self.positions[rows],
             per_row={name: values[rows] for name, values in self.per_row.items()},
+            ties=None if self.ties is None else self.ties.take(rows),
         )
 
     def joined(self, other: Self) -> Self:
@@ -187,8 +203,15 @@ class Observations:
             for name in PER_ROW
             if name in self.per_row or (name in FLAGS and name in other.per_row)
         }
+        ties = None
+        if (kind := other.ties if self.ties is None else self.ties) is not None:
+            mine, theirs = (
+                kind.untied(len(r)) if r.ties is None else r.ties for r in (self, other)
+            )
+            ties = mine.joined(theirs)
         return replace(
             self,
+            ties=ties,
             x=np.concatenate([self.x, other.x]),
             y=np.append(self.y, other.y),
             covariates=np.concatenate([self.covariates, other.covariates]),

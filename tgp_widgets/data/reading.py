@@ -24,12 +24,15 @@ from tgp_widgets.data.columns import (
     unit_of,
 )
 from tgp_widgets.data.components import Component, combination_of
+from tgp_widgets.data.covariance import Correlation, check_correlation, require_size
 from tgp_widgets.data.dates import look_like_packed_dates
 from tgp_widgets.data.headers import require_distinct
 from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
+from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import MAX_JOINT, ComponentObservations, Observations
 from tgp_widgets.data.per_row import CENSORED, SPREADS
 from tgp_widgets.data.placing import placed
+from tgp_widgets.data.tying import read_ties
 from tgp_widgets.data.units import Unit
 
 MIN_ROWS = 3
@@ -44,17 +47,19 @@ def read_observations(
     training: Observations | None = None,
     x_scale: Any = "linear",
     axis: Axis | None = None,
+    ties: Any = None,
 ) -> Observations:
     """Rows are matched by position, and those with a missing value are dropped.
 
     Later rows take the axis and the units of the `training` ones. Some of a table's rows may be
-    given the `axis` of them all.
+    given the `axis` of them all. `ties` are the labels of groups, or a `Correlation`.
     """
     if table is not None:
         named = [
             *(x if isinstance(x, list | tuple) and len(x) <= 100 else [x]),
             y,
             *per_row.values(),
+            ties,
         ]
         require_distinct(table, (name for name in named if isinstance(name, str)))
     component = combination_of(x) if isinstance(x, Component) else None
@@ -63,6 +68,8 @@ def read_observations(
     else:
         inputs = input_columns(table, x)
     targets = column(table, y, "y")
+    if isinstance(ties, Correlation):
+        require_size(ties, len(targets))
     extras = {name: per_row_column(table, v, name, len(targets)) for name, v in per_row.items()}
     series = {"x": inputs[0], "y": targets, **extras}
     if not component and len(inputs) == len(targets) != len(inputs[0]):
@@ -103,6 +110,14 @@ def read_observations(
         (y_name, np.isnan(values["y"])),
         *((name, np.isnan(each)) for name, each in others.items()),
     ]
+    tied = read_ties(table, ties, len(targets), training.ties if training else None)
+    if component and tied is not None:
+        raise ValueError(
+            f"{tied.argument} is for rows that observe f itself, and those of a component are "
+            "pooled by their inputs. To fit each subject by itself, use tgp.fit_groups."
+        )
+    if isinstance(tied, Membership) and training is None:
+        missing.append((tied.name, tied.is_missing))
     complete = ~np.any([mask for _, mask in missing], axis=0)
     kind = (
         functools.partial(ComponentObservations, combination=component)
@@ -124,8 +139,11 @@ def read_observations(
             *_unit_notes(series, axis, units),
         ),
         units=units,
+        ties=tied,
     )
     rows = rows if complete.all() else rows.take(complete)
+    if isinstance(rows.ties, Correlation):
+        check_correlation(rows.ties, rows.positions)
     return rows if known else placed(rows, x_scale)
 
 

@@ -7,22 +7,10 @@ import numpy as np
 import pandas as pd
 
 from tgp_widgets._types import Indices, Mask
-from tgp_widgets.data.columns import as_series, column, lists_columns, require_equal_lengths
+from tgp_widgets.data.columns import as_series
+from tgp_widgets.data.labels import read_labels
+from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
-
-
-def read_labels(table: pd.DataFrame | None, by: Any, argument: str, given: int) -> pd.DataFrame:
-    """The column or columns that put rows into groups, indexed by position."""
-    several = isinstance(by, list) and table is not None and len(by) != given
-    columns = [
-        column(table, value, argument)
-        for value in (by if several or lists_columns(table, by) else [by])
-    ]
-    if not columns:
-        raise ValueError(f"{argument} is empty. Name at least one column.")
-    for labels in columns:
-        require_equal_lengths({argument: len(labels), "y": given})
-    return pd.DataFrame({"group" if s.name is None else s.name: s.array for s in columns})
 
 
 def read_groups(
@@ -33,6 +21,15 @@ def read_groups(
     if keys.isna().to_numpy().any():
         raise ValueError("split_by has missing values. Give every row a group, or drop those rows.")
     return np.asarray(keys.groupby(list(keys.columns), observed=True).ngroup(), dtype=np.intp)
+
+
+def split_groups(
+    table: pd.DataFrame | None, split_by: Any, rows: Observations, given: int
+) -> Indices | None:
+    """Those of split_by; without it, those of `groups`, if the rows have any."""
+    if split_by is not None:
+        return read_groups(table, split_by, rows, given)
+    return rows.ties.codes if isinstance(rows.ties, Membership) else None
 
 
 def require_several(groups: Indices | None) -> None:

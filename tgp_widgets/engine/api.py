@@ -37,6 +37,8 @@ def fit(
     domain: Any = None,
     seed: int = 0,
     x_scale: str | Mapping[str, str] = "linear",
+    groups: Any = None,
+    noise_cov: Any = None,
 ) -> Fit:
     """Fit the discrepancy between a model M and data: f = h(h⁻¹(M) + r), with r a Gaussian process.
 
@@ -76,6 +78,9 @@ def fit(
         seed: For draws and for simulated p-values.
         x_scale: "linear" or "log"; for several inputs, a dict by name. Under "log" the lengthscale
             is in decades and δ is a mean over log x. The model always gets x itself.
+        groups: Subjects, batches or runs, whose rows deviate together: a column, columns or
+            labels. The discrepancy is then what all the groups share.
+        noise_cov: The (n, n) covariance of Gaussian errors, in the units of y squared.
 
     Returns:
         The `Fit`: δ and u_δ, the bands, the stretches where M is off, and the checks.
@@ -110,5 +115,7 @@ def fit(
         domain=domain,
         seed=seed,
         x_scale=x_scale,
+        groups=groups,
+        noise_cov=noise_cov,
     )
     return Fit(solve(arguments))

@@ -122,7 +122,13 @@ class Fit:
 
     @suggests_keywords
     def predict(
-        self, x: Any, *, noise_sd: Any = None, trials: Any = None, exposure: Any = None
+        self,
+        x: Any,
+        *,
+        noise_sd: Any = None,
+        trials: Any = None,
+        exposure: Any = None,
+        group: Any = None,
     ) -> pd.DataFrame:
         """The model, the corrected curve and their difference, with central 95% intervals.
 
@@ -131,6 +137,8 @@ class Fit:
             noise_sd: The error bars of new observations. None takes the fit's, or their median.
             trials: Likewise, for binomial counts.
             exposure: Likewise, for Poisson counts.
+            group: After a fit with `groups`, the label of one, for its own curve. None gives the
+                population's, and the interval of an observation from a new group.
 
         Returns:
             A row for each x: `model`; `mean`, `sd`, `lower` and `upper` of f; `y_lower` and
@@ -143,7 +151,8 @@ class Fit:
         inputs, per_row, index = self._solution.reader.inputs(
             x, noise_sd=noise_sd, trials=trials, exposure=exposure
         )
-        return prediction_table(self._solution.posterior, inputs, per_row).set_axis(index)
+        ties = self._solution.reader.group(group, len(inputs))
+        return prediction_table(self._solution.posterior, inputs, per_row, ties).set_axis(index)
 
     def covariance(self, x: Any) -> Floats:
         """The posterior covariance of f, without observation noise.
@@ -244,6 +253,7 @@ class Fit:
             folds: How many parts to leave out in turn, fitting everything anew. None leaves out
                 one row, or one group, at a time.
             split_by: A column, columns or labels. Rows that share them are left out together.
+                None takes the fit's `groups`, if it has any.
 
         Returns:
             The `log_score`, `crps` and `coverage`, and a `table` by row.
@@ -265,6 +275,8 @@ class Fit:
         trials: Any = None,
         exposure: Any = None,
         censored: Any = None,
+        groups: Any = None,
+        noise_cov: Any = None,
         basis: str = "symmetric",
     ) -> Calibration:
         """Check the predictions against rows that the fit has not seen.
@@ -277,6 +289,9 @@ class Fit:
             trials: Likewise, for binomial counts.
             exposure: Likewise, for counts of events.
             censored: Likewise, for rows whose y is only a limit.
+            groups: Likewise, for each row's group, which may be a new one.
+            noise_cov: After a fit with one: the covariance of these rows' errors, if they are
+                independent of the training rows'; else that of both, the training rows first.
             basis: How the errors are made independent: "symmetric", "eigen" or "cholesky".
 
         Returns:
@@ -288,7 +303,15 @@ class Fit:
         """
         basis = choice("basis", basis, BASES)
         rows = self._solution.reader.held_out(
-            data, x=x, y=y, noise_sd=noise_sd, trials=trials, exposure=exposure, censored=censored
+            data,
+            x=x,
+            y=y,
+            noise_sd=noise_sd,
+            trials=trials,
+            exposure=exposure,
+            censored=censored,
+            groups=groups,
+            noise_cov=noise_cov,
         )
         return self._solution.validate(rows, basis)
 

@@ -20,6 +20,7 @@ from tgp_widgets.engine.checks.significance import DiscrepancyTest, discrepancy_
 from tgp_widgets.engine.checks.validation import validate_rows
 from tgp_widgets.engine.hyperparameters.estimation import Estimate
 from tgp_widgets.engine.hyperparameters.support import is_supported
+from tgp_widgets.engine.model.group_kernel import NAMES as GROUP_NAMES
 from tgp_widgets.engine.numerics.progress import Tasks, unwatched
 from tgp_widgets.engine.posterior.domain_means import DomainMeans, domain_means
 from tgp_widgets.engine.posterior.mixture import Posterior
@@ -142,6 +143,7 @@ class Solution:
     @property
     def kernel_params(self) -> dict[str, float]:
         names = [name for name in self.problem.kernel.names if not is_top_level(name)]
+        names += GROUP_NAMES * (self.problem.groups is not None)
         return {name: self.posterior.values[name] for name in names}
 
     def validate(
@@ -160,9 +162,14 @@ class Solution:
         name = "pinned test" if pins else "test"  # a drag needs the second while the first changes
         return kept(self.problem, name, lambda: discrepancy_test(self.problem, pins, fitted), pins)
 
+    @property
+    def scatter_pins(self) -> dict[str, float]:
+        """The pins that have a say in the test for discrepancy."""
+        others = (*self.problem.kernel.names, *GROUP_NAMES)
+        return {name: value for name, value in self.pins.items() if name not in others}
+
     def test_discrepancy(self) -> DiscrepancyTest:
-        pins = {n: value for n, value in self.pins.items() if n not in self.problem.kernel.names}
-        return self._test(pins)
+        return self._test(self.scatter_pins)
 
     def report(self, more: Notes = ()) -> tuple[str, list[tuple[str, str]], list[str]]:
         return report(

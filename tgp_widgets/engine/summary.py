@@ -16,8 +16,10 @@ def unit_label(parameter: Parameter, problem: Problem) -> str:
     rows = problem.rows
     if parameter.role in ("lengthscale", "period"):
         return (rows.axis if parameter.input is None else rows.axis.parts[parameter.input]).unit
+    if parameter.role == "group_length":
+        return "of each input's range" if rows.axis.inputs else rows.axis.unit
     own = label_of(rows.axis.y_unit)
-    if parameter.role == "amplitude":
+    if parameter.role in ("amplitude", "group_size"):
         return problem.transform.amplitude_unit or own or f"units of {rows.f_name}"
     return (own or f"units of {rows.y_name}") if parameter.role == "noise" else ""
 
@@ -84,7 +86,12 @@ def report(
             value += ", varying"
         rows.append((name, f"{value} ({free if name in estimated else 'pinned'})"))
     rows += [(name, number(value)) for name, value in problem.component_params.items()]
-    rows += [(name, "given for each row") for name in problem.rows.typical()]
+    if (groups := problem.groups) is not None:
+        rows.append(("groups", f"{groups.size:,}, by {groups.name}"))
+    if groups is None and problem.rows.ties is not None:
+        rows.append((problem.rows.ties.argument, "given"))
+    else:
+        rows += [(name, "given for each row") for name in problem.rows.typical()]
     if problem.rows.is_censored:
         sides = problem.rows.censored
         sizes = {"left": int((sides < 0).sum()), "right": int((sides > 0).sum())}

@@ -8,7 +8,7 @@ from scipy import special
 
 from tgp_widgets._types import Floats, Indices, totals
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.engine.model.design import design_of
+from tgp_widgets.engine.model.design import cell_design, design_of
 from tgp_widgets.engine.model.likelihoods import Likelihood, Scatter, size_of
 from tgp_widgets.engine.posterior.predictive import site_moments
 from tgp_widgets.engine.solution import Solution
@@ -30,7 +30,7 @@ class Residuals:
         """Of some of the training rows."""
         posterior, design, likelihood = (
             solution.posterior,
-            design_of(rows),
+            design_of(rows) if solution.problem.groups is None else cell_design(rows),
             solution.problem.likelihood,
         )
         mean, variance = site_moments(posterior, design)

@@ -15,7 +15,7 @@ from tgp_widgets._types import Floats, Indices
 from tgp_widgets.calibration.scores import standard_error
 from tgp_widgets.data.columns import is_table
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.splits import read_groups, read_split
+from tgp_widgets.data.splits import read_split, split_groups
 from tgp_widgets.engine.arguments.methods import read_seed
 from tgp_widgets.engine.arguments.pairing import default_transform, read_likelihood
 from tgp_widgets.engine.arguments.reader import Reader
@@ -165,10 +165,13 @@ def _contest(
         raise ValueError("Give held_out or folds, not both.")
     if is_table(held_out):
         likelihood = read_likelihood(given.likelihood, rows)
-        return Contest(given, Reader(given, rows, likelihood).held_out(held_out))
-    groups = None if split_by is None else read_groups(given.data, split_by, rows, given.given_rows)
+        later = Reader(given, rows, likelihood).held_out(held_out)
+        return Contest(given, later, split_groups(None, None, later, len(later)))
+    groups = split_groups(given.data, split_by, rows, given.given_rows)
     random = np.random.default_rng(read_seed(given.seed))
-    mask = read_split(held_out, rows, given.given_rows, groups, random)
+    # A mask may cut through groups, unless split_by says that it must not.
+    units = groups if split_by is not None or np.ndim(held_out) == 0 else None
+    mask = read_split(held_out, rows, given.given_rows, units, random)
     training = given.take(np.setdiff1d(np.arange(given.given_rows), rows.positions[mask]))
     training = training.on_axis(rows.axis)
     return Contest(

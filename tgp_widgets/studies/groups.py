@@ -14,7 +14,7 @@ from tgp_widgets._keywords import reject_unknown
 from tgp_widgets._notes import Note, codes
 from tgp_widgets._text import count, error_text
 from tgp_widgets._types import Indices
-from tgp_widgets.data.splits import read_labels
+from tgp_widgets.data.labels import read_labels
 from tgp_widgets.engine.arguments.record import ARGUMENTS, Arguments
 from tgp_widgets.engine.curves.curve import FittedCurve
 from tgp_widgets.engine.fit import solve

@@ -111,6 +111,8 @@ class Monitor:
         trials: Any = None,
         exposure: Any = None,
         censored: Any = None,
+        groups: Any = None,
+        noise_cov: Any = None,
     ) -> Calibration:
         """Check a batch against the predictions, then absorb it. If this fails, nothing changes.
 
@@ -122,6 +124,8 @@ class Monitor:
             trials: Likewise, for binomial counts.
             exposure: Likewise, for counts of events.
             censored: Likewise, for rows whose y is only a limit.
+            groups: Likewise, for each row's group, which may be a new one.
+            noise_cov: The covariance of these rows' errors, which are independent of earlier ones.
 
         Returns:
             The check of the batch, from before it was absorbed.
@@ -135,7 +139,15 @@ class Monitor:
         last = solution_of(self._fit)
         problem = last.problem
         batch = replace(last.reader, arguments=self._first).alike(
-            data, x=x, y=y, noise_sd=noise_sd, trials=trials, exposure=exposure, censored=censored
+            data,
+            x=x,
+            y=y,
+            noise_sd=noise_sd,
+            trials=trials,
+            exposure=exposure,
+            censored=censored,
+            groups=groups,
+            noise_cov=noise_cov,
         )
         check = last.validate(batch)
         kernel = {name: getattr(last.arguments, name) for name in ("kernel", "kernel_params")}

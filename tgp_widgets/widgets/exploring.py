@@ -39,6 +39,8 @@ def explore(
     domain: Any = None,
     seed: int = 0,
     x_scale: str | Mapping[str, str] = "linear",
+    groups: Any = None,
+    noise_cov: Any = None,
     held_out: Any = None,
     split_by: Any = None,
     truth: Callable[..., Any] | None = None,
@@ -84,6 +86,8 @@ def explore(
         domain=domain,
         seed=seed,
         x_scale=x_scale,
+        groups=groups,
+        noise_cov=noise_cov,
     )
     if not isinstance(data, Cohort):
         return Explorer(Session(given, held_out, split_by, truth))

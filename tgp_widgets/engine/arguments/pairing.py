@@ -3,6 +3,7 @@
 from typing import Any
 
 from tgp_widgets._text import choice
+from tgp_widgets.data.covariance import Correlation
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.per_row import FLAGS, SIZES
 from tgp_widgets.engine.arguments.pinned_likelihoods import PinnedLikelihood, name_of_pinned
@@ -22,6 +23,11 @@ def likelihood_name(given: Any, rows: Observations) -> str:
 
 def read_likelihood(given: Any, rows: Observations) -> Likelihood:
     likelihood = LIKELIHOODS[likelihood_name(given, rows)]
+    if isinstance(rows.ties, Correlation) and not likelihood.is_gaussian:
+        raise ValueError(
+            f"noise_cov is the covariance of Gaussian errors, and does not describe "
+            f"{likelihood.name} ones. If rows err together in batches, use groups=."
+        )
     for name in rows.per_row:
         if name not in (likelihood.per_row, *FLAGS):
             takers = " or ".join(n for n, other in LIKELIHOODS.items() if other.per_row == name)
@@ -43,6 +49,11 @@ def check_rows(likelihood: Likelihood, rows: Observations) -> None:
         raise ValueError(
             "censored is for rows that observe f itself, and those of a component are pooled by "
             "their inputs, which limits cannot be. Leave it out."
+        )
+    if isinstance(rows.ties, Correlation) and rows.is_censored:
+        raise ValueError(
+            "noise_cov cannot go with censored rows: the chance of a tail is taken one row at a "
+            "time, which correlated errors rule out."
         )
     likelihood.check(rows)
 

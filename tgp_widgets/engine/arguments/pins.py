@@ -12,6 +12,7 @@ from tgp_widgets.data.per_row import NOISE_SD
 from tgp_widgets.data.units import Unit
 from tgp_widgets.engine.arguments.pinned_likelihoods import likelihood_pins
 from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.model.group_kernel import NAMES as GROUP_NAMES
 from tgp_widgets.engine.model.kernels import Kernel
 from tgp_widgets.engine.model.likelihoods import Likelihood
 from tgp_widgets.engine.model.parameters import Parameter, Role, read_pin
@@ -27,7 +28,10 @@ def is_top_level(name: str) -> bool:
 def unit_for(role: Role, index: int | None, rows: Observations, transform: Bijector) -> Unit | None:
     if role in ("lengthscale", "period"):
         return rows.axis.unit_along(index)
-    is_like_y = role == "noise" or (role == "amplitude" and not transform.amplitude_unit)
+    if role == "group_length":
+        return None if rows.axis.inputs else rows.axis.unit_along(None)
+    is_size = role in ("amplitude", "group_size")
+    is_like_y = role == "noise" or (is_size and not transform.amplitude_unit)
     return rows.axis.y_unit if is_like_y else None
 
 
@@ -65,7 +69,10 @@ def read_pins(
     if not isinstance(others, Mapping):
         raise TypeError("kernel_params must be a dict, such as {'periodic.period': 1.0}.")
     known = [name for name in kernel.names if not is_top_level(name)]
+    known += [name for name in GROUP_NAMES if name in parameters]
     for name in others:
+        if name in GROUP_NAMES and name not in known:
+            raise ValueError(f"kernel_params: {name} needs groups=. Give that, or leave it out.")
         if name not in known and name not in (parameters[each].group for each in known):
             own = str(name).partition("[")[0]
             remedy = f"Pass it as {own}=..." if own in TOP_LEVEL else suggestion(name, known)
@@ -82,13 +89,17 @@ def read_pins(
             raise ValueError(f"{name}: the {owner} has none. Leave it None.")
         for parameter in meant:
             unit = unit_for(parameter.role, parameter.input, rows, transform)
-            pins[parameter.name] = read_pin(name, value, parameter.positive, unit)
-    if pins.get("amplitude", 0) > 2 * transform.max_amplitude:
-        raise ValueError(
-            f"amplitude={pins['amplitude']:g} is too large for the {transform.name} transform, "
-            f"where it is in {transform.amplitude_unit} and not in the units of y. Use at "
-            f"most {2 * transform.max_amplitude:g}; 0.1 moves f by up to about 10%."
-        )
+            is_off = parameter.role == "group_size" and read_pin(name, value, False, unit) == 0
+            pins[parameter.name] = (
+                0.0 if is_off else read_pin(name, value, parameter.positive, unit)
+            )
+    for name in ("amplitude", *GROUP_NAMES[:2]):
+        if pins.get(name, 0) > 2 * transform.max_amplitude:
+            raise ValueError(
+                f"{name}={pins[name]:g} is too large for the {transform.name} transform, "
+                f"where it is in {transform.amplitude_unit} and not in the units of y. Use at "
+                f"most {2 * transform.max_amplitude:g}; 0.1 moves f by up to about 10%."
+            )
     return pins
 
 

@@ -17,11 +17,18 @@ from tgp_widgets.data.columns import (
     row_label,
 )
 from tgp_widgets.data.components import Component
+from tgp_widgets.data.covariance import Correlation
 from tgp_widgets.data.headers import header_of
 from tgp_widgets.data.inputs import input_columns, is_unnamed, read_columns
+from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import MAX_JOINT, Observations
 from tgp_widgets.data.per_row import CENSORED, FLAGS, PER_ROW
 from tgp_widgets.data.reading import per_row_column, read_observations, require_positive
+from tgp_widgets.engine.arguments.later_ties import (
+    check_continuation,
+    later_ties,
+    require_one_kind_of_errors,
+)
 from tgp_widgets.engine.arguments.pairing import check_rows
 from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column
 from tgp_widgets.engine.arguments.tables import column_names
@@ -82,11 +89,13 @@ class Reader:
         return CENSORED in self.training.per_row or data is None or CENSORED not in data
 
     def held_out(self, data: Any, **columns: Any) -> Observations:
-        """`columns` are x, y and the per-row quantities; None stands for as in training."""
+        """`columns` are x, y, per-row quantities and ties; None stands for as in training."""
         table = as_table(data)
         given = _with_defaults(self.arguments, table, columns)
         if table is not None and CENSORED in table and self._would_name_flags:
             given.setdefault(CENSORED, CENSORED)
+        require_one_kind_of_errors(columns)
+        ties = later_ties(table, given, self.training, self.arguments.given_rows)
         per_row = _per_row(given, self.likelihood)
         for name in self.training.typical():
             if name not in per_row:
@@ -98,7 +107,8 @@ class Reader:
         x = given.get("x")
         if self.training.component and not isinstance(x, Component):
             raise TypeError("The fit has a component as x, so give a table with its columns.")
-        rows = read_observations(table, x, given.get("y"), per_row, self.training)
+        rows = read_observations(table, x, given.get("y"), per_row, self.training, ties=ties)
+        check_continuation(rows)
         check_rows(self.likelihood, rows)
         if self.arguments.censored is not None and self.training.is_censored:
             return _noting_no_flags(rows)
@@ -143,6 +153,14 @@ class Reader:
                 raise ValueError(f"{name} must be {kind} for every x. Correct it, or leave it out.")
         return inputs, per_row, series[0].index
 
+    def group(self, label: Any, size: int) -> Membership | None:
+        """That many rows of one of the training rows' groups."""
+        if label is None:
+            return None
+        if not isinstance(self.training.ties, Membership):
+            raise ValueError("group: this fit has no groups. Leave it out, or fit with groups=.")
+        return self.training.ties.one(label, size)
+
     def joint_inputs(self, x: Any) -> Floats:
         inputs, _, _ = self.inputs(x)
         if len(inputs) > MAX_JOINT:
@@ -155,6 +173,11 @@ class Reader:
     def alike(self, data: Any, **columns: Any) -> Observations:
         """Rows that may join the training ones later, and so can have nothing that those lack."""
         rows = self.held_out(data, **columns)
+        if isinstance(rows.ties, Correlation) and rows.ties.follows:
+            raise ValueError(
+                "noise_cov must be the matrix of these rows alone: rows that may join the training "
+                "ones later count as independent of them."
+            )
         for name in set(rows.per_row) - {*self.training.per_row, *FLAGS}:
             raise ValueError(
                 f"{name}: the training rows have no {PER_ROW[name].noun}, so rows that may join "

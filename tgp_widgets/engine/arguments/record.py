@@ -13,6 +13,7 @@ from tgp_widgets._keywords import reject_unknown
 from tgp_widgets._types import Indices
 from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.columns import as_series, as_table, column, lists_columns
+from tgp_widgets.data.covariance import BOTH_ERRORS, read_covariance, require_size
 from tgp_widgets.data.inputs import as_input_table
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.per_row import NOISE_SD, PER_ROW
@@ -50,6 +51,8 @@ class Arguments:
     domain: Any = None
     seed: int = 0
     x_scale: Any = "linear"
+    groups: Any = None
+    noise_cov: Any = None  # kept as a `Correlation`, with the error bars in noise_sd
     axis: Axis | None = None  # no argument: see `on_axis`
 
     def on_axis(self, axis: Axis) -> Self:
@@ -59,6 +62,7 @@ class Arguments:
     def updated(self, function: str, **changes: Any) -> Self:
         """Takes copies, so that what the user edits later cannot reach a result."""
         reject_unknown(function, changes, ARGUMENTS)
+        changes |= self._errors(changes)
         for name, value in changes.items():
             if name == "data":
                 changes[name] = as_table(value)
@@ -71,6 +75,23 @@ class Arguments:
         if changes.keys() & {"data", "x", "y", "x_scale"}:
             changes["axis"] = None
         return replace(self, **changes)
+
+    def _errors(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """What the changes make of noise_cov and of the error bars that stand for its diagonal."""
+        matrix, had_one = changes.get("noise_cov", self.noise_cov), self.noise_cov is not None
+        noise_sd = changes.get(NOISE_SD, None if had_one else self.noise_sd)
+        if matrix is None:
+            return {NOISE_SD: noise_sd} if had_one else {}
+        if noise_sd is not None:
+            raise ValueError(BOTH_ERRORS)
+        if changes.get("groups", self.groups) is not None:
+            raise ValueError(
+                "Give noise_cov or groups, not both: a full covariance is taken as known, and that "
+                "of groups is estimated. Put what the groups share into the matrix."
+            )
+        if matrix is self.noise_cov:
+            return {NOISE_SD: self.noise_sd} if NOISE_SD in changes else {}
+        return dict(zip((NOISE_SD, "noise_cov"), read_covariance(matrix), strict=True))
 
     @property
     def noise_varies(self) -> bool:
@@ -107,8 +128,9 @@ class Arguments:
         return [n for n, (a, b) in pairs.items() if not (type(a) is type(b) and a == b)]
 
     def read_rows(self) -> Observations:
+        ties = self.groups if self.noise_cov is None else self.noise_cov
         return read_observations(
-            self.data, self.x, self.y, self.per_row, x_scale=self.x_scale, axis=self.axis
+            self.data, self.x, self.y, self.per_row, None, self.x_scale, self.axis, ties
         )
 
     @property
@@ -117,8 +139,9 @@ class Arguments:
 
     def take(self, rows: Indices) -> Self:
         """The same arguments for some of the user's rows."""
-        given, size = {"x": self.x, "y": self.y, **self.per_row}, self.given_rows
-        arrays = {
+        given = {"x": self.x, "y": self.y, "groups": self.groups, **self.per_row}
+        size = self.given_rows
+        arrays: dict[str, Any] = {
             name: (value if isinstance(value, pd.DataFrame) else as_series(value, name)).iloc[rows]
             for name, value in given.items()
             if is_array_or_column(value)
@@ -126,9 +149,12 @@ class Arguments:
             and not lists_columns(self.data, value)
             and len(value) == size
         }
+        if self.noise_cov is not None:
+            require_size(self.noise_cov, size)
+            arrays["noise_cov"] = self.noise_cov.take(rows)
         used = self.data is not None and len(self.data) == size
         data = self.data.iloc[rows] if self.data is not None and used else self.data
-        return replace(self, data=data, **arrays)  # type: ignore[arg-type]
+        return replace(self, data=data, **arrays)
 
 
 ARGUMENTS = tuple(field.name for field in fields(Arguments) if field.name != "axis")

@@ -13,6 +13,7 @@ from tgp_widgets.data.columns import (
     with_units,
 )
 from tgp_widgets.data.components import Component
+from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import (
     Observations,
 )
@@ -45,7 +46,9 @@ def columns_of(rows: Observations, names: Mapping[str, Any]) -> dict[Any, Any]:
     values: dict[str, Any] = {"y": rows.y, **rows.per_row}
     if CENSORED in names:
         values[CENSORED] = as_words(rows.censored)
-    return rows.input_columns(names["x"]) | {names[name]: each for name, each in values.items()}
+    found = rows.input_columns(names["x"]) | {names[name]: each for name, each in values.items()}
+    labels = rows.ties.columns() if isinstance(rows.ties, Membership) else {}
+    return found | {name: each for name, each in labels.items() if name not in found}
 
 
 def table_of(arguments: Arguments, rows: Observations) -> pd.DataFrame:
@@ -56,7 +59,8 @@ def table_of(arguments: Arguments, rows: Observations) -> pd.DataFrame:
         raise ValueError("x has the name of another data argument. Rename one of the columns.")
     others = dict.fromkeys(["y", *rows.per_row, *names.keys() & {CENSORED}])
     units = [*rows.input_units, *map(rows.units.get, others)]
-    return with_units(pd.DataFrame(columns_of(rows, names)), units)
+    table = pd.DataFrame(columns_of(rows, names))
+    return with_units(table, units + [None] * (table.shape[1] - len(units)))
 
 
 def trained_on(arguments: Arguments, rows: Observations) -> Arguments:
@@ -71,4 +75,9 @@ def trained_on(arguments: Arguments, rows: Observations) -> Arguments:
             and (rows.per_row[name] == given).all()
         ):
             del names[name]
+    if isinstance(rows.ties, Membership):
+        rows = replace(rows, ties=(groups := rows.ties.with_names_for_all()))
+        names["groups"] = pd.DataFrame(groups.columns()).astype("category")
+    elif rows.ties is not None:
+        names["noise_cov"] = rows.ties
     return replace(arguments, data=table_of(arguments, rows), **names)

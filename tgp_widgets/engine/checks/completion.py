@@ -28,8 +28,8 @@ def _draw_f(
     posterior: Posterior, rows: Observations, settings: Scatter, random: np.random.Generator
 ) -> Floats:
     """By assumed-density filtering. Limits come last, as they are the least like a normal."""
-    problem, (first, site) = posterior.problem, rows.sites()
-    joint = posterior.joint(rows.x[first])
+    problem, (first, site) = posterior.problem, rows.cells()
+    joint = posterior.joint(rows.x[first], rows.take(first))
     link, mean = joint.marginals.prior.at_one, array(joint.marginals.r_mean).copy()
     values, vectors = torch.linalg.eigh(joint.r_covariance)
     kept = values > 1e-10 * values.max()

@@ -12,13 +12,14 @@ from tgp_widgets._text import error_text
 from tgp_widgets._types import Indices
 from tgp_widgets.calibration.scores import ScoredRows, Scores
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.splits import read_groups, require_several
+from tgp_widgets.data.splits import require_several, split_groups
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.checks.scoring import joined, score_rows
 from tgp_widgets.engine.numerics.tensors import seeded_sample
 from tgp_widgets.engine.posterior.mixture import Posterior
 
 MAX_FOLDS = 100
+_MANY_GROUPS, _FOLDS = 20, 10  # each fold is a fit
 MAX_SCORED = 20_000  # rows; a quarter as many where that takes quadrature
 
 _HELD = Note(
@@ -71,13 +72,15 @@ def cross_validate(
     most: int = MAX_SCORED,
 ) -> ScoredRows:
     problem = posterior.problem
-    rows, groups, fold = problem.rows, None, None
+    rows, fold = problem.rows, None
     kept, notes = scored_sample(
         rows, min(most, MAX_SCORED // (1 if problem.is_gaussian else 4)), problem.seed
     )
     scored = rows.take(kept)
-    if split_by is not None:
-        groups = read_groups(arguments.data, split_by, rows, arguments.given_rows)
+    groups = split_groups(arguments.data, split_by, rows, arguments.given_rows)
+    if folds is None and split_by is None and groups is not None and groups.max() >= _MANY_GROUPS:
+        folds, text = _FOLDS, f"The groups were left out in {_FOLDS} folds, not one by one."
+        notes += (Note("grouped_folds", text),)
     if folds is None and groups is None:
         if problem.jacobian and not posterior.members[0].kernel.curve_term:
             # Or a curve's parameters would come free of charge.

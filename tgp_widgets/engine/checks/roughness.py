@@ -25,7 +25,7 @@ from tgp_widgets.engine.hyperparameters.averaging import averaged
 from tgp_widgets.engine.hyperparameters.choice import with_curve_term
 from tgp_widgets.engine.hyperparameters.estimation import sketched_best
 from tgp_widgets.engine.inference.latent import NumericalFailure
-from tgp_widgets.engine.model.design import design_of
+from tgp_widgets.engine.model.design import cell_design
 from tgp_widgets.engine.model.kernel_names import rougher_kernel
 from tgp_widgets.engine.model.kernels import read_kernel
 from tgp_widgets.engine.model.noise import error_bars
@@ -33,7 +33,7 @@ from tgp_widgets.engine.numerics.progress import Progress
 from tgp_widgets.engine.numerics.tensors import array, recording, seeded_sample, tensor
 from tgp_widgets.engine.numerics.triangular import solve_lower
 from tgp_widgets.engine.posterior.mixture import Posterior
-from tgp_widgets.engine.posterior.predictive import simulate_rows
+from tgp_widgets.engine.posterior.predictive import own_scatter, simulate_rows
 from tgp_widgets.engine.problem.record import Problem
 
 _DRAWS = 999
@@ -64,10 +64,13 @@ def _log_densities(
     posterior: Posterior, rows: Observations, pooling: Floats, means: Floats
 ) -> Floats:
     """Of each row of the sites' means, with each member's predictions taken as normal."""
-    design, likelihood, found = design_of(rows), posterior.problem.likelihood, []
-    scatters, model = posterior.settings(rows.per_row, rows.x), posterior.problem.model_at(design.x)
+    design, likelihood, found = cell_design(rows), posterior.problem.likelihood, []
+    scatters, model = (
+        posterior.settings(own_scatter(rows), rows.x),
+        posterior.problem.model_at(design.x),
+    )
     for index, weight in enumerate(posterior.weights):
-        joint = posterior.member_joint(index, design.x, model)
+        joint = posterior.member_joint(index, design.x, model, design.rows)
         mean, variance = joint.marginals.moments
         at = mean[design.of_row].clip(*likelihood.support), variance[design.of_row]
         noise = pooling**2 @ likelihood.mean_variance(*at, scatters[index])
@@ -83,13 +86,13 @@ def _log_densities(
 def _p_value(posterior: Posterior, rival: Posterior, rows: Observations) -> float:
     problem = posterior.problem
     rows = rows.take(rows.order_without_y())
-    first, site = rows.sites()
+    first, site = rows.cells()
     rows = rows.take(np.isin(site, seeded_sample(len(first), _MAX_SITES, problem.seed)))
     rows = completed(posterior, rows.take(seeded_sample(len(rows), _MAX_ROWS, problem.seed)))
-    design, random = design_of(rows), np.random.default_rng(problem.seed)
-    f, members = posterior.joint(design.x).sample_members(_DRAWS, random)
+    design, random = cell_design(rows), np.random.default_rng(problem.seed)
+    f, members = posterior.joint(design.x, design.rows).sample_members(_DRAWS, random)
     f = f[:, design.of_row].clip(*problem.mean_limits)
-    scatters = posterior.settings(rows.per_row, rows.x)
+    scatters = posterior.settings(own_scatter(rows), rows.x)
     y = np.vstack([rows.y, simulate_rows(problem.likelihood, f, members, scatters, random)])
     pooling = np.eye(len(design.x))[design.of_row].T * error_bars(rows) ** -2.0
     pooling /= (pooling @ rows.size)[:, None]

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy import special
 from scipy.stats import qmc
@@ -14,12 +15,15 @@ from tgp_widgets.calibration.scores import Scores
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.per_row import CENSORED, NOISE_SD
 from tgp_widgets.engine.checks.leaving_out import LeavingOut
+from tgp_widgets.engine.inference.correlated import CorrelatedLatent
 from tgp_widgets.engine.inference.elbo import Expectation
 from tgp_widgets.engine.inference.latent import Latent
+from tgp_widgets.engine.inference.tied import TiedLatent
 from tgp_widgets.engine.model.design import design_of
 from tgp_widgets.engine.model.likelihoods import Likelihood, Scatter
 from tgp_widgets.engine.numerics.tensors import array, recording, tensor
 from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.posterior.predictive import own_scatter
 from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.problem.sites import Sites
 
@@ -97,12 +101,21 @@ def _member_scores(
     problem: Problem, latent: Latent, rows: Observations, own: Scatter, leaving: LeavingOut | None
 ) -> Scores:
     data, likelihood = _row_expectation(problem, latent, rows), problem.likelihood
-    mean, covariance = _moments(latent, data)
+    if leaving and isinstance(latent, CorrelatedLatent):
+        errors, sds = latent.left_out()
+        place = pd.Index(problem.rows.positions).get_indexer(pd.Index(rows.positions))
+        return _normal_scores(errors[place], np.zeros(len(rows)), sds[place])
+    if isinstance(latent, TiedLatent):
+        prior = problem.prior(latent.values, tensor(rows.x), problem.model_at(rows.x))
+        mean, variance = latent.at_rows(rows, prior, is_joint=False)
+        mean, covariance = mean[:, None], variance[:, None, None]
+    else:
+        mean, covariance = _moments(latent, data)
     if leaving:
         mean, covariance = leaving.moments(rows, data, mean, covariance)
     if problem.is_gaussian and not rows.is_censored:
-        variance = array(covariance[:, 0, 0]) + np.square(own[NOISE_SD])
-        return _normal_scores(rows.y, array(data.prior.f(mean)[:, 0]), np.sqrt(variance))
+        total = array(covariance[:, 0, 0]) + np.square(own[NOISE_SD])
+        return _normal_scores(rows.y, array(data.prior.f(mean)[:, 0]), np.sqrt(total))
     low, high = likelihood.support
 
     def mean_at(r: Tensor) -> Floats:
@@ -134,7 +147,7 @@ def score_rows(posterior: Posterior, rows: Observations, leave_out: bool = False
     for part in np.array_split(np.arange(len(rows)), -(-len(rows) // size)):
         some = rows.take(part)
         members = zip(
-            posterior.members, posterior.settings(some.per_row, some.x), leaving, strict=True
+            posterior.members, posterior.settings(own_scatter(some), some.x), leaving, strict=True
         )
         with recording():
             each = [_member_scores(problem, m, some, own, out) for m, own, out in members]

@@ -12,13 +12,15 @@ from tgp_widgets._types import Floats, Indices
 from tgp_widgets.calibration.check import Calibration, check_errors, require_held_out
 from tgp_widgets.calibration.correlation import Neighbours
 from tgp_widgets.calibration.simulated import Simulation, check_simulation
+from tgp_widgets.data.covariance import Correlation
+from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.checks.completion import completed, completion_notes
 from tgp_widgets.engine.checks.extremes import extreme_rows
 from tgp_widgets.engine.checks.filtering import conditional_residuals
 from tgp_widgets.engine.numerics.tensors import seeded_sample
 from tgp_widgets.engine.posterior.mixture import Posterior
-from tgp_widgets.engine.posterior.predictive import Predictive, simulate_rows
+from tgp_widgets.engine.posterior.predictive import Predictive, own_scatter, simulate_rows
 from tgp_widgets.engine.problem.record import Problem
 
 MAX_CHECKED = 2_000
@@ -54,7 +56,7 @@ def validate_rows(
     rows = rows.take(order)
     for_f, for_y, for_residuals = np.random.default_rng(problem.seed).spawn(3)
     predictive = Predictive.at(posterior, rows, for_f)
-    settings = posterior.settings(rows.per_row, rows.x)
+    settings = posterior.settings(own_scatter(rows), rows.x)
     neighbours = (
         Neighbours.among(rows.x, rows.axis.categorical) if problem.design.observes_f else None
     )
@@ -106,6 +108,22 @@ def _bins(site: Indices, position: Floats) -> Indices:
     return np.unique(np.searchsorted(edges, position), return_inverse=True)[1]
 
 
+def _groups_sentence(held: Membership, training: Membership) -> str:
+    is_new = held.among(training) < 0
+    known, new = int((~is_new).sum()), count(held.take(is_new).size, "new group")
+    if not known:
+        return f"The held-out rows are of {new}, so they check predictions for new groups."
+    if known == len(held):
+        return (
+            "The held-out rows are of groups that have training rows too, so they do not check "
+            "predictions for a new group."
+        )
+    return (
+        f"The check has {count(known, 'held-out row')} of groups that have training rows too, and "
+        f"{len(held) - known:,} of {new}."
+    )
+
+
 def _caveats(rows: Observations, problem: Problem, estimated: bool) -> Notes:
     training = problem.rows
     notes = []
@@ -122,6 +140,12 @@ def _caveats(rows: Observations, problem: Problem, estimated: bool) -> Notes:
             "training data, where the predictions rest on the kernel and the model alone."
         )
         notes.append(Note("beyond_training", text))
+    if isinstance(rows.ties, Membership) and problem.groups is not None:
+        notes.append(Note("held_out_groups", _groups_sentence(rows.ties, problem.groups)))
+    is_linked = isinstance(rows.ties, Correlation) and rows.ties.is_linked_to(training.ties)
+    if isinstance(rows.ties, Correlation) and not is_linked:
+        text = "The held-out rows' errors are taken as independent of the training rows'."
+        notes.append(Note("independent_errors", text))
     if _repeats_training(rows, problem):
         text = (
             "Every held-out row is also a training row. Unless that is chance, this is no "

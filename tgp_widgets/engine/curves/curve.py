@@ -10,7 +10,9 @@ from tgp_widgets._keywords import suggests_keywords
 from tgp_widgets._text import number
 from tgp_widgets._types import Floats
 from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
+from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.reading import require_measured
+from tgp_widgets.data.tying import check_groups
 from tgp_widgets.engine.arguments.pairing import read_likelihood
 from tgp_widgets.engine.arguments.pins import model_pins
 from tgp_widgets.engine.arguments.record import Arguments
@@ -120,6 +122,8 @@ class Curve:
         trials: Any = None,
         exposure: Any = None,
         censored: Any = None,
+        groups: Any = None,
+        noise_cov: Any = None,
         inverse_temperature: float | None = None,
     ) -> FittedCurve:
         """Fit the parameters by maximum likelihood, as if the curve were right.
@@ -133,6 +137,8 @@ class Curve:
             trials: For binomial counts: how many trials each is out of.
             exposure: For counts of events: the curve is the rate for one unit of it.
             censored: For rows whose y is only a limit, as for `tgp.fit`.
+            groups: For rows that deviate together, as for `tgp.fit`.
+            noise_cov: The covariance of Gaussian errors, as for `tgp.fit`.
             inverse_temperature: β, for choices. None fits it too.
 
         Returns:
@@ -152,12 +158,16 @@ class Curve:
             trials=trials,
             exposure=exposure,
             censored=censored,
+            groups=groups,
+            noise_cov=noise_cov,
             inverse_temperature=inverse_temperature,
         )
         rows = arguments.read_rows()
         if len(rows) == 0:
             raise ValueError("Too few rows: none is complete.")
         require_measured(rows)
+        if isinstance(rows.ties, Membership):
+            check_groups(rows.ties)
         chosen = read_likelihood(likelihood, rows)
         fitted = fit_curve(self._formula, rows, chosen, model_pins(arguments, rows))
         return FittedCurve(replace(fitted, notes=rows.notes + fitted.notes))

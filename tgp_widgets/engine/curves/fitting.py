@@ -1,7 +1,7 @@
 """Fit a formula's parameters, and those of a component, to the training rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,10 @@ from tgp_widgets.engine.curves.calling import Model, call_for_numbers
 from tgp_widgets.engine.curves.formula import Formula
 from tgp_widgets.engine.curves.maximum_likelihood import ModelFit
 from tgp_widgets.engine.curves.notes import estimate_notes
+from tgp_widgets.engine.curves.tied_fit import TiedFit
 from tgp_widgets.engine.model.design import design_of
 from tgp_widgets.engine.model.likelihoods import Likelihood
+from tgp_widgets.engine.model.transforms import Bijector, read_transform
 from tgp_widgets.engine.numerics.finite_differences import Difference, independent_differences
 from tgp_widgets.engine.numerics.tensors import seeded_sample
 
@@ -53,8 +55,13 @@ class CurveFit:
 
 
 def fit_curve(
-    formula: Formula, rows: Observations, likelihood: Likelihood, pins: Mapping[str, float]
+    formula: Formula,
+    rows: Observations,
+    likelihood: Likelihood,
+    pins: Mapping[str, float],
+    transform: Bijector | None = None,
 ) -> CurveFit:
+    """Groups deviate through the transform; None is the likelihood's usual one."""
     design = design_of(rows)
 
     def model(values: Floats) -> Floats:
@@ -63,7 +70,9 @@ def fit_curve(
     fitter = ModelFit(model, rows, design, likelihood, pins)
     if len(design.reads) > 4 * _PILOT_ROWS and formula.names:
         pilot = rows.take(rows.order()[seeded_sample(len(rows), _PILOT_ROWS)])
-        guesses: Sequence[Any] = [fit_curve(formula, pilot, likelihood, pins).values]
+        guesses: Sequence[Any] = [
+            fit_curve(formula, replace(pilot, ties=None), likelihood, pins).values
+        ]
     else:
         # Where the observations are not values of M, a straight line stands in for them.
         x = rows.axis.to_numbers(design.x)
@@ -75,6 +84,12 @@ def fit_curve(
             f"model: {formula} returns NaN or infinity at its starting values. Check p0, and "
             "that the curve is defined at every x."
         )
+
+    if rows.ties is not None:
+        transform = transform or read_transform(likelihood.default_transform, None)
+        bounds = formula.low, formula.high
+        tied = TiedFit(lambda v: model(v)[design.of_row], rows, likelihood, transform, pins, bounds)
+        found = tied.run(found)
 
     size, names = len(formula.names), [*formula.names, *fitter.free]
     values = dict(zip(names, found.values.tolist(), strict=True))

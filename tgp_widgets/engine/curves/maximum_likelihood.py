@@ -129,9 +129,7 @@ class ModelFit:
         steps = natural_steps(residuals, values, low, high)
         if self._rows.is_censored or not self._likelihood.has_deviance:
             by_row = self._by_row(values)
-            values, converged, at_bound = by_row.run(
-                values, _descent(low, high, noise), bool(noise)
-            )
+            values, converged, at_bound = by_row.run(values, descent(low, high, noise), bool(noise))
             errors = by_row.standard_errors(values, steps, low, high)
         elif self._likelihood.has_heavy_tails:
             values, converged, at_bound, information = self._robustly(values, low, high, noise)
@@ -185,7 +183,7 @@ class ModelFit:
             def residuals(values: Floats, tails: Tails = tails) -> Floats:
                 return tails.residuals(self._row_errors(values))
 
-            values, converged, at_bound = _descent(low, high, noise)(residuals, values)
+            values, converged, at_bound = descent(low, high, noise)(residuals, values)
             settled, previous = previous - tails.cost < 1e-8, tails.cost
             if settled:
                 break
@@ -209,7 +207,7 @@ class ModelFit:
         return np.linalg.norm(directions / singular[:, None] @ shifts, axis=0) / np.sqrt(most)
 
 
-def _descent(low: Floats, high: Floats, noise: float) -> Descent:
+def descent(low: Floats, high: Floats, noise: float) -> Descent:
     if noise:
         return lambda residuals, start: minimise_roughly(residuals, start, low, high, noise)
     return lambda residuals, start: minimise(residuals, [start], low, high)

@@ -51,6 +51,8 @@ def _matters(plug_in: Posterior, best: Estimate, pins: Mapping[str, float]) -> b
     problem = plug_in.problem
     if not problem.is_large or codes(best.notes) & _UNDETERMINED:
         return True
+    if problem.groups is not None:
+        return True  # however many the rows, the spread of the groups rests on far fewer
     peak = Point(dict(best.values), plug_in.log_evidence)
     if gain_over_none(problem, peak, set(problem.parameters) - set(pins)) < _CLEAR_NATS:
         return True

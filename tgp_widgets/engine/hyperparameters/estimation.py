@@ -15,7 +15,7 @@ from tgp_widgets.engine.hyperparameters.profiles import STRIDE, walk
 from tgp_widgets.engine.hyperparameters.search import FINE, Search, best_of
 from tgp_widgets.engine.model.parameters import Parameter
 from tgp_widgets.engine.numerics.progress import Progress, ticker
-from tgp_widgets.engine.numerics.tensors import array, seeded_sample, thinned
+from tgp_widgets.engine.numerics.tensors import array, thinned
 from tgp_widgets.engine.posterior.domain_means import domain_means
 from tgp_widgets.engine.posterior.mixture import Posterior
 from tgp_widgets.engine.problem.record import Problem
@@ -52,12 +52,14 @@ class Estimate:
 
 def affordable(problem: Problem) -> tuple[Problem, list[Note]]:
     """The problem on which to weigh hyperparameters, and a note if that is a sample."""
-    size = len(problem.sites)
+    size = len(problem.sites) if problem.rows.ties is None else problem.size
     can_sample = problem.design.can_thin and not problem.forces_exact
     if size <= MAX_JOINT or problem.compressor or not can_sample:
         return problem, []
-    note = f"Hyperparameters come from a sample of {_SEARCHED_SITES:,} of the {size:,} distinct x."
-    return problem.on_sites(seeded_sample(size, _SEARCHED_SITES)), [Note("sampled_sites", note)]
+    sample, noun = problem.sampled(_SEARCHED_SITES), "distinct x"
+    noun += " within groups" * (problem.groups is not None)
+    note = f"Hyperparameters come from a sample of {sample.size:,} of the {size:,} {noun}."
+    return sample, [Note("sampled_sites", note)]
 
 
 def estimate(problem: Problem, pins: Mapping[str, float], progress: Progress) -> Estimate:
@@ -128,6 +130,8 @@ def _bends(problem: Problem, values: Mapping[str, float]) -> bool:
 
 
 def _bound_note(parameter: Parameter, problem: Problem, values: Mapping[str, float]) -> list[Note]:
+    if parameter.role in ("group_size", "group_length"):
+        return []  # groups need have no offsets, or no curves, of their own
     is_switched_off = parameter.input is not None and parameter.role == "lengthscale"
     for side, bound in (("lower", parameter.low), ("upper", parameter.high))[: 2 - is_switched_off]:
         if math.isclose(values[parameter.name], bound, rel_tol=0.02):

@@ -14,7 +14,6 @@ from tgp_widgets.engine.hyperparameters.profiles import whole_profile
 from tgp_widgets.engine.hyperparameters.search import ROUGH, SKETCH, Search, best_of
 from tgp_widgets.engine.hyperparameters.spectrum import Spectrum, has_spectrum
 from tgp_widgets.engine.model.parameters import Parameter
-from tgp_widgets.engine.numerics.tensors import seeded_sample
 from tgp_widgets.engine.problem.record import FEW_SITES, Problem
 from tgp_widgets.engine.problem.sites import Sites
 
@@ -114,10 +113,12 @@ def _optima_on_few_sites(search: Search, pins: Mapping[str, float], tolerance: f
 
 def _sample_and_centre(problem: Problem) -> list[Problem]:
     size = len(problem.sites)
+    if problem.rows.ties is not None:
+        return [problem.sampled(FEW_SITES)]
     x = problem.design.x.reshape(size, -1)
     offsets = np.abs(x - np.median(x, axis=0)) / np.ptp(x, axis=0)
     central = np.argsort(offsets.max(axis=1).round(9), kind="stable")[:_SUBSET]
-    return [problem.on_sites(seeded_sample(size, FEW_SITES)), problem.on_sites(central)]
+    return [problem.sampled(FEW_SITES), problem.on_sites(central)]
 
 
 def _smaller_searches(search: Search) -> Iterator[Search]:

@@ -17,7 +17,7 @@ def _density(parameter: Parameter, value: Tensor) -> Tensor:
         return 0 * value - math.log(high - low)
     if parameter.role == "period":
         return 0 * value - math.log(math.log(high / low))
-    if parameter.role in ("amplitude", "noise"):  # half-Cauchy
+    if parameter.role in ("amplitude", "noise", "group_size"):  # half-Cauchy
         mass = math.atan(high / centre) - math.atan(low / centre)
         return -(value / centre + centre / value).log() - math.log(mass)
     width = 1.5 if parameter.input is None else 2.0  # log-normal

@@ -35,7 +35,11 @@ def _laplace(search: Search, values: Mapping[str, float]) -> tuple[Floats, Float
     free = search.free
     start = {
         **values,
-        **{p.name: max(values[p.name], p.starts[0] / 10) for p in free if p.role == "amplitude"},
+        **{
+            p.name: max(values[p.name], p.starts[0] / 10)
+            for p in free
+            if p.role in ("amplitude", "group_size")
+        },
     }
     if search.is_large or all(start[p.name] == values[p.name] for p in free):
         start = dict(values)

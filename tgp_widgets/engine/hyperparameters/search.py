@@ -63,6 +63,8 @@ class Search:
         if parameter.role == "period":
             span = scales.span if parameter.input is None else scales.spacings[parameter.input].span
             return scales.rows * (1 + span / values[parameter.name]) ** 2
+        if parameter.role in ("group_size", "group_length") and self.problem.groups is not None:
+            return 1 + self.problem.groups.size / 2
         if "." in parameter.group:
             return 2.0
         names = [f"lengthscale[{name}]" for name in self.problem.rows.axis.inputs] or [""]

@@ -24,7 +24,8 @@ MAX_SITES = 400
 def has_spectrum(problem: Problem, sites: Sites, free: Sequence[Parameter]) -> bool:
     is_scaled = [name for name, _ in problem.kernel.terms] == ["amplitude"]
     is_plain = all(parameter.name in TOP_LEVEL for parameter in free)
-    return problem.is_gaussian and is_scaled and is_plain and len(sites) <= MAX_SITES
+    is_independent = problem.is_gaussian and problem.rows.ties is None
+    return is_independent and is_scaled and is_plain and len(sites) <= MAX_SITES
 
 
 @dataclass(frozen=True, eq=False)

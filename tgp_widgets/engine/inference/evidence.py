@@ -5,7 +5,10 @@ from dataclasses import replace
 from torch import Tensor
 
 from tgp_widgets.data.observations import MAX_JOINT
+from tgp_widgets.engine.inference.correlated import CorrelatedEvidence
 from tgp_widgets.engine.inference.exact import ExactEvidence
+from tgp_widgets.engine.inference.grouped import GroupedEvidence
+from tgp_widgets.engine.inference.grouped_variational import GroupedVariationalEvidence
 from tgp_widgets.engine.inference.inducing import approximation_note
 from tgp_widgets.engine.inference.latent import Evidence, Latent
 from tgp_widgets.engine.inference.sequential import MIN_SITES, SequentialEvidence
@@ -31,6 +34,12 @@ def evidence_on(problem: Problem, sites: Sites, is_preview: bool = False) -> Evi
 
 def evidence_of(problem: Problem, is_preview: bool = False) -> Evidence:
     """A preview, in the middle of a drag, settles for a coarser approximation."""
+    if problem.groups is not None:
+        return (GroupedEvidence if problem.is_gaussian else GroupedVariationalEvidence)(
+            problem, is_preview
+        )
+    if problem.rows.ties is not None:
+        return CorrelatedEvidence(problem, is_preview)
     if problem.forces_exact or not problem.is_large:
         return evidence_on(problem, problem.sites, is_preview)
     if problem.compressor:

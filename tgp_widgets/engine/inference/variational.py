@@ -57,29 +57,29 @@ def _sketched(objective: Objective, narrow: Factors) -> Factors:
 
 class VariationalEvidence(Evidence):
     def __init__(self, problem: Problem, sites: Sites, is_preview: bool = False) -> None:
-        self._problem, self._sites, self._is_preview = problem, sites, is_preview
+        self.problem, self.sites, self._is_preview = problem, sites, is_preview
         self._allowed = allowed_trace_term(len(sites), is_preview)
         uses_all = problem.forces_exact or len(sites) <= _FEW_SITES
         self._fewest = len(sites) if uses_all else _FIRST_INDUCING
-        self._most = len(sites) if uses_all else sites.most_inducing
+        self.most_points = len(sites) if uses_all else sites.most_inducing
         self._inducing = self._fewest
-        self._factors: Factors | None = None
+        self.factors: Factors | None = None
         self._marginals: _Marginals | None = None  # of r at the last optimum, on whatever sites
 
     def start_from(self, other: "VariationalEvidence") -> None:
         """The next call starts where the last one on those other sites, of one input, ended."""
-        self._factors, self._marginals = None, other._marginals
+        self.factors, self._marginals = None, other._marginals
 
     def _start(self, data: Expectation) -> Factors | None:
-        if self._factors or self._marginals is None:
-            return self._factors
+        if self.factors or self._marginals is None:
+            return self.factors
         x, *moments = self._marginals
-        mean, variance = (tensor(np.interp(array(self._sites.x), x, each)) for each in moments)
+        mean, variance = (tensor(np.interp(array(self.sites.x), x, each)) for each in moments)
         return data.natural_target(mean[:, None], variance[:, None, None])[1]
 
     def converge(self, values: Values, tolerance: float) -> Converged:
         """Adds inducing points until the variance they miss costs next to nothing."""
-        problem, sites = self._problem, self._sites
+        problem, sites = self.problem, self.sites
         data, lengths = Expectation(problem, sites, values), problem.lengthscales(values)
         with torch.no_grad():
             warm = self._start(data)
@@ -88,10 +88,10 @@ class VariationalEvidence(Evidence):
         may_sketch = warm is None and not problem.likelihood.has_heavy_tails
         while True:
             inducing_points = sites.spread_out(self._inducing, lengths)
-            objective = self._objective(
+            objective = self.objective(
                 data, Basis.build(problem.kernel, values, inducing_points, sites.x)
             )
-            exhausted = self._inducing >= self._most
+            exhausted = self._inducing >= self.most_points
             if exhausted or objective.trace_term(factors) < self._allowed:
                 found = self._maximise(objective, factors, tolerance)
                 factors = found.best.q.factors
@@ -103,26 +103,26 @@ class VariationalEvidence(Evidence):
                 continue
             self._add_points()
 
-    def _objective(self, data: Expectation, basis: Basis) -> Objective:
+    def objective(self, data: Expectation, basis: Basis) -> Objective:
         return Objective(data, basis)
 
     def _remember(self, found: Converged) -> None:
-        q, self._factors, self._marginals = found.best.q, None, None
+        q, self.factors, self._marginals = found.best.q, None, None
         if found.is_converged:
-            self._factors = q.factors
+            self.factors = q.factors
             self._marginals = (
-                array(self._sites.x),
+                array(self.sites.x),
                 array(q.mean[:, 0]),
                 array(q.covariance[:, 0, 0]),
             )
 
     def _add_points(self) -> None:
-        self._inducing = min(self._inducing + self._inducing // 2, self._most)
+        self._inducing = min(self._inducing + self._inducing // 2, self.most_points)
 
     @torch.no_grad()
     def _maximise(self, objective: Objective, start: Factors, tolerance: float) -> Converged:
         best, converged = objective.maximise(start, tolerance)
-        if self._factors is None and self._problem.likelihood.has_heavy_tails:
+        if self.factors is None and self.problem.likelihood.has_heavy_tails:
             rival = objective.maximise(objective.gaussian_start(), tolerance)
             best, converged = rival if rival[0].elbo > best.elbo + 1e-6 else (best, converged)
         return Converged(objective, best, converged)
@@ -144,16 +144,16 @@ class VariationalEvidence(Evidence):
         return self._latent(values, LOOSE_NATS)
 
     def latent(self, values: Values) -> InducedLatent:
-        self._inducing, self._factors, self._marginals = self._fewest, None, None
+        self._inducing, self.factors, self._marginals = self._fewest, None, None
         return self.continued(values)
 
     def continued(self, values: Values) -> InducedLatent:
         """As precise as `latent`, but from the last call."""
-        return self._latent(values, self._problem.design.tolerance)
+        return self._latent(values, self.problem.design.tolerance)
 
     def _latent(self, values: Values, tolerance: float) -> InducedLatent:
         found = self.converge(values, 1e-3 if self._is_preview else tolerance)
-        can_refine = not self._is_preview and self._inducing < self._most
+        can_refine = not self._is_preview and self._inducing < self.most_points
         if can_refine and found.objective.trace_term(found.best.q.factors) > SAFE_TRACE_TERM:
             self._add_points()
             found = self.converge(values, tolerance)
@@ -161,18 +161,18 @@ class VariationalEvidence(Evidence):
         if not found.is_converged:
             notes.append(UNCONVERGED)
         trace_term = found.objective.trace_term(q.factors)
-        if len(basis.inducing_points) == len(self._sites):
+        if len(basis.inducing_points) == len(self.sites):
             notes += [ROUNDING] * (trace_term > 0.01 * len(q.mean))
         elif not keeps_promise(trace_term, not (can_refine or self._is_preview)):
             notes.append(
                 approximation_note(f"{len(basis.inducing_points):,} inducing points", False)
             )
-        return self._posterior(found, values, tuple(notes))
+        return self.posterior(found, values, tuple(notes))
 
-    def _posterior(self, found: Converged, values: Values, notes: Notes) -> InducedLatent:
+    def posterior(self, found: Converged, values: Values, notes: Notes) -> InducedLatent:
         basis, q = found.objective.basis, found.best.q
         return InducedLatent(
-            self._problem.kernel,
+            self.problem.kernel,
             values,
             basis.inducing_points,
             found.best.elbo,

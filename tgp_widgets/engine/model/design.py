@@ -1,7 +1,7 @@
 """Where rows read f, and how the mean of an observation follows from what they read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -23,6 +23,7 @@ class Design:
     x: Floats  # distinct and sorted; one row each, if there are several inputs
     reads: Indices  # (sites, inputs): positions in x
     of_row: Indices
+    rows: Observations | None = field(default=None, kw_only=True)  # one a site, if they are tied
 
     observes_f = True
     can_thin = True  # many sites can be compressed, or sampled for the search
@@ -127,3 +128,11 @@ def design_of(rows: Observations) -> Design:
     x, reads = np.unique(rows.x[first], return_inverse=True)
     covariates = tensor(rows.covariates[first])
     return ComponentDesign(x, reads.reshape(len(first), -1), of_row, covariates, rows.component)
+
+
+def cell_design(rows: Observations) -> Design:
+    """For predicting rows. Those that ties tell apart have sites of their own, even at one x."""
+    if rows.ties is None:
+        return design_of(rows)
+    first, of_row = rows.cells()
+    return Design(rows.x[first], np.arange(len(first))[:, None], of_row, rows=rows.take(first))

@@ -88,8 +88,8 @@ class VaryingNoise(ConstantNoise):
         return error_bars(self.weighted(rows)) * values[NOISE_SD]
 
 
-class ComponentNoise(ConstantNoise):
-    """A component's rows have no one x for the noise to vary along."""
+class EvenNoise(ConstantNoise):
+    """A component's rows have no one x to vary along, and groups no independent residuals."""
 
     advice = VaryingNoise.advice
     can_vary = False
@@ -101,4 +101,4 @@ def read_noise_model(rows: Observations, has_noise: bool) -> Noise:
         return Noise()
     if NOISE_SD in rows.per_row:
         return ErrorBars()
-    return ComponentNoise() if rows.component else ConstantNoise()
+    return EvenNoise() if rows.component or rows.ties is not None else ConstantNoise()

@@ -17,7 +17,17 @@ from tgp_widgets.data.spacing import Spacing
 from tgp_widgets.data.units import DAYS, Unit, convert, in_unit
 from tgp_widgets.engine.numerics.periodogram import periodogram
 
-Role = Literal["lengthscale", "amplitude", "period", "noise", "spread", "tails", "other"]
+Role = Literal[
+    "lengthscale",
+    "amplitude",
+    "period",
+    "noise",
+    "spread",
+    "tails",
+    "group_size",
+    "group_length",
+    "other",
+]
 
 _PERIODOGRAM_POINTS = 3_000
 _CYCLES = (1, 2, 3, 5, 8)  # starts for a period, where there is no periodogram

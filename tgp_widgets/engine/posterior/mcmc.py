@@ -11,6 +11,7 @@ from torch import Tensor
 
 from tgp_widgets._notes import Note
 from tgp_widgets._types import Floats
+from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.inference.evidence import CompressedEvidence
 from tgp_widgets.engine.inference.inducing import InducedLatent
 from tgp_widgets.engine.inference.variational import UNCONVERGED, VariationalEvidence
@@ -56,14 +57,14 @@ class SampledPosterior(Posterior):
         features = solve_lower(latent.inducing_cholesky, latent.cross_covariance(tensor(x)))
         return features, self.draws @ features
 
-    def marginals(self, x: Floats) -> Marginals:
+    def marginals(self, x: Floats, rows: Observations | None = None) -> Marginals:
         normal, (features, carried) = super().marginals(x), self._carried(x)
         residual = (normal.prior.variance - features.square().sum(0)).clamp_min(0).sqrt()
         levels = (np.random.default_rng(0).permutation(len(carried)) + 0.5) / len(carried)
         r = normal.prior.mean + carried + torch.special.ndtri(tensor(levels))[:, None] * residual
         return SampledMarginals(x, normal.prior, normal.r_mean, normal.r_variance, r.sort(0).values)
 
-    def joint(self, x: Floats) -> Joint:
+    def joint(self, x: Floats, rows: Observations | None = None) -> Joint:
         latent, (features, carried), inputs = self.members[0], self._carried(x), tensor(x)
         residual = latent.kernel.matrix(latent.values, inputs, inputs) - features.T @ features
         at = self.marginals(x)

@@ -11,9 +11,11 @@ from scipy import special
 from tgp_widgets._memo import kept
 from tgp_widgets._notes import Notes
 from tgp_widgets._types import Floats
+from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.per_row import NOISE_SD
 from tgp_widgets.engine.inference.evidence import evidence_of
 from tgp_widgets.engine.inference.latent import Latent
+from tgp_widgets.engine.inference.tied import TiedLatent
 from tgp_widgets.engine.model.likelihoods import Scatter, size_of
 from tgp_widgets.engine.numerics.tensors import array, tensor, tensors
 from tgp_widgets.engine.posterior.joint import Joint, MixedJoint
@@ -51,20 +53,30 @@ class Posterior:
         """Whether predictions of new observations are exactly Gaussian."""
         return self.problem.is_gaussian and len(self.members) == 1
 
-    def member_marginals(self, x: Floats) -> list[Marginals]:
+    def member_marginals(self, x: Floats, rows: Observations | None = None) -> list[Marginals]:
         inputs, model, found = tensor(x), self.problem.model_at(x), []
         for latent in self.members:
             prior = self.problem.prior(latent.values, inputs, model)
+            if rows is not None and isinstance(latent, TiedLatent):
+                found.append(Marginals(x, prior, *latent.at_rows(rows, prior, is_joint=False)))
+                continue
             mean, variance = latent.marginals(inputs)
             found.append(Marginals(x, prior, prior.mean + mean, variance))
         return found
 
-    def marginals(self, x: Floats) -> Marginals:
-        parts = self.member_marginals(x)
+    def marginals(self, x: Floats, rows: Observations | None = None) -> Marginals:
+        """Given tied `rows` at x, of what those read: their groups' f, or f and their errors."""
+        parts = self.member_marginals(x, rows)
         return parts[0] if len(parts) == 1 else MixedMarginals.of(parts, self.weights)
 
-    def member_joint(self, index: int, x: Floats, model: Floats) -> Joint:
+    def member_joint(
+        self, index: int, x: Floats, model: Floats, rows: Observations | None = None
+    ) -> Joint:
         """`model` is M at x."""
+        if rows is not None and isinstance(latent := self.members[index], TiedLatent):
+            prior = self.problem.prior(latent.values, tensor(x), model)
+            mean, covariance = latent.at_rows(rows, prior, is_joint=True)
+            return Joint(Marginals(x, prior, mean, covariance.diagonal().clone()), covariance)
         if len(x) > _REMEMBERED_JOINT:
             return self._member_joint(index, x, model)
         # A check asks three times, and the rougher kernel's is the same for every slider value.
@@ -80,8 +92,8 @@ class Posterior:
         variance = covariance.diagonal().clone()
         return Joint(Marginals(x, prior, prior.mean + mean, variance), covariance)
 
-    def joint(self, x: Floats) -> Joint:
-        part = functools.partial(self.member_joint, x=x, model=self.problem.model_at(x))
+    def joint(self, x: Floats, rows: Observations | None = None) -> Joint:
+        part = functools.partial(self.member_joint, x=x, model=self.problem.model_at(x), rows=rows)
         if len(self.members) == 1:
             return part(0)
         return MixedJoint.of(functools.cache(part) if len(x) <= _KEPT_JOINT else part, self.weights)
@@ -105,8 +117,13 @@ class Posterior:
             **{n: sum(w * s[n] for w, s in zip(self.weights, each, strict=True)) for n in own},
         }
 
-    def observation_band(self, at: Marginals, per_row: Mapping[str, Floats]) -> list[Floats]:
+    def observation_band(
+        self, at: Marginals, per_row: Mapping[str, Floats], is_of_a_group: bool = False
+    ) -> list[Floats]:
+        """Unless `at` is one group's, an observation is from a new group."""
         likelihood = self.problem.likelihood
+        if self.problem.groups is not None and not is_of_a_group:
+            at = self.marginals(at.x, self.problem.rows_at(at.x))
         if not self.problem.design.observes_f:
             return [np.full(len(at.x), np.nan)] * 2
         if not self.problem.is_gaussian:

@@ -1,6 +1,6 @@
 """The predictive distribution at held-out rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,8 +8,10 @@ import numpy as np
 import torch
 
 from tgp_widgets._types import Floats, Indices
+from tgp_widgets.data.covariance import Correlation
 from tgp_widgets.data.observations import MAX_JOINT, Observations
-from tgp_widgets.engine.model.design import Design, design_of
+from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.engine.model.design import Design, cell_design
 from tgp_widgets.engine.model.likelihoods import Likelihood, Scatter
 from tgp_widgets.engine.numerics.tensors import array, row_blocks, tensor
 from tgp_widgets.engine.posterior.mixture import Posterior
@@ -20,6 +22,13 @@ _FOR_MOMENTS = 1_000
 
 def _covariance(draws: Floats) -> Floats:
     return np.atleast_2d(array(tensor(draws).T.cov()))
+
+
+def own_scatter(rows: Observations) -> Mapping[str, Floats]:
+    """Their per-row quantities. Correlated errors are predicted along with f, so none is left."""
+    if isinstance(rows.ties, Correlation):
+        return {NOISE_SD: 1e-7 * rows.per_row[NOISE_SD]}
+    return rows.per_row
 
 
 def draw_predictors(
@@ -62,10 +71,10 @@ class Predictive:
 
     @classmethod
     def at(cls, posterior: Posterior, rows: Observations, random: np.random.Generator) -> Self:
-        design = design_of(rows)
+        design = cell_design(rows)
         if not design.observes_f:
             return cls._of_component(posterior, design, random)
-        joint = posterior.joint(design.x)
+        joint = posterior.joint(design.x, design.rows)
         prior, size = joint.marginals.prior, 0 if posterior.is_normal else SIMULATIONS
         draws, members = (
             joint.sample_members(size, random) if size else (np.empty(0), design.reads[:0])
@@ -118,7 +127,7 @@ def expected_rates(posterior: Posterior, design: Design) -> tuple[Floats, Floats
 def site_moments(posterior: Posterior, design: Design) -> tuple[Floats, Floats]:
     """The mean of an observation at each site, and its variance: zero where that needs draws."""
     if design.observes_f:
-        return posterior.marginals(design.x).moments
+        return posterior.marginals(design.x, design.rows).moments
     return expected_rates(posterior, design)[0], np.zeros(len(design.reads))
 
 

@@ -10,6 +10,7 @@ from scipy import special
 from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.data.ties import Ties
 from tgp_widgets.engine.numerics.tensors import array, tensor
 from tgp_widgets.engine.posterior.marginals import LEVELS
 from tgp_widgets.engine.posterior.mixture import Posterior
@@ -17,11 +18,12 @@ from tgp_widgets.engine.problem.domain import Region
 
 
 def prediction_table(
-    posterior: Posterior, x: Floats, per_row: Mapping[str, Floats]
+    posterior: Posterior, x: Floats, per_row: Mapping[str, Floats], group: Ties | None = None
 ) -> pd.DataFrame:
-    at, axis = posterior.marginals(x), posterior.problem.rows.axis
+    rows = None if group is None else posterior.problem.rows_at(x, group)
+    at, axis = posterior.marginals(x, rows), posterior.problem.rows.axis
     (mean, variance), (lower, upper) = at.moments, at.band
-    y_lower, y_upper = posterior.observation_band(at, per_row)
+    y_lower, y_upper = posterior.observation_band(at, per_row, group is not None)
     r_lower, r_upper = array(at.r_at(tensor(special.ndtri(LEVELS))))
     columns: dict[str, Any] = {
         "model": at.model,

@@ -9,8 +9,11 @@ from tgp_widgets._text import choice
 from tgp_widgets.data.columns import column, require_equal_lengths
 from tgp_widgets.data.components import Component
 from tgp_widgets.data.inputs import input_columns
+from tgp_widgets.data.labels import read_labels
+from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.reading import check_trainable
+from tgp_widgets.data.tying import check_groups
 from tgp_widgets.engine.arguments.methods import read_methods, read_seed
 from tgp_widgets.engine.arguments.pairing import (
     check_pairing,
@@ -21,6 +24,7 @@ from tgp_widgets.engine.arguments.pairing import (
 )
 from tgp_widgets.engine.arguments.pins import model_pins
 from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column
+from tgp_widgets.engine.arguments.ties import check_ties
 from tgp_widgets.engine.curves.calling import Model
 from tgp_widgets.engine.curves.curve import Curve, FittedCurve, formula_of
 from tgp_widgets.engine.curves.fitting import fit_curve
@@ -28,6 +32,7 @@ from tgp_widgets.engine.curves.formula import Formula
 from tgp_widgets.engine.curves.guard import EPSILON, guard_limits
 from tgp_widgets.engine.curves.jacobian import Jacobian
 from tgp_widgets.engine.model.corrections import CORRECTIONS
+from tgp_widgets.engine.model.group_kernel import GroupKernel
 from tgp_widgets.engine.model.kernels import read_kernel
 from tgp_widgets.engine.model.likelihoods import Likelihood
 from tgp_widgets.engine.model.noise import read_noise_model
@@ -76,6 +81,8 @@ def check_settings(arguments: Arguments) -> None:
         n: len(column(arguments.data, v, n)) for n, v in series.items() if is_array_or_column(v)
     }
     require_equal_lengths(lengths)
+    if arguments.groups is not None:
+        read_labels(arguments.data, arguments.groups, "groups", arguments.given_rows)
     rows = arguments.take(np.arange(0)).read_rows()
     likelihood = read_likelihood(arguments.likelihood, rows)
     _read_transform(arguments, likelihood, rows)
@@ -96,6 +103,7 @@ def _read_transform(
     transform = read_transform(given, read_limits(arguments.limits, rows.axis.y_unit))
     correction = choice("correction", arguments.correction, CORRECTIONS)
     check_pairing(transform, correction, likelihood, rows)
+    check_ties(arguments, rows, transform, likelihood)
     if arguments.noise_varies and rows.is_censored:
         raise ValueError(
             "noise_sd='varying' is estimated from each row's residual, which a censored row does "
@@ -136,6 +144,7 @@ def prepare(arguments: Arguments) -> Problem:
     """Check the arguments, and fit whatever parameters the model has."""
     rows = arguments.read_rows()
     notes = rows.notes + check_trainable(rows)
+    notes += check_groups(rows.ties) if isinstance(rows.ties, Membership) else ()
     likelihood = read_likelihood(arguments.likelihood, rows)
     transform, correction = _read_transform(arguments, likelihood, rows)
     if arguments.limits is not None and not isinstance(transform, Sigmoid):
@@ -149,7 +158,7 @@ def prepare(arguments: Arguments) -> Problem:
     domain, seed = read_domain(arguments.domain, rows), read_seed(arguments.seed)
 
     pins, formula = model_pins(arguments, rows), formula_of(arguments.model)
-    curve = fit_curve(formula, rows, likelihood, pins) if formula else None
+    curve = fit_curve(formula, rows, likelihood, pins, transform) if formula else None
     model = (
         Model(FittedCurve(curve), rows.axis, shortcut=curve.evaluate)
         if curve
@@ -184,6 +193,7 @@ def prepare(arguments: Arguments) -> Problem:
         seed=seed,
         notes=notes,
         forces_exact=inference == "exact",
+        group_kernel=GroupKernel.of(rows),
     )
     noticed = scatter_notes(problem)
     return replace(problem, notes=notes + noticed) if noticed else problem

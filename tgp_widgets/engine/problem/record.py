@@ -10,7 +10,10 @@ from torch import Tensor
 
 from tgp_widgets._notes import Notes
 from tgp_widgets._types import Floats, Indices, Mask
+from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.sampling import sample_of_groups
+from tgp_widgets.data.ties import Ties
 from tgp_widgets.engine.arguments.pairing import is_conjugate
 from tgp_widgets.engine.arguments.pins import read_pins
 from tgp_widgets.engine.arguments.record import Arguments
@@ -18,13 +21,15 @@ from tgp_widgets.engine.curves.calling import Model
 from tgp_widgets.engine.curves.jacobian import Jacobian
 from tgp_widgets.engine.model.corrections import Prior
 from tgp_widgets.engine.model.design import Design, design_of
+from tgp_widgets.engine.model.group_kernel import GroupKernel
 from tgp_widgets.engine.model.kernels import CurveTerm, Kernel
 from tgp_widgets.engine.model.likelihoods import Likelihood, Totals
 from tgp_widgets.engine.model.noise import Noise
 from tgp_widgets.engine.model.parameters import Parameter, Scales
 from tgp_widgets.engine.model.ranges import check_range
 from tgp_widgets.engine.model.transforms import Bijector, Identity
-from tgp_widgets.engine.numerics.tensors import Values, tensor, tensors
+from tgp_widgets.engine.numerics.tensors import Values, seeded_sample, tensor, tensors
+from tgp_widgets.engine.problem.cells import Cells
 from tgp_widgets.engine.problem.compression import Compressor
 from tgp_widgets.engine.problem.domain import Domain
 from tgp_widgets.engine.problem.scales import measure_scales
@@ -49,6 +54,16 @@ class Problem:
     seed: int
     notes: Notes
     forces_exact: bool
+    group_kernel: GroupKernel  # which has a say only where the rows are in groups
+
+    @property
+    def groups(self) -> Membership | None:
+        return self.rows.ties if isinstance(self.rows.ties, Membership) else None
+
+    @property
+    def size(self) -> int:
+        """Of what inference works on: the distinct x or, where rows are tied, the cells."""
+        return len(self.design.reads if self.rows.ties is None else self.rows.cells()[0])
 
     @property
     def is_gaussian(self) -> bool:
@@ -56,7 +71,7 @@ class Problem:
 
     @property
     def is_large(self) -> bool:
-        return self.design.can_thin and len(self.design.reads) > FEW_SITES
+        return self.design.can_thin and self.size > FEW_SITES
 
     @cached_property
     def design(self) -> Design:
@@ -73,9 +88,17 @@ class Problem:
         return Sites(tensor(design.x), self.model(design.x), pooled, design.site_reads)
 
     @cached_property
+    def cells(self) -> Cells:
+        return Cells.of(
+            self.rows, self.design, self.sites.model, self.likelihood, self.group_kernel
+        )
+
+    @cached_property
     def compressor(self) -> Compressor | None:
         pooled = self.sites.pooled
-        if not self.rows.is_plottable or not isinstance(pooled, Totals):
+        if self.rows.ties is not None or not (
+            self.rows.is_plottable and isinstance(pooled, Totals)
+        ):
             return None
         size = min(self.scales.amplitude, self.transform.max_amplitude / 5)
         stakes = float(pooled.precision(tensors(self.defaults))) * size**2
@@ -85,6 +108,21 @@ class Problem:
         mask = np.zeros(len(self.design.reads), dtype=bool)
         mask[kept] = True
         return replace(self, rows=self.rows.take(mask[self.design.of_row]), forces_exact=False)
+
+    def sampled(self, size: int) -> Self:
+        """About that many of the sites, or of the cells."""
+        if self.rows.ties is None:
+            return self.on_sites(seeded_sample(len(self.design.reads), size))
+        first, cell = self.rows.cells()
+        kept = sample_of_groups(self.rows.ties.codes[first], size)
+        return replace(self, rows=self.rows.take(np.isin(cell, kept)), forces_exact=False)
+
+    def rows_at(self, x: Floats, ties: Ties | None = None) -> Observations:
+        """Typical rows, to predict for. Without `ties`, they are tied to no others."""
+        alike = self.rows.take(np.zeros(len(x), dtype=np.intp))
+        if ties is None and self.rows.ties is not None:
+            ties = self.rows.ties.untied(len(x))
+        return replace(alike, x=x, ties=ties)
 
     def is_beyond(self, rows: Observations) -> Mask:
         """Which of other rows read f outside the training range of some input.
@@ -132,7 +170,8 @@ class Problem:
     def with_term(self, term: CurveTerm | None) -> Self:
         """A copy, which shares all that has been worked out."""
         # The first is slow to make, and the second would otherwise count the term's variance.
-        shared = {"compressor": self.compressor, "parameters": self.parameters}
+        shared: dict[str, object] = {"compressor": self.compressor, "parameters": self.parameters}
+        shared |= {} if self.groups is None else {"cells": self.cells}
         other = copy.copy(self)
         vars(other).update(shared, kernel=replace(self.kernel, curve_term=term))
         return other
@@ -140,7 +179,11 @@ class Problem:
     @cached_property
     def scatter_parameters(self) -> list[Parameter]:
         """The hyperparameters that are not the kernel's."""
-        return [*self.noise.parameters(self.scales), *self.likelihood.parameters(self.rows)]
+        found = [*self.noise.parameters(self.scales), *self.likelihood.parameters(self.rows)]
+        if self.groups is None:
+            return found
+        sizes = self.scales.amplitude, self.transform.max_amplitude
+        return [*found, *self.group_kernel.parameters(*sizes)]
 
     @cached_property
     def mean_limits(self) -> tuple[float, float]:

@@ -1,0 +1,148 @@
+"""Which subject, batch or run each row belongs to."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tgp_widgets._text import listing, suggestion
+from tgp_widgets._types import Indices, Mask
+from tgp_widgets.data.ties import Ties
+
+_MISSING = ("", "nan", "n/a", "#n/a", "null", "<na>", "nat")
+_BETWEEN = ", "
+
+
+def _key(label: Any) -> str | None:
+    """The same for 7, 7.0 and " 7", as a column's type changes from one table to the next."""
+    if isinstance(label, Real) and not isinstance(label, bool) and label % 1 == 0:
+        return str(int(label))  # type: ignore[call-overload]
+    text = " ".join(str(label).split())
+    return None if text.casefold() in _MISSING or text == "NA" else text
+
+
+def _keys(table: pd.DataFrame) -> NDArray[np.object_]:
+    """None where any of a row's labels is missing."""
+    parts = []
+    for _, column in table.items():
+        which, distinct = pd.factorize(column)
+        keys = [_key(label) for label in distinct]
+        if table.shape[1] > 1:  # or "a, b" with "c" would be "a" with "b, c"
+            keys = [repr(key) if key and _BETWEEN in key else key for key in keys]
+        parts.append(np.array([*keys, None], dtype=object)[which])
+    joined = [None if None in row else _BETWEEN.join(row) for row in zip(*parts, strict=True)]
+    return np.array(joined, dtype=object)
+
+
+@dataclass(frozen=True, eq=False)
+class Membership(Ties):
+    argument = "groups"
+
+    names: tuple[Hashable, ...]  # of the columns
+    labels: NDArray[np.object_]  # (rows, columns), as the user wrote them
+    keys: NDArray[np.object_]  # as text; None for a row that is a group of its own
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> Self:
+        return cls(tuple(table.columns), table.astype(object).to_numpy(), _keys(table))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @property
+    def name(self) -> str:
+        return listing([str(name) for name in self.names])
+
+    @cached_property
+    def is_missing(self) -> Mask:
+        return np.asarray(pd.isna(self.keys))
+
+    @cached_property
+    def _factorised(self) -> tuple[Indices, pd.Index]:
+        codes, known = pd.factorize(self.keys, sort=True)
+        codes[self.is_missing] = len(known) + np.arange(self.is_missing.sum())
+        return codes, pd.Index(known, dtype=object)
+
+    @property
+    def codes(self) -> Indices:
+        return self._factorised[0]
+
+    @property
+    def known(self) -> pd.Index:
+        """The keys, by code."""
+        return self._factorised[1]
+
+    @property
+    def size(self) -> int:
+        """The number of groups."""
+        return int(self.codes.max(initial=-1)) + 1
+
+    def among(self, training: "Membership") -> Indices:
+        """Each row's code in the training rows; -1 where its group is new."""
+        return np.asarray(training.known.get_indexer(pd.Index(self.keys, dtype=object)))
+
+    def take(self, rows: Indices | Mask) -> Self:
+        return replace(self, labels=self.labels[rows], keys=self.keys[rows])
+
+    def joined(self, other: Self) -> Self:
+        labels = np.concatenate([self.labels, other.labels])
+        return replace(self, labels=labels, keys=np.concatenate([self.keys, other.keys]))
+
+    def untied(self, size: int) -> Self:
+        labels = np.full((size, len(self.names)), None, dtype=object)
+        return replace(self, labels=labels, keys=labels[:, 0])
+
+    def columns(self) -> dict[Hashable, Any]:
+        """Each group is spelt as in its first row."""
+        first = np.unique(self.codes, return_index=True)[1]
+        table = pd.DataFrame(self.labels[first[self.codes]]).infer_objects()
+        return {name: table[index].array for index, name in enumerate(self.names)}
+
+    def with_names_for_all(self) -> Self:
+        """Training would drop the rows that have no label."""
+        if not self.is_missing.any():
+            return self
+        free = (f"new {index}" for index in range(1, 2 * len(self) + 1))
+        taken, labels = {str(label) for label in self.labels[:, 0]}, self.labels.copy()
+        unused = (name for name in free if name not in taken)
+        for row, name in zip(np.flatnonzero(self.is_missing), unused, strict=False):
+            labels[row] = name
+        return replace(self, labels=labels, keys=_keys(pd.DataFrame(labels)))
+
+    def spelt_as(self, training: "Membership") -> Self:
+        """Letter case counts only where it tells the training rows' groups apart."""
+        if len(self.names) != len(training.names):
+            raise ValueError(
+                f"groups must give {training.name} for each row, as in training, but it has "
+                f"{len(self.names)} columns and not {len(training.names)}."
+            )
+        folded = training.known.map(str.casefold)
+        is_clear = ~folded.duplicated(keep=False)
+        usual = dict(zip(folded[is_clear], training.known[is_clear], strict=True))
+        keys = [key and usual.get(key.casefold(), key) for key in self.keys]
+        return replace(self, names=training.names, keys=np.array(keys, dtype=object))
+
+    def one(self, label: Any, size: int) -> Self:
+        """That many rows of one of these groups."""
+        parts = label if isinstance(label, tuple | list) else [label]
+        if len(parts) == len(self.names):
+            found = self.of(pd.DataFrame([parts], dtype=object)).spelt_as(self)
+            if found.among(self)[0] >= 0:
+                return found.take(np.zeros(size, dtype=np.intp))
+        raise ValueError(
+            f"group={label!r} is not among the training rows' groups, by {self.name}. "
+            f"{suggestion(label, self.known)} Leave it out for a new group."
+        )
+
+    def alike(self) -> tuple[str, str] | None:
+        """Two labels that differ only in letter case."""
+        folded = self.known.map(str.casefold)
+        if not folded.has_duplicates:
+            return None
+        twins = self.known[folded == folded[folded.duplicated()][0]]
+        return twins[0], twins[1]

@@ -1,0 +1,48 @@
+"""The joint posterior of the population's v and each group's w, given a Gaussian factor a cell.
+
+Its precision is shaped like an arrow. The groups are eliminated first, each by itself.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from tgp_widgets.engine.model.group_blocks import Blocks, Conditioned
+from tgp_widgets.engine.numerics.triangular import inner_products, solve_lower
+
+
+@dataclass(frozen=True, eq=False)
+class Arrow:
+    given: Conditioned
+    unexplained: Tensor  # the features of v, less what the groups would take up of them
+    cholesky: Tensor  # of the precision of v
+    weights: Tensor  # its mean
+    mean: Tensor  # of Φv + Ψw at each cell
+    penalty: Tensor  # half the squared mean of v and w, and half the log determinant
+
+    @classmethod
+    def of(cls, blocks: Blocks, features: Tensor, precision: Tensor, pull: Tensor) -> Self | None:
+        """`pull` is the precision times what was seen. None if there is no such distribution."""
+        if (given := blocks.given(precision)) is None:
+            return None
+        own, means = given.explain(torch.cat([precision[:, None] * features, pull[:, None]], dim=1))
+        flat = torch.cat([w.flatten(0, 1) for w in own])
+        unexplained, taken = features - means[:, :-1], flat[:, :-1]
+        # As sums of squares, these lose no digits however well the groups explain the features.
+        gain = inner_products(unexplained, precision[:, None] * unexplained)
+        gain = gain + inner_products(taken, taken) + torch.eye(len(gain), dtype=torch.float64)
+        cholesky, failed = torch.linalg.cholesky_ex(gain)
+        if failed:
+            return None
+        weights = torch.cholesky_solve((unexplained.T @ pull)[:, None], cholesky)[:, 0]
+        squares = weights @ weights + (flat[:, -1] - taken @ weights).square().sum()
+        penalty = squares / 2 + cholesky.diagonal().log().sum() + given.half_log_determinant
+        return cls(
+            given, unexplained, cholesky, weights, unexplained @ weights + means[:, -1], penalty
+        )
+
+    @property
+    def variance(self) -> Tensor:
+        return solve_lower(self.cholesky, self.unexplained.T).square().sum(0) + self.given.variance

@@ -1,0 +1,103 @@
+"""Variational inference on rows in groups, with a Gaussian factor for each cell."""
+
+import copy
+from dataclasses import replace
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from tgp_widgets._notes import Notes
+from tgp_widgets.engine.inference.arrow import Arrow
+from tgp_widgets.engine.inference.elbo import Expectation, Objective
+from tgp_widgets.engine.inference.factors import Approximation, Factors, Scored
+from tgp_widgets.engine.inference.grouped import GroupedLatent, coarseness_notes
+from tgp_widgets.engine.inference.inducing import Basis
+from tgp_widgets.engine.inference.tied import most_inducing
+from tgp_widgets.engine.inference.variational import Converged, VariationalEvidence
+from tgp_widgets.engine.model.group_blocks import Blocks
+from tgp_widgets.engine.model.group_kernel import group_centre, is_centred_linearly
+from tgp_widgets.engine.model.likelihoods import LIKELIHOODS
+from tgp_widgets.engine.numerics.tensors import Values
+from tgp_widgets.engine.problem.record import Problem
+
+_ROUNDS, _SETTLED = 6, 0.05  # of linearising the groups' centre again; a change in r
+
+
+class GroupedObjective(Objective):
+    """A cell reads centre + scale·Φv + u. `around` is the r at which the centre is linearised."""
+
+    def __init__(self, data: Expectation, basis: Basis, around: Tensor) -> None:
+        super().__init__(data, basis)
+        problem, prior, place = data.problem, data.prior, data.reads[:, 0]
+        base = around.new_zeros(len(around)).index_put((place,), prior.base[:, 0])
+        variance = problem.group_kernel.variance(data.values)
+        shift, scale = group_centre(problem.transform, base, around, variance)
+        self.scale = scale[place]
+        self.centre = shift[place] + self.scale * prior.mean[:, 0]
+        self.residual_variance = self.residual_variance * self.scale[:, None] ** 2
+        self.blocks = Blocks.build(problem.cells.layout, data.values)
+
+    def pull(self, factors: Factors) -> Tensor:
+        return factors.shift[:, 0] - factors.precision[:, 0, 0] * self.centre
+
+    def gaussian(self, factors: Factors) -> Approximation | None:
+        precision, features = factors.precision[:, 0, 0], self.scale[:, None] * self.features[:, 0]
+        if (q := Arrow.of(self.blocks, features, precision, self.pull(factors))) is None:
+            return None
+        variance = q.variance
+        kl = q.penalty - precision @ variance / 2
+        variance = variance + self.residual_variance[:, 0] + self.blocks.residual_variance
+        mean = self.centre + q.mean
+        return Approximation(
+            factors, q.cholesky, q.weights, mean[:, None], variance[:, None, None], kl, mean[:0]
+        )
+
+    def score(self, factors: Factors) -> Scored | None:
+        """Without what Newton's steps would need, as those take no account of the groups."""
+        found = super().score(factors)
+        return found and replace(found, bends=None)
+
+    def gaussian_start(self) -> Factors:
+        stand_in, problem = copy.copy(self), self.data.problem
+        stand_in.data = copy.copy(self.data)
+        stand_in.data.pooled = LIKELIHOODS["gaussian"].pool(problem.rows, problem.cells.of_row)
+        return stand_in.maximise(None, 1e-6)[0].q.factors
+
+
+class GroupedVariationalEvidence(VariationalEvidence):
+    def __init__(self, problem: Problem, is_preview: bool = False) -> None:
+        super().__init__(problem, problem.cells.sites, is_preview)
+        self.most_points = min(self.most_points, most_inducing(problem))
+        self._around = torch.zeros(len(problem.sites), dtype=torch.float64)
+
+    def objective(self, data: Expectation, basis: Basis) -> Objective:
+        return GroupedObjective(data, basis, self._around)
+
+    def converge(self, values: Values, tolerance: float) -> Converged:
+        problem, sites = self.problem, self.sites
+        if self.factors is None:
+            self._around = torch.zeros_like(self._around)
+        for _ in range(_ROUNDS):
+            found = super().converge(values, tolerance)
+            if is_centred_linearly(problem.transform):
+                break
+            with torch.no_grad():
+                r = found.objective.basis.features @ found.best.q.weights
+                r += problem.prior(values, sites.x, sites.model).mean
+            if (r - self._around).abs().max() < max(_SETTLED, 3 * tolerance**0.5):
+                break
+            self._around = r
+        return found
+
+    def posterior(self, found: Converged, values: Values, notes: Notes) -> GroupedLatent:
+        objective, factors = cast(GroupedObjective, found.objective), found.best.q.factors
+        precision = factors.precision[:, 0, 0]
+        notes += coarseness_notes(float(precision.abs() @ objective.blocks.residual_variance) / 2)
+        return GroupedLatent(
+            **vars(super().posterior(found, values, notes)),
+            problem=self.problem,
+            precision=precision,
+            pull=objective.pull(factors),
+            scale=objective.scale,
+        )

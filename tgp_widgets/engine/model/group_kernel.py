@@ -1,0 +1,86 @@
+"""The covariance of u, by which one group deviates from the population: an offset and an RBF."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tgp_widgets._types import Floats
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.model.parameters import Parameter
+from tgp_widgets.engine.model.transforms import Bijector, Exp, Identity
+from tgp_widgets.engine.numerics.tensors import Values, tensor
+
+OFFSET, AMPLITUDE, LENGTHSCALE = NAMES = ("group.offset", "group.amplitude", "group.lengthscale")
+_SECANT = 0.3  # in r, over which the slope of a group's centre is taken
+
+
+@dataclass(frozen=True, eq=False)
+class GroupKernel:
+    """With several inputs, the lengthscale is a share of each one's range."""
+
+    origin: Floats
+    unit: Floats
+    span: float  # in units of the lengthscale
+    gap: float
+    categorical: tuple[int, ...]
+
+    @classmethod
+    def of(cls, rows: Observations) -> Self:
+        spacings, categorical = rows.spacings, rows.axis.categorical
+        origin, spans = np.array([[each.x[0], each.span or 1] for each in spacings]).T
+        if rows.axis.inputs:
+            return cls(origin, spans, 1.0, 0.2, categorical)
+        return cls(origin, np.ones(1), spacings[0].core_span, spacings[0].gap, categorical)
+
+    def position(self, x: Floats) -> Tensor:
+        return tensor((x.reshape(len(x), len(self.unit)) - self.origin) / self.unit)
+
+    def squared_distances(self, a: Tensor, b: Tensor) -> Tensor:
+        """Between positions, in batches. Any two levels are a range apart."""
+        total = torch.zeros((), dtype=torch.float64)
+        for index in range(a.shape[-1]):
+            offsets = a[..., :, None, index] - b[..., None, :, index]
+            total = total + (offsets != 0 if index in self.categorical else offsets.square())
+        return total
+
+    def matrix(self, values: Values, a: Tensor, b: Tensor) -> Tensor:
+        # The limit keeps clear of subnormal numbers, which are very slow.
+        steps = (self.squared_distances(a, b) / values[LENGTHSCALE].square()).clamp_max(100)
+        return values[OFFSET].square() + values[AMPLITUDE].square() * (steps / -2).exp()
+
+    def variance(self, values: Values) -> Tensor:
+        return values[OFFSET].square() + values[AMPLITUDE].square()
+
+    def parameters(self, size: float, most: float) -> list[Parameter]:
+        """`size` is that of the residuals, in r. Below the gaps in x, u would be only noise."""
+        size = min(size, most / 3)
+        sizes = [
+            Parameter(name, "group_size", 1e-4 * size, min(30 * size, most), (size / 2,))
+            for name in (OFFSET, AMPLITUDE)
+        ]
+        shortest = float(np.clip(self.gap / 2, self.span / 40, self.span / 8))
+        length = Parameter(LENGTHSCALE, "group_length", shortest, 10 * self.span, (self.span / 2,))
+        return [*sizes, length]
+
+
+def is_centred_linearly(transform: Bijector) -> bool:
+    return isinstance(transform, Identity | Exp)
+
+
+def group_centre(
+    transform: Bijector, base: Tensor, r: Tensor, variance: Tensor
+) -> tuple[Tensor, Tensor]:
+    """a and s, such that groups h(base + a + s·r + u) have the mean h(base + r), near this r.
+
+    `variance` is that of u. Under the identity and exp it holds for every r.
+    """
+    variance = variance.clamp_min(1e-200).expand_as(base)
+    shift = transform.exact_mean(base + r, variance)
+    if is_centred_linearly(transform):
+        return shift, torch.ones_like(base)
+    up, down = (transform.exact_mean(base + r + step, variance) for step in (_SECANT, -_SECANT))
+    bend = ((up - down) / (2 * _SECANT)).nan_to_num()
+    return (shift - bend * r).nan_to_num(), 1 + bend

@@ -1,6 +1,6 @@
 """What the data show about their own scatter, and the arguments that would allow for it."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,15 +13,47 @@ from tgp_widgets.data.per_row import NOISE_SD
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.model.likelihoods import Likelihood
 from tgp_widgets.engine.model.transforms import Exp
+from tgp_widgets.engine.problem.clustering import clustering
 from tgp_widgets.engine.problem.overdispersion import excess_scatter
 from tgp_widgets.engine.problem.piles import Pile, piles
 from tgp_widgets.engine.problem.record import Problem
 
 OVERDISPERSED, PILED, ADDITIVE = "overdispersed", "piled_at_limit", "additive_noise"
+CLUSTERED = "clustered"
+
+
+class _ColumnNote(Note):
+    """It keeps the column, which the explorer could not find again from all of its rows."""
+
+    column: str | int
+
+    def about(self, column: str | int) -> Self:
+        self.column = column
+        return self
+
+    def __reduce__(self) -> Any:
+        return *super().__reduce__(), vars(self)
+
+
+def _cluster_notes(problem: Problem, arguments: Arguments) -> Notes:
+    if getattr(problem.rows, "ties", None) is not None:
+        return ()
+    if (found := clustering(problem, arguments)) is None:
+        return ()
+    text = (
+        f"Rows with the same {found.column} lie on the same side of the rest, so they are not "
+        "independent. That can pass for a discrepancy, and makes the bands too narrow. If those "
+        f"are subjects, batches or runs, use groups={found.column!r}."
+    )
+    if found.has_few_levels:
+        text += " With so few values it may rather be an input, such as a treatment: add it to x."
+    return (_ColumnNote(CLUSTERED, text).about(found.column),)
 
 
 def _overdispersion_notes(rows: Observations, model: Floats, likelihood: Likelihood) -> Notes:
-    ratio = excess_scatter(rows, model, likelihood.counts_successes)
+    ties = getattr(rows, "ties", None)
+    groups = None if ties is None else ties.codes
+    ratio = excess_scatter(rows, model, likelihood.counts_successes, groups)
     if ratio is None:
         return ()
     text = (
@@ -50,10 +82,16 @@ def _model_by_row(problem: Problem) -> Floats:
     return problem.model(problem.design.x)[problem.design.of_row]
 
 
-def scatter_notes(problem: Problem) -> Notes:
-    """Those that every fit gets."""
+def scatter_notes(problem: Problem, arguments: Arguments | None = None) -> Notes:
+    """Those that every fit gets. `arguments` are those that the problem was made from."""
+    if problem.rows.component:
+        return ()
+    return (_cluster_notes(problem, arguments) if arguments else ()) + _likelihood_notes(problem)
+
+
+def _likelihood_notes(problem: Problem) -> Notes:
     rows, likelihood = problem.rows, problem.likelihood
-    if rows.component or (likelihood.is_discrete and not likelihood.overdispersed):
+    if likelihood.is_discrete and not likelihood.overdispersed:
         return ()
     if likelihood.is_discrete:
         return _overdispersion_notes(rows, _model_by_row(problem), likelihood)
@@ -93,6 +131,10 @@ def suggested_changes(problem: Problem, arguments: Arguments) -> dict[str, dict[
     """
     present = codes((*problem.notes, *additive_noise_notes(problem)))
     found: dict[str, dict[str, Any]] = {}
+    for note in problem.notes:
+        if isinstance(note, _ColumnNote):
+            found[CLUSTERED] = {"groups": note.column}
+            found[CLUSTERED] |= {NOISE_SD: None} if arguments.noise_varies else {}
     if OVERDISPERSED in present:
         found[OVERDISPERSED] = {"likelihood": problem.likelihood.overdispersed}
     if PILED in present:

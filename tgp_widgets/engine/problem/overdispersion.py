@@ -45,6 +45,14 @@ def _blocks(x: Floats) -> Indices:
     return np.linspace(0, len(x) - size, blocks).astype(np.intp)[:, None] + np.arange(size)
 
 
+def _blocks_within(groups: Indices) -> Indices:
+    """The same, with each block in one group, which so has a curve of its own."""
+    sizes, order = np.bincount(groups), np.argsort(groups, kind="stable")
+    size = min(int(np.median(sizes[groups])), _BLOCK)
+    starts = (np.cumsum(sizes) - sizes + (sizes - size) // 2)[sizes >= size]
+    return order[starts[: _BLOCK * _BLOCKS // size, None] + np.arange(size)]
+
+
 def _distances(x: Floats, categorical: tuple[int, ...]) -> Iterator[Floats]:
     """Between the rows of each block, in lengthscales; one array for each curve to try."""
     distinct = [np.unique(column, return_inverse=True) for column in x.reshape(-1, x.shape[2]).T]
@@ -82,18 +90,29 @@ def _best_fits(
     return best
 
 
-def excess_scatter(rows: Observations, model: Floats, has_most: bool) -> float | None:
+def excess_scatter(
+    rows: Observations, model: Floats, has_most: bool, groups: Indices | None = None
+) -> float | None:
     """The variance of a typical row over what it should be, if that is clearly above one.
 
-    `model` is M at each row. With `has_most`, counts are out of trials.
+    `model` is M at each row. With `has_most`, counts are out of trials. With the codes of
+    `groups`, the excess must also show within them.
     """
     order = rows.shuffled_order()
     order = order[(rows.censored[order] == 0) & ((rows.size[order] > 1) | (not has_most))]
     if len(order) < _MIN_ROWS:
         return None
     x = rows.x.reshape(len(rows), -1)[order]
-    blocks = _blocks(x)
-    x, y, size, f = x[blocks], *(each[order[blocks]] for each in (rows.y, rows.size, model))
+    found = _excess_in(order[_blocks(x)], rows, model, has_most)
+    if found is None or groups is None:
+        return found
+    blocks = _blocks_within(groups[order])
+    return _excess_in(order[blocks], rows, model, has_most) if blocks.shape[1] > 2 else None
+
+
+def _excess_in(blocks: Indices, rows: Observations, model: Floats, has_most: bool) -> float | None:
+    x = rows.x.reshape(len(rows), -1)[blocks]
+    y, size, f = (each[blocks] for each in (rows.y, rows.size, model))
     z = _stabilised(y, size, has_most) - _stabilised(size * f, size, has_most)
     between = float(np.mean(np.diff(z) ** 2) / 2)
     if between < 1 + 1.5 * np.sqrt(3 / z.size):

@@ -1,0 +1,177 @@
+"""Whether the residuals cluster by a column of the table that the fit was not told of.
+
+It does not use the fit. Rows are compared only with their neighbours in x, among which a label
+that means nothing could be shuffled, whatever the discrepancy and the noise do along x.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special, stats
+
+from tgp_widgets._types import Floats, Indices
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.model.noise import error_bars
+from tgp_widgets.engine.problem.labels import Labels, is_derived, spare_columns
+from tgp_widgets.engine.problem.record import Problem
+
+_MIN_ROWS = 10
+_SAMPLE, _CELLS = (2_000, 10_000), 400_000  # rows that are looked at, and rows times columns
+_STRATUM = 6  # neighbouring rows
+_SHUFFLES, _SHUFFLED_CELLS = (60, 500), 600_000
+_CHANCE = 0.01  # of a false alarm, shared among the columns
+_LEAST_SHARE = 0.02  # of the variance
+_SUSPECTS = 10
+
+
+@dataclass(frozen=True)
+class Clustering:
+    column: str | int
+    has_few_levels: bool
+
+
+def _halves(x: Floats, rows: Indices) -> list[Indices]:
+    """Boxes of neighbours: each is cut across its longest side, and never between equal values."""
+    spans = np.ptp(x[rows], axis=0)
+    if len(rows) < 1.5 * _STRATUM or not spans.any():
+        return [rows]
+    along = x[rows, np.argmax(spans)]
+    middle = np.median(along)
+    is_low = along <= middle if middle < along.max() else along < middle
+    return _halves(x, rows[is_low]) + _halves(x, rows[~is_low])
+
+
+def _strata(rows: Observations, place: Floats) -> Indices:
+    site = rows.sites()[1]
+    repeats = np.bincount(site)
+    if (repeats[site] > 1).mean() > 0.7:
+        return site
+    if rows.is_plottable:
+        return np.unique(np.cumsum(repeats)[site] // _STRATUM, return_inverse=True)[1]
+    strata, stretch = np.empty(len(rows), dtype=np.intp), np.ones(place.shape[1])
+    stretch[list(rows.axis.categorical)] = 1e3
+    for index, box in enumerate(_halves(place * stretch, np.arange(len(rows)))):
+        strata[box] = index
+    return strata
+
+
+def _smooth_basis(place: Floats) -> Floats:
+    """Cosines along each input, few enough to leave most of the noise."""
+    waves = int(np.clip(len(place) // (10 * place.shape[1]), 1, max(24 // place.shape[1], 1)))
+    cosines = np.cos(np.pi * place[:, :, None] * np.arange(1, waves + 1))
+    return np.column_stack([np.ones(len(place)), place, cosines.reshape(len(place), -1)])
+
+
+def _residuals(problem: Problem, rows: Observations, model: Floats) -> tuple[Floats, Floats]:
+    """On a scale where a discrepancy adds to them, and their weights."""
+    likelihood, y = problem.likelihood, rows.y
+    if rows.is_censored:  # or each laboratory's own limit would set its rows apart
+        scatter = likelihood.fit_scatter(rows, model, None, {})[0]
+        y = likelihood.completed(y, model, scatter, np.random.default_rng(0))
+    if likelihood.needs_positive_y:
+        return np.log(y.clip(1e-300) / model), np.ones(len(y))
+    weights = rows.size if likelihood.is_discrete else error_bars(rows) ** -2.0
+    return y / rows.size - model, weights / np.mean(weights) * np.ones(len(y))
+
+
+@dataclass(frozen=True, eq=False)
+class _Contrasts:
+    """By how much each row stands above its neighbours."""
+
+    scores: Floats
+    strata: Indices
+
+    @classmethod
+    def of(cls, problem: Problem, rows: Observations, model: Floats) -> "_Contrasts":
+        place = stats.rankdata(rows.x.reshape(len(rows), -1), axis=0) / len(rows)
+        strata = _strata(rows, place)
+
+        def centred(values: Floats, weights: Floats) -> Floats:
+            means = np.bincount(strata, weights * values) / np.bincount(strata, weights)
+            return values - means[strata]
+
+        errors, weights = _residuals(problem, rows, model)
+        root, basis = np.sqrt(weights), _smooth_basis(place)
+        errors = (
+            errors - basis @ np.linalg.lstsq(basis * root[:, None], errors * root, rcond=None)[0]
+        )
+        scores = root * centred(errors, weights)
+        if np.abs(errors).max() < 1e-9 * np.abs(rows.rate).max() * problem.likelihood.has_noise:
+            scores = 0 * scores  # rounding errors
+        if problem.likelihood.is_discrete:  # whose skew, which goes by the size, would bias ranks
+            scores /= np.sqrt(
+                np.maximum(
+                    variance := problem.likelihood.unit_variance(model), 0.1 * variance.mean()
+                )
+            )
+        else:
+            scores = stats.rankdata(scores)
+        return cls(centred(scores, np.ones(len(rows))), strata)
+
+    @cached_property
+    def _sizes(self) -> Indices:
+        return np.bincount(self.strata)
+
+    @cached_property
+    def _variances(self) -> Floats:
+        return np.asarray(np.bincount(self.strata, self.scores**2) / (self._sizes - 1).clip(1))
+
+    @cached_property
+    def _shuffled(self) -> Floats:
+        """Sets of scores, each shuffled within the strata."""
+        size, random = len(self.scores), np.random.default_rng(0)
+        sets = int(np.clip(_SHUFFLED_CELLS // size, *_SHUFFLES))
+        found = np.empty((sets, size))
+        order = np.argsort(self.strata + random.random((sets, size)))
+        found[:, np.argsort(self.strata, kind="stable")] = self.scores[order]
+        return found
+
+    def evidence(self, codes: Indices, needed: float) -> float:
+        """A normal score for the spread of the levels' totals, or 0 if it is clearly too low."""
+        sizes = np.bincount(codes)
+        cells, counts = np.unique(self.strata * len(sizes) + codes, return_counts=True)
+        stratum, level = np.divmod(cells, len(sizes))
+        free = counts * (1 - counts / self._sizes[stratum])
+        variances = np.bincount(level, free * self._variances[stratum])
+        counts_for = (sizes > 1) & (variances > 1e-9 * self._variances.max())
+        if (levels := int(counts_for.sum())) < 2:
+            return 0.0
+
+        def spread(scores: Floats) -> float:
+            return float(
+                (np.bincount(codes, scores)[counts_for] ** 2 / variances[counts_for]).sum()
+            )
+
+        found = spread(self.scores)
+        if found - levels < max(_LEAST_SHARE * (sizes[counts_for] - 1).sum(), needed * levels**0.5):
+            return 0.0
+        # Wilson and Hilferty's score, for a chi-square with the mean and variance of the shuffles.
+        variance = max(float(np.var([spread(each) for each in self._shuffled])), levels)
+        ninth = variance / (9 * levels**2)
+        return float(((found / levels) ** (1 / 3) - 1 + ninth) / ninth**0.5)
+
+
+def clustering(problem: Problem, arguments: Arguments) -> Clustering | None:
+    """The column that best explains the residuals, if any clearly does."""
+    rows = problem.rows
+    if len(rows) < _MIN_ROWS or not (columns := spare_columns(arguments)):
+        return None
+    size = int(np.clip(_CELLS // len(columns), *_SAMPLE))
+    kept = np.random.default_rng(0).choice(len(rows), min(size, len(rows)), replace=False)
+    kept.sort()
+    kept = kept[rows.take(kept).shuffled_order()]
+    sample = rows.take(kept)
+    read = (Labels.of(name, values, sample.positions) for name, values in columns.items())
+    if not (candidates := [labels for labels in read if labels]):
+        return None
+    model = problem.model(sample.x).clip(*problem.mean_limits)
+    contrasts = _Contrasts.of(problem, sample, model)
+    needed = -float(special.ndtri(_CHANCE / len(candidates)))
+    evidence = np.array([contrasts.evidence(each.codes, needed) for each in candidates])
+    for index in np.argsort(-evidence, kind="stable")[:_SUSPECTS]:
+        labels = candidates[index]
+        if evidence[index] > needed and not is_derived(labels, sample, model, rows):
+            return Clustering(labels.name, labels.levels <= 3)
+    return None

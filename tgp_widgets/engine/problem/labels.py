@@ -1,0 +1,193 @@
+"""Which columns of the user's table could name groups, and which only restate x or y."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from tgp_widgets._types import Floats, Indices, Mask
+from tgp_widgets.data.columns import is_column_name, lists_columns
+from tgp_widgets.data.headers import header_of
+from tgp_widgets.data.neighbours import nearest
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.arguments.record import Arguments
+
+_MAX_COLUMNS = 200
+_GLANCE = 50  # rows, which show that most columns of floats are measurements
+_MOST_MISSING = 0.3
+_STRETCH = 3_000  # rows that are next to each other in x
+
+
+def _are_whole(values: Any) -> bool:
+    numbers = np.asarray(values, dtype=float)
+    return bool((np.isnan(numbers) | (numbers == np.round(numbers))).all())
+
+
+def spare_columns(arguments: Arguments) -> dict[str | int, Any]:
+    """The values of those that `groups` could name, and that no other argument does."""
+    table = arguments.data
+    if table is None or len(table) != arguments.given_rows:
+        return {}
+    inputs = arguments.x if lists_columns(table, arguments.x) else [arguments.x]
+    given = (*inputs, arguments.y, *arguments.per_row.values())
+    used = {header_of(table, name) for name in given if is_column_name(name, table)}
+    uses, kinds = Counter(table.columns), np.array([dtype.kind for dtype in table.dtypes])
+    could_be = kinds != "c"
+    floats = np.flatnonzero(kinds == "f")
+    top = table.iloc[:_GLANCE, floats].to_numpy(dtype=float, na_value=np.nan)
+    could_be[floats] = (np.isnan(top) | (top == np.round(top))).all(axis=0)
+    levels = [n for n in table.index.names if isinstance(n, str) and n not in {*uses, *used}]
+    found: dict[str | int, Any] = {
+        n: table.index.get_level_values(table.index.names.index(n)).array for n in levels
+    }
+    # Text first, as a wide table's numbers are mostly measurements.
+    for index in sorted(np.flatnonzero(could_be).tolist(), key=lambda i: kinds[i] in "iuf"):
+        name: Any = table.columns[index]
+        name = name.item() if isinstance(name, np.generic) else name
+        if is_column_name(name, table) and uses[name] == 1 and name not in used:
+            found[name] = table.iloc[:, index].array
+        if len(found) == _MAX_COLUMNS:
+            break
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    name: str | int
+    column: Any  # all of it
+    codes: Indices  # of some rows; each that has no label gets a code of its own
+    distinct: Any  # the labels, by code
+
+    @classmethod
+    def of(cls, name: str | int, column: Any, positions: Indices) -> Self | None:
+        """None unless it sorts these rows into groups."""
+        try:
+            codes, distinct = pd.factorize(column.take(positions))
+        except (TypeError, ValueError, NotImplementedError):  # lists, and the like
+            return None
+        is_missing = codes < 0
+        if not 2 <= len(distinct) < (~is_missing).sum() or is_missing.mean() > _MOST_MISSING:
+            return None
+        if column.dtype.kind == "f" and not _are_whole(distinct):
+            return None
+        codes[is_missing] = len(distinct) + np.arange(is_missing.sum())
+        return cls(name, column, codes, distinct)
+
+    @property
+    def levels(self) -> int:
+        return len(self.distinct)
+
+    @property
+    def is_given(self) -> Mask:
+        return self.codes < self.levels
+
+
+def _runs(codes: Indices) -> Indices:
+    return codes[np.append(True, np.diff(codes) != 0)]
+
+
+def _cycles(codes: Indices) -> bool:
+    """Whether each label all but says which comes next, as months do, or bins."""
+    runs = _runs(codes)
+    steps = pd.DataFrame({"from": runs[:-1], "to": runs[1:]}).value_counts()
+    usual, levels = steps.groupby(level="from").max(), len(np.unique(runs))
+    if levels == 2:  # which can only alternate, so go by the lengths of the runs
+        lengths = np.diff(np.flatnonzero(np.diff(codes)))
+        return len(lengths) < 2 or bool(
+            (lengths[2:] == lengths[:-2]).sum() >= 0.8 * len(lengths[2:])
+        )
+    return len(runs) == levels or bool((usual - 1).sum() >= 0.75 * max(len(runs) - 1 - levels, 1))
+
+
+def _is_function_of(values: Floats, codes: Indices) -> bool:
+    """As far as can be told: without repeats any label is one, so it must also be regular."""
+    order = np.argsort(values, kind="stable")
+    is_repeat = np.diff(values[order]) == 0
+    if (np.diff(codes[order]) != 0)[is_repeat].any():
+        return False
+    return bool(is_repeat.mean() > 0.3) or _cycles(codes[order])
+
+
+def _follows_x(labels: Labels, sample: Observations, rows: Observations) -> bool:
+    x, codes = sample.x.reshape(len(sample), -1)[labels.is_given], labels.codes[labels.is_given]
+    if any(_is_function_of(each, codes) for each in x.T):
+        return True
+    if len(rows) > len(sample) and rows.is_plottable:  # a sample skips over a short cycle
+        first = np.argpartition(rows.x, size := min(_STRETCH, len(rows) - 1))[:size]
+        near = Labels.of(labels.name, labels.column, rows.positions[first])
+        if near and _is_function_of(rows.x[first][near.is_given], near.codes[near.is_given]):
+            return True
+    if len(sample.sites()[0]) < 0.65 * len(sample):
+        return False  # repeats are compared only with each other
+    chance = float(np.sum((np.bincount(codes) / len(codes)) ** 2))
+    beside = np.roll(np.arange(len(x)), 1)
+    if x.shape[1] > 1:
+        beside = nearest(x, 2, sample.axis.categorical)[:, -1]
+    return bool((codes == codes[beside]).mean() - chance > 0.45 * (1 - chance))
+
+
+def _is_cut_from(values: Floats, codes: Indices) -> bool:
+    """Whether each label has a range of the values to itself, or the two tails."""
+    order = np.lexsort([codes, values])
+    values, codes = values[order], codes[order]
+    ends = np.flatnonzero(np.diff(codes))
+    gaps, levels = np.diff(values)[ends], len(np.unique(codes))
+    if len(ends) > levels - (levels > 2) or not gaps.all():
+        return False
+    widths = values[np.append(ends, -1)] - values[np.append(0, ends + 1)]
+    if len(np.unique(values)) < 0.7 * len(values) or np.bincount(codes)[codes].min() < 4:
+        return True
+    # Groups that lie far apart have their own ranges too, but a cut leaves no gap.
+    return bool((2 * gaps > np.maximum(widths[1:], widths[:-1])).mean() < 0.75)
+
+
+def _is_crossed(codes: Indices, site: Indices) -> bool:
+    """Whether every level was measured alike at every x, which only a plan brings about."""
+    counts = np.unique(site * (codes.max() + 1) + codes, return_counts=True)[1]
+    sites = len(np.unique(site))
+    return sites > 2 and len(counts) == sites * len(np.unique(codes)) and not np.ptp(counts)
+
+
+def _follows_y(labels: Labels, sample: Observations, model: Floats) -> bool:
+    rows, codes = sample.take(labels.is_given), labels.codes[labels.is_given]
+    model = model[labels.is_given]
+    if _is_crossed(codes, rows.sites()[1]):
+        return False
+    if any(_is_cut_from(each, codes) for each in (rows.y, rows.rate, rows.censored)):
+        return True
+    if len(_runs(codes[np.argsort(rows.positions)])) == labels.levels:
+        return False  # the table lists one group after another
+    errors = rows.rate - model
+    ratios = [errors / model] if model.all() else []
+    if any(_is_cut_from(each, codes) for each in (errors, *ratios)):
+        return True
+    if labels.column.dtype.kind not in "iuf" or labels.levels < 6:
+        return False
+    # Whole numbers that rise with the residuals are another measurement, and not names.
+    values, sizes = stats.rankdata(np.asarray(labels.distinct, dtype=float)), np.bincount(codes)
+    if not np.ptp(sizes):
+        return False
+    return any(
+        _trend_share(values[codes], stats.rankdata(each), codes) > 0.5 for each in (errors, rows.y)
+    )
+
+
+def _trend_share(values: Floats, ranks: Floats, codes: Indices) -> float:
+    """Of the variance between the levels, beyond chance, that a line in their values explains."""
+    values, ranks = values - values.mean(), ranks - ranks.mean()
+    sizes = np.bincount(codes)
+    between = float(np.sum(np.bincount(codes, ranks) ** 2 / sizes))
+    chance = (ranks @ ranks - between) * (len(sizes) - 2) / (len(codes) - len(sizes))
+    return float((values @ ranks) ** 2 / (values @ values) / max(between - chance, 1e-9))
+
+
+def is_derived(labels: Labels, sample: Observations, model: Floats, rows: Observations) -> bool:
+    """Whether the labels of a sample of the rows, which is in order of x, restate other data."""
+    if labels.column.dtype.kind in "iuf":
+        values = np.asarray(labels.distinct, dtype=float)[labels.codes[labels.is_given]]
+        if any((values == each[labels.is_given]).all() for each in sample.per_row.values()):
+            return True
+    return _follows_x(labels, sample, rows) or _follows_y(labels, sample, model)

@@ -147,7 +147,7 @@ def subjects(seed, sine=0.0):
 
 def test_the_test_blames_the_model_only_for_what_the_groups_share():
     def rejected(sine, runs, **options):
-        fits = (fitted(subjects(seed, sine), **options) for seed in range(runs))
+        fits = (fitted(subjects(seed, sine), noise_sd=0.4, **options) for seed in range(runs))
         return sum(fit.test_discrepancy().p_value < 0.05 for fit in fits)
 
     assert rejected(0, 30) <= stats.binom(30, 0.05).ppf(0.99)

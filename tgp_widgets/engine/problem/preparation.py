@@ -195,5 +195,5 @@ def prepare(arguments: Arguments) -> Problem:
         forces_exact=inference == "exact",
         group_kernel=GroupKernel.of(rows),
     )
-    noticed = scatter_notes(problem)
+    noticed = scatter_notes(problem, arguments)
     return replace(problem, notes=notes + noticed) if noticed else problem

@@ -56,6 +56,7 @@ export interface SliderSpec {
   value: number;
   range: Range;
   log: boolean;
+  may_be_zero?: boolean;
   unit: string;
   help: string;
 }
@@ -99,6 +100,8 @@ export interface Frame {
   averaging: { is_on: boolean; by: "auto" | "average" };
   offers_average: boolean;
   offers_repair: boolean;
+  /** What the notes on the data suggest. */
+  offers: { code: string; label: string; help: string }[];
 }
 
 export interface Input {
@@ -133,8 +136,10 @@ export interface Comparison {
 }
 
 export type Choice = "model" | "transform" | "kernel";
+/** Python may refuse these, so they are chosen by an action. */
+export type ByRow = "groups" | "censored";
 export type MenuName =
-  Choice | "likelihood" | "correction" | "basis" | "hyperparameters" | "inference";
+  Choice | ByRow | "likelihood" | "correction" | "basis" | "hyperparameters" | "inference";
 export type PinName =
   | "lengthscale"
   | "amplitude"
@@ -161,6 +166,7 @@ export type State = Record<MenuName, string> &
   Record<PinName, Pin> & {
     limits: Range | null;
     draws: number;
+    group_curves: boolean;
     _dragging: boolean;
     /** The page follows the drag by itself, so Python need not. */
     _blending: boolean;
@@ -176,6 +182,12 @@ export type State = Record<MenuName, string> &
       help: Record<string, string>;
       has_truth: boolean;
       unsuited: Record<string, string>;
+      unsuited_inference: Record<string, string>;
+      /** For each input that can have a log scale. */
+      log_switches: { input: number; name: string; is_on: boolean }[];
+      has_group_curves: boolean;
+      /** The offers that can be taken back. */
+      taken: { code: string; sentence: string }[];
       is_component: boolean;
       /** What a single row is called, and what a group of them. */
       units: [string, string] | null;
@@ -193,6 +205,8 @@ export type State = Record<MenuName, string> &
     _added: {
       layers: PackedLayer[];
       size: number;
+      /** Whether they are of new groups or of known ones. */
+      of_groups: string;
       measured: number;
       is_sample: boolean;
       can_undo: boolean;
@@ -233,6 +247,9 @@ export type Action =
   | { type: "simulate"; x: number }
   | { type: "simulate"; beyond: boolean }
   | { type: "kernel"; expression: string }
+  | { type: "log"; input: number; wanted: boolean }
+  | { type: "choose"; name: ByRow; value: string }
+  | { type: "offer" | "take_back"; code: string }
   | { type: "export"; form: string; ticket: string }
   | { type: "compare"; varied: Choice[] }
   | { type: "apply"; choices: Record<string, string> }

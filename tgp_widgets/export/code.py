@@ -13,21 +13,33 @@ from tgp_widgets._types import Mask
 from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.data.columns import is_column_name, lists_columns
 from tgp_widgets.data.components import Component
+from tgp_widgets.data.covariance import Correlation
+from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.per_row import CENSORED
+from tgp_widgets.data.per_row import CENSORED, NOISE_SD
 from tgp_widgets.data.placing import reproducing_x_scale
 from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column
 from tgp_widgets.engine.arguments.tables import column_names, columns_of
 from tgp_widgets.engine.curves.curve import function_of
 from tgp_widgets.engine.solution import Solution
+from tgp_widgets.export.covariance import covariance_code
 from tgp_widgets.export.source import WIDTH, Source, bracketed
 
 _ASSIGNED = ("fit", "check", "training_rows", "held_out_rows", "is_held_out")
 
 
+def _labels(source: Source, values: Any, is_declared: bool) -> str:
+    """A group is known by the text of its label, so any label can be written as that."""
+    labels = [None if pd.isna(each) else each for each in values]
+    text = source.of(labels) or source.of([each and str(each) for each in labels])
+    return f"{source.module('pandas')}.Categorical({text})" if is_declared else str(text)
+
+
 def _written_out(source: Source, rows: Observations, names: Mapping[str, Any]) -> str:
-    entries, pandas = [], source.module("pandas")
-    for name, values in columns_of(rows, names).items():
+    entries, pandas, ties = [], source.module("pandas"), rows.ties
+    if isinstance(ties, Correlation):  # whose matrix has the error bars
+        rows = replace(rows, per_row={n: v for n, v in rows.per_row.items() if n != NOISE_SD})
+    for name, values in (columns := columns_of(replace(rows, ties=None), names)).items():
         column: str | None
         if isinstance(values, pd.Categorical):
             labels, categories = source.of(list(values)), source.of(values.categories)
@@ -42,6 +54,12 @@ def _written_out(source: Source, rows: Observations, names: Mapping[str, Any]) -
             zone = str(rows.axis.zone).removeprefix("tzfile('").removesuffix("')")
             column = f"{pandas}.to_datetime({instants}, utc=True).tz_convert({zone!r})"
         entries.append(f"{source.of(name)}: {column}")
+    if isinstance(ties, Membership):
+        entries += [
+            f"{source.of(name)}: {_labels(source, values, bool(ties.alike()))}"
+            for name, values in ties.columns().items()
+            if name not in columns
+        ]
     return bracketed(f"{pandas}.DataFrame({{", entries, "})")
 
 
@@ -56,10 +74,16 @@ def _declared_levels(source: Source, rows: Observations, names: Any) -> list[str
     return declared
 
 
-def _table_name(source: Source, given: Arguments) -> str | None:
+def _table_name(source: Source, given: Arguments, complete: int) -> str | None:
     """Of a table in the notebook that still holds all that the fit was given."""
     data = given.data
     per_row = [value for value in given.per_row.values() if is_array_or_column(value)]
+    if given.noise_cov is not None:
+        if complete < given.given_rows:  # the matrix in the code has only the complete rows
+            return None
+        per_row = [value for value in per_row if value is not given.noise_sd]
+    if given.groups is not None:
+        per_row += list(given.groups) if lists_columns(data, given.groups) else [given.groups]
     inputs = list(given.x) if lists_columns(data, given.x) else [given.x]
     needed = [given.y, *per_row, *([] if isinstance(given.x, Component) else inputs)]
     if data is None or not all(is_column_name(value, data) for value in needed):
@@ -106,10 +130,14 @@ def code(
     source, rows = Source(function_of(solution.arguments.model)), solution.problem.rows
     names = _distinct_names(given, rows)
     fitted, checked, trained, held_rows, is_held = map(source.fresh, _ASSIGNED)
-    table, held = _table_name(source, given), np.flatnonzero(~training)
-    data = {"x": given.x} if isinstance(given.x, Component) else {}
+    held = np.flatnonzero(~training)
+    table = _table_name(source, given, len(rows) + len(held))
+    data: dict[str, Any] = {"x": given.x} if isinstance(given.x, Component) else {}
     if table is None:
         data = names | data
+        if isinstance(rows.ties, Membership):
+            labels = list(rows.ties.names)
+            data["groups"] = labels if len(labels) > 1 else labels[0]
         lines = [f"{trained} = {_written_out(source, rows, names)}"]
     elif len(held):
         numpy = source.module("numpy")
@@ -126,15 +154,21 @@ def code(
         own = _distinct_names(given, rows, held_out)
         text = f"{table}[{is_held}]" if is_in_table else _written_out(source, held_out, own)
         lines.append(f"{held_rows} = {text}")
+    errors, more = source.fresh("noise_cov"), []
+    if isinstance((every := rows.joined(held_out)).ties, Correlation):
+        lines += covariance_code(source, errors, every, every.ties)
+        data |= {NOISE_SD: None, "noise_cov": None}
+        more = [f"noise_cov={errors}{f'[:{len(rows)}, :{len(rows)}]' * bool(len(held_out))},"]
     lines += ["", f"{fitted} = {source.module('tgp_widgets')}.fit(", f"    {trained},"]
     x_scale = reproducing_x_scale(given.x_scale, solution.problem.rows, held_out)
     settings = _settings(source, replace(solution.arguments, x_scale=x_scale), data)
-    lines += [f"    {line}" for line in settings]
+    lines += [f"    {line}" for line in settings + more]
     lines.append(f")  # δ {number(solution.delta)}, u_δ {number(solution.u_delta)}")
     if check is not None:
         result = f"χ² {number(check.chi2)} on {check.dof}, {check.status}"
         is_unsaid = not is_in_table and CENSORED in own and given.censored is None
         flags = f", censored={source.of(own[CENSORED])}" if is_unsaid else ""
+        flags += f", noise_cov={errors}" * bool(more)
         call = f"{fitted}.validate({held_rows}{flags}, basis={basis!r})"
         lines.append(f"{checked} = {call}  # {result}")
     for caveat in caveats:  # wrapping also removes any line break in a user's text

@@ -16,6 +16,7 @@ from tgp_widgets.panels.calibration import calibration_panels
 from tgp_widgets.panels.curves import curve_panels
 from tgp_widgets.panels.description import Layer, Panel
 from tgp_widgets.panels.diagnostics import coverage_panel, ecdf_panel, evidence_panel, scatter_panel
+from tgp_widgets.panels.group_curves import with_group_curves
 from tgp_widgets.panels.inputs import (
     InputView,
     input_point_layers,
@@ -65,7 +66,10 @@ def _one_input(solution: Solution) -> Catalogue:
         rates = rates_panel(solution, rows, np.zeros(len(rows), dtype=bool))
         return Catalogue.of((corrected, discrepancy, rates))
     points = point_layer(rows.take(shown_rows(len(rows))), "training")
-    return Catalogue.of((_with_sample(corrected, points, len(rows)), discrepancy))
+    panels = _with_sample(corrected, points, len(rows)), discrepancy
+    if solution.problem.groups is None:
+        return Catalogue.of(panels)
+    return Catalogue.of(panels, groups=lambda: with_group_curves(solution, panels)[0])
 
 
 def _several_inputs(solution: Solution) -> Catalogue:

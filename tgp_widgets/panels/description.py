@@ -27,7 +27,7 @@ class Layer:
     points: (x, y), with error bars from `low` to `high` if given, and perhaps `names`. `states`
     of -1 or 1 add an arrow down or up.
 
-    line: (x, y). band: `low` to `high` along x.
+    line: (x, y), perhaps with one of `names`. band: `low` to `high` along x.
     bars: heights y between the edges x. rule: verticals at x. spans: stretches
     of the x axis from `low` to `high`. rug: ticks along the bottom, at x.
 

@@ -31,6 +31,7 @@ STYLES = {
     "observation-band": Style(SKY, 0.17),
     "model": Style(VERMILION, width=1.6, dashed=True),
     "draw": Style(BLUE, 0.55, width=0.8),
+    "group": Style("#333a44", 0.6, width=0.9),
     "off": Style(ORANGE, 0.17),
     "likely-off": Style(ORANGE, 0.08),
     "beyond": Style(GREY, 0.1),

@@ -21,7 +21,7 @@ from tgp_widgets.widgets.messages.wire import encode
 from tgp_widgets.widgets.session.editor import Editor
 from tgp_widgets.widgets.session.session import Session
 from tgp_widgets.widgets.session.setting_table import SETTINGS
-from tgp_widgets.widgets.session.settings import CHOICES
+from tgp_widgets.widgets.session.settings import NAMED
 
 _PATIENCE_SECONDS = 4.0  # for a result that a picture or a download is waiting for
 _OF_THE_PAGE = ("dragging", "blending", "moving", "tab", "slice", "zoom", "by_group")
@@ -33,7 +33,7 @@ class _Checked(traitlets.Any):
 
 def _setting(name: str) -> traitlets.Any:
     trait = _Checked(SETTINGS[name].default, help=SETTINGS[name].meaning).tag(sync=True)
-    if name not in CHOICES:
+    if name not in NAMED:
         return trait
 
     # The browser knows a user's object only by its name in the menu.
@@ -70,6 +70,9 @@ class Explorer(anywidget.AnyWidget):
     _esm = bundled("explorer.js")
     _css = bundled("explorer.css")
 
+    x_scale = _setting("x_scale")
+    groups = _setting("groups")
+    censored = _setting("censored")
     model = _setting("model")
     likelihood = _setting("likelihood")
     transform = _setting("transform")
@@ -86,6 +89,7 @@ class Explorer(anywidget.AnyWidget):
     inference = _setting("inference")
     basis = _setting("basis")
     draws = _setting("draws")
+    group_curves = _setting("group_curves")
 
     # Traits, because the browser drops stale values of a trait but queues every message.
     _dragging = traitlets.Bool(False).tag(sync=True)
@@ -142,7 +146,7 @@ class Explorer(anywidget.AnyWidget):
         name, value, settings = proposal.trait.name, proposal.value, self._session.settings
         if value is settings[name]:
             return value
-        checked = settings.checked(name, value, self._settings())
+        checked = self._session.checked(name, value, self._settings())
         for other, implied in settings.along_with(name, value, self._settings()).items():
             setattr(self, other, implied)
         return checked
@@ -173,7 +177,10 @@ class Explorer(anywidget.AnyWidget):
 
     @property
     def held_out(self) -> pd.DataFrame:
-        """The held-out points. Assign a fraction, a mask, a table or None to replace them."""
+        """The held-out points. Assign a fraction, a mask, a table or None to replace them.
+
+        With groups, the column `new_group` says whether a point's group has no training rows.
+        """
         return self._session.editor.table()
 
     @held_out.setter
@@ -191,6 +198,8 @@ class Explorer(anywidget.AnyWidget):
         trials: Any = None,
         exposure: Any = None,
         censored: Any = None,
+        groups: Any = None,
+        noise_cov: Any = None,
     ) -> None:
         """Add points to check against.
 
@@ -202,7 +211,9 @@ class Explorer(anywidget.AnyWidget):
             trials: Likewise, for binomial counts.
             exposure: Likewise, for Poisson counts.
             censored: Likewise, for rows whose y is only a limit.
-
+            groups: Likewise, or one label for all. A label that is new stands for a new group.
+            noise_cov: The covariance of these points' errors, which are taken as independent of
+                the other rows'.
         Example:
             >>> explorer.add_held_out(x=[7.5], y=[127.0])
             >>> len(explorer.held_out)
@@ -217,6 +228,8 @@ class Explorer(anywidget.AnyWidget):
                 trials=trials,
                 exposure=exposure,
                 censored=censored,
+                groups=groups,
+                noise_cov=noise_cov,
             )
         )
 
@@ -231,7 +244,7 @@ class Explorer(anywidget.AnyWidget):
         self._session.edit(Editor.absorb)
 
     def undo(self) -> None:
-        """Take back the last change to the held-out points, or the last repair.
+        """Take back the last change to the held-out points, or the last repair or offer.
 
         Example:
             >>> explorer.held_out = None
@@ -294,7 +307,7 @@ class Explorer(anywidget.AnyWidget):
 
         Returns:
             A box of ipywidgets that are linked to the traits. Index it by a trait's name, by
-            "held_out" or by "readout", for one of them.
+            "held_out", "offers" or "readout", for one of them.
 
         Example:
             >>> kernel_menu = explorer.controls()["kernel"]

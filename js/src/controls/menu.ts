@@ -10,14 +10,21 @@ export function field(label: string, help: string | undefined, ...inputs: Node[]
 export function menu(link: Link, name: MenuName, label: string): HTMLElement {
   const select = h("select", { "aria-label": label });
   const element = field(label, link.get("_options").help[name], select);
-  select.addEventListener("change", () => link.set({ [name]: select.value }));
+  select.addEventListener("change", () => {
+    const { value } = select;
+    if (name === "groups" || name === "censored") link.send({ type: "choose", name, value });
+    else link.set({ [name]: value });
+  });
   let shown = "";
   link.onRefresh(() => {
-    const names = link.get("_options").menus[name];
+    const { menus, unsuited, unsuited_inference } = link.get("_options");
+    const names = menus[name];
     const reasons: Record<string, string> =
-      { transform: link.get("_frame")?.ruled_out, likelihood: link.get("_options").unsuited }[
-        name as string
-      ] ?? {};
+      {
+        transform: link.get("_frame")?.ruled_out,
+        likelihood: unsuited,
+        inference: unsuited_inference,
+      }[name as string] ?? {};
     const wanted = JSON.stringify([names, reasons]);
     if (wanted !== shown) {
       shown = wanted;
@@ -31,7 +38,9 @@ export function menu(link: Link, name: MenuName, label: string): HTMLElement {
       );
       select.replaceChildren(...options(), ...groups);
     }
-    if (select.value !== link.get(name)) select.value = link.get(name);
+    // A choice stays on show until Python has taken or refused it.
+    const isAsked = link.askedAt !== null && (name === "groups" || name === "censored");
+    if (select.value !== link.get(name) && !isAsked) select.value = link.get(name);
     element.hidden = names.length < 2;
   });
   return element;

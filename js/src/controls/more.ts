@@ -5,6 +5,7 @@ import type { Link } from "../link";
 import { panelsOf } from "../protocol";
 import { field, menu } from "./menu";
 import { followSliders } from "./slider";
+import { logSwitch } from "./switches";
 
 function limits(link: Link): HTMLElement {
   let incomplete = false;
@@ -96,6 +97,9 @@ export function more(link: Link): { toggle: HTMLElement; drawer: HTMLElement } {
       menu(link, "correction", "Correction"),
       menu(link, "inference", "Inference"),
       basis,
+      menu(link, "groups", "Groups"),
+      menu(link, "censored", "Censored"),
+      ...inputs.map(({ name }, index) => logSwitch(link, index, name)),
       limits(link),
       draws(link),
       kernelExpression(link),

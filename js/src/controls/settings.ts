@@ -7,7 +7,13 @@ import { activity } from "./activity";
 import { menu } from "./menu";
 import { more } from "./more";
 import { followSliders, Slider } from "./slider";
-import { averageSwitch, sharedSwitch, varyingSwitch } from "./switches";
+import {
+  averageSwitch,
+  groupCurvesSwitch,
+  logSwitch,
+  sharedSwitch,
+  varyingSwitch,
+} from "./switches";
 
 const MAIN_SLIDERS = [
   ["lengthscale", "Lengthscale"],
@@ -63,6 +69,8 @@ export function settings(link: Link, root: HTMLElement): HTMLElement {
       averageSwitch(link),
       varyingSwitch(link),
       sharedSwitch(link),
+      ...(link.get("_options").inputs.length ? [] : [logSwitch(link, 0, "x")]),
+      groupCurvesSwitch(link),
       ...activity(link, root),
       toggle,
     ),

@@ -122,13 +122,20 @@ export function slices(link: Link): HTMLElement {
     "Other inputs",
     ["averaged", "at chosen values"],
     ({ at }) => Number(at !== null),
-    (index) => ({ at: index ? inputs.map(({ typical }) => typical) : null }),
+    (index) => ({ at: index ? link.get("_options").inputs.map(({ typical }) => typical) : null }),
   );
-  const sliders = inputs.map((input, index) =>
-    (input.levels.length ? levelMenu : valueSlider)(link, input, index),
-  );
-  const values = h("div", { class: "tgp-sliders", hidden: "" }, ...sliders);
+  const values = h("div", { class: "tgp-sliders", hidden: "" });
+  let described = "";
   link.onRefresh(() => {
+    // An input may have changed its scale.
+    const present = link.get("_options").inputs;
+    if (described !== JSON.stringify(present)) {
+      described = JSON.stringify(present);
+      const sliders = present.map((input, index) =>
+        (input.levels.length ? levelMenu : valueSlider)(link, input, index),
+      );
+      values.replaceChildren(...sliders);
+    }
     values.hidden = link.slice.at === null;
   });
   const row = h(

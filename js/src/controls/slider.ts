@@ -148,7 +148,8 @@ export class Slider {
   private type(text: string): string | undefined {
     const value = parseNumber(text);
     const positive = this.spec?.log ?? true;
-    if (text && (Number.isNaN(value) || (positive && value <= 0))) {
+    const isOff = value === 0 && this.spec?.may_be_zero;
+    if (text && !isOff && (Number.isNaN(value) || (positive && value <= 0))) {
       return `Type a ${positive ? "positive " : ""}number, such as 1.5 or 2e-3.`;
     }
     this.pin(text ? value : null);
@@ -178,7 +179,7 @@ export class Slider {
     const position = spec.log ? Math.log10 : (v: number): number => v;
     setAttribute(this.range, "min", position(spec.range[0]));
     setAttribute(this.range, "max", position(spec.range[1]));
-    this.range.value = String(position(value));
+    this.range.value = String(position(spec.log ? value || spec.range[0] : value));
   }
 }
 

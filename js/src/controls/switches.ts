@@ -2,6 +2,7 @@
 
 import { h } from "../dom";
 import type { Link } from "../link";
+import type { State } from "../protocol";
 
 export function checkbox(label: string, help: string): [HTMLElement, HTMLInputElement] {
   const input = h("input", { type: "checkbox", role: "switch", "aria-label": label });
@@ -50,6 +51,32 @@ export const varyingSwitch = (link: Link): HTMLElement =>
     (on) => link.set({ noise_sd: on ? "varying" : null }),
     () => link.get("_options").noise_can_vary,
   );
+
+export const groupCurvesSwitch = (link: Link): HTMLElement =>
+  toggle(
+    link,
+    ["Group curves", "group_curves"],
+    () => link.get("group_curves"),
+    (on) => link.set({ group_curves: on }),
+    () => link.get("_options").has_group_curves,
+  );
+
+/** For one input, by its position. Python may refuse, so it is asked with an action. */
+export function logSwitch(link: Link, input: number, name: string): HTMLElement {
+  const found = () => link.get("_options").log_switches.find((each) => each.input === input);
+  let asked: { wanted: boolean; added: State["_added"] } | undefined;
+  return toggle(
+    link,
+    [`Log ${name}`, "x_scale"],
+    // Python's answer, whether yes or no, comes with a new `_added`.
+    () => (asked && asked.added === link.get("_added") ? asked.wanted : !!found()?.is_on),
+    (wanted) => {
+      asked = { wanted, added: link.get("_added") };
+      link.send({ type: "log", input, wanted });
+    },
+    () => !!found(),
+  );
+}
 
 export const sharedSwitch = (link: Link): HTMLElement =>
   toggle(

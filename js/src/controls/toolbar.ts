@@ -63,24 +63,29 @@ function randomShare(link: Link): HTMLElement {
     if (share.reportValidity()) link.send({ type: "fraction", fraction: percent / 100 });
   });
   onEnter(share, () => go.click());
-  return h("div", { class: "tgp-field" }, go, share, "%", ...unitMenu(link));
+  return h("div", { class: "tgp-field" }, go, share, "%", unitMenu(link));
 }
 
-function unitMenu(link: Link): (HTMLElement | string)[] {
-  const { units } = link.get("_options");
-  if (!units) return [];
+function unitMenu(link: Link): HTMLElement {
   const help = "Rows of one group are alike, so holding out whole groups is the harder test.";
   const select = h(
     "select",
     { "aria-label": "Unit to hold out", "data-help": help },
-    ...units.map((unit) => h("option", {}, unit)),
+    h("option"),
+    h("option"),
   );
+  const element = h("span", { class: "tgp-field", hidden: "" }, "of", select);
   select.addEventListener("change", () => link.set({ _by_group: select.selectedIndex === 1 }));
   link.onRefresh(() => {
+    const { units } = link.get("_options");
+    element.hidden = !units;
+    for (const [place, option] of [...select.options].entries()) {
+      setText(option, units?.[place] ?? "");
+    }
     const index = Number(link.get("_by_group"));
     if (select.selectedIndex !== index) select.selectedIndex = index;
   });
-  return [" of", select];
+  return element;
 }
 
 function newPointSize(link: Link): HTMLElement[] {
@@ -130,9 +135,16 @@ export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement[]
   const sampled = h("p", { class: "tgp-caption tgp-sampled", hidden: "" }, SAMPLED);
   const remark = h("p", { class: "tgp-caption tgp-remark", role: "log", hidden: "" });
   const size = h("span", { class: "tgp-label tgp-size" });
+  const ofGroups = h("span", {
+    class: "tgp-label tgp-of-groups",
+    hidden: "",
+    "data-help":
+      "A new group has no training rows, so it checks the curve that all groups share. A known " +
+      "one checks that group's own curve.",
+  });
   const undo = button(
     "Undo",
-    "Take back the last change to the held-out points, or a repair.",
+    "Take back the last change to the held-out points, a repair or an offer.",
     () => link.send({ type: "undo" }),
   );
   const redo = button("Redo", "Make that change again.", () => link.send({ type: "redo" }));
@@ -140,6 +152,7 @@ export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement[]
   link.onRefresh(() => {
     const added = link.get("_added");
     setText(size, `Held out: ${(added?.size ?? 0).toLocaleString("en-US")}`);
+    showText(ofGroups, added?.of_groups ?? "");
     sampled.hidden = !added?.is_sample;
     showText(remark, added?.remark ?? "");
     // Not `disabled`, which would drop the keyboard focus.
@@ -151,6 +164,7 @@ export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement[]
     "div",
     { class: "tgp-row tgp-toolbar" },
     size,
+    ofGroups,
     group("What a click does", ...toolButtons(link, editing)),
     ...newPointSize(link),
     randomShare(link),

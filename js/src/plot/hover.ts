@@ -1,18 +1,34 @@
 // The values under the pointer.
 
-import { bisectCenter, bisectRight } from "d3-array";
+import { bisectCenter, bisectRight, least } from "d3-array";
 import { h } from "../dom";
 import { at, type Layer, type Range } from "../protocol";
 import { formatValue, plain } from "./format";
 import { cellAt, NO_DATA, UNCERTAIN } from "./map";
-import { idOf, nearest } from "./picking";
+import type { Scales } from "./marks";
+import { idOf, nearest, type Picked } from "./picking";
 import type { Plot } from "./plot";
 
 type Format = (value: number) => string;
 
+const UNLISTED = ["draw", "contour", "group"];
+const LINE_REACH_PX = 5;
+
+/** Of the lines that have a name, the one under the pointer, and the place along it. */
+function namedLine(layers: Layer[], scales: Scales, [x, y]: Range): Picked | undefined {
+  const found = layers
+    .filter(({ kind, names }) => kind === "line" && names.length)
+    .map((layer) => {
+      const index = bisectCenter(layer.x, scales.x.invert(x));
+      const apart = [scales.x(at(layer.x, index)) - x, scales.y(at(layer.y, index)) - y];
+      return { layer, index, distance: Math.hypot(...apart) };
+    })
+    .filter(({ distance }) => distance <= LINE_REACH_PX);
+  return least(found, ({ distance }) => distance);
+}
+
 function valueAt(layer: Layer, x: number, formatX: Format, formatY: Format): string | undefined {
-  if (!layer.label || layer.role === "draw" || layer.role === "contour" || layer.kind === "rug")
-    return undefined;
+  if (!layer.label || UNLISTED.includes(layer.role) || layer.kind === "rug") return undefined;
   if (layer.kind === "rule") return formatX(at(layer.x, 0));
   if (x < at(layer.x, 0) || x > at(layer.x, layer.x.length - 1)) return undefined;
   const index = layer.kind === "bars" ? bisectRight(layer.x, x) - 1 : bisectCenter(layer.x, x);
@@ -60,6 +76,14 @@ function rowsAt(plot: Plot, pixel: Range): [string, string][] {
     return [
       [layer.label, name],
       ...position(at(layer.x, index), at(layer.y, index), map ? "" : side),
+    ];
+  }
+  const line = namedLine(panel.layers, scales, pixel);
+  if (line) {
+    const { layer, index } = line;
+    return [
+      ["curve of", layer.names[0] ?? ""],
+      ...position(at(layer.x, index), at(layer.y, index)),
     ];
   }
   let x = scales.x.invert(pixel[0]);

@@ -91,7 +91,7 @@ def edited(path, value):
         (b"", "damaged"),
         (b"\x80\x04\x95 a pickle", "not JSON"),
         (b"[]", "not written by explorer.save"),
-        (edited("version", 3), "newer tgp_widgets"),
+        (edited("version", 4), "newer tgp_widgets"),
         (edited("version", "1"), "damaged"),
         (edited("data/sha256", "0"), "other data"),
         (edited("settings", None), "'settings' is missing"),

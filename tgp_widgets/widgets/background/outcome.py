@@ -12,6 +12,7 @@ from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.description import Layer, Panel
 from tgp_widgets.panels.readout import Reading
 from tgp_widgets.widgets.background.fitter import Entry
+from tgp_widgets.widgets.background.offers import Offer
 from tgp_widgets.widgets.session.request import Request
 
 _SHORTFALL_NATS = 3.0
@@ -40,6 +41,7 @@ class Outcome:
     overlay: tuple[Panel, ...]  # those of an earlier result
     points: Points  # with several inputs
     ruled_out: Mapping[str, str]
+    offers: tuple[Offer, ...]
     shortfall: float  # nats below the best evidence, as far as that is known
     tab: Tab
 

@@ -41,8 +41,7 @@ def _profile_key(fitted: Fitted) -> Hashable:
 
 
 def _test_key(fitted: Fitted) -> Hashable:
-    own = fitted.entry.problem.kernel.names
-    return fitted.entry, tuple(sorted(p for p in fitted.solution.pins.items() if p[0] not in own))
+    return fitted.entry, tuple(sorted(fitted.solution.scatter_pins.items()))
 
 
 class Tabs:

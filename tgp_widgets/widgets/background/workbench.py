@@ -11,6 +11,7 @@ from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.curves import curve_panels
 from tgp_widgets.panels.description import Panel
+from tgp_widgets.panels.group_curves import with_group_curves
 from tgp_widgets.panels.inputs import (
     InputView,
     input_panels,
@@ -20,6 +21,7 @@ from tgp_widgets.panels.inputs import (
 )
 from tgp_widgets.panels.rates import rates_panel
 from tgp_widgets.widgets.background.fitter import Fitted
+from tgp_widgets.widgets.background.offers import Offer, offers
 from tgp_widgets.widgets.background.outcome import Outcome, Points
 from tgp_widgets.widgets.background.tabs import Tabs
 from tgp_widgets.widgets.session.held_out import MAX_LIVE, HeldOut
@@ -31,7 +33,8 @@ _SLOW_CHECK = 800  # points, from which the fit is shown before it has been chec
 
 def _curves(solution: Solution, request: Request) -> tuple[Panel, ...]:
     if request.view is None:
-        return curve_panels(solution, request.extent, request.draws, request.zoom)
+        panels = curve_panels(solution, request.extent, request.draws, request.zoom)
+        return with_group_curves(solution, panels) if request.group_curves else panels
     return input_panels(solution, request.view, request.draws, request.zoom)
 
 
@@ -67,6 +70,7 @@ class Workbench:
         self._first_view = Memo[InputView]()
         self._points = Memo[Points]()
         self._ruled_out = Memo[Mapping[str, str]]()
+        self._offers = Memo[tuple[Offer, ...]]()
 
     def forget_result(self) -> None:
         """Lets go of the last solution, and keeps what holds for the next."""
@@ -101,6 +105,7 @@ class Workbench:
             ruled_out=self._ruled_out.get(
                 (entry, request.limits), lambda: ruled_out(solution, request.limits)
             ),
+            offers=self._offers.get(entry, lambda: offers(entry.problem, request)),
             shortfall=best - fitted.evidence,
             tab=self._tabs.shown(request, fitted, check),
         )
@@ -131,8 +136,9 @@ class Workbench:
         )
 
     def _panels(self, solution: Solution, request: Request) -> tuple[Panel, ...]:
-        shown = (solution, request.extent, request.view, request.draws, request.zoom)
-        curves = self._curves.get(shown, lambda: _curves(solution, request))
+        shown = (solution, request.extent, request.view, request.zoom)
+        lines = request.draws, request.group_curves
+        curves = self._curves.get((shown, lines), lambda: _curves(solution, request))
         if (held := request.held_out).rows.component:
             curves += (
                 rates_panel(solution, held.rows, held.mask, held.added, request.problem_names),

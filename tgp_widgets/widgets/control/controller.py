@@ -1,5 +1,6 @@
 """Keeps results and messages in step with a session, and carries out what a page asks for."""
 
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,6 +15,8 @@ from tgp_widgets.widgets.messages.brushing import brushed
 from tgp_widgets.widgets.messages.frame import result_messages
 from tgp_widgets.widgets.messages.toolbar import added_message, options_message
 from tgp_widgets.widgets.messages.wire import encode
+from tgp_widgets.widgets.session.held_out import HeldOut
+from tgp_widgets.widgets.session.readings import BY_ROW, with_log
 from tgp_widgets.widgets.session.request import Request
 from tgp_widgets.widgets.session.session import HELD_OUT, Session
 from tgp_widgets.widgets.session.setting_table import PINS
@@ -38,6 +41,7 @@ class Controller:
         self.is_closed = False
 
         self._sent_split: Split | None = None
+        self._drawing = threading.RLock()
         self._edits, self._refusal = 0, ""
         self._publish_options()
 
@@ -57,7 +61,25 @@ class Controller:
             held.clear()
         self.session.look(overlay=None)
 
+    @property
+    def drawn(self) -> HeldOut:
+        """Points stay on the axis of the curves on show, until a result on another arrives."""
+        present, shown = self.session.held_out, self.runner.outcome
+        if shown and shown.request.held_out.rows.axis.codings != present.rows.axis.codings:
+            return shown.request.held_out
+        return present
+
+    def _publish_rows(self) -> bool:
+        """Whether they are new."""
+        with self._drawing:
+            if is_new := (split := self.drawn.split) is not self._sent_split:
+                self._sent_split = split
+                self._publish("_rows", encode(split.layers))
+            return is_new
+
     def _publish(self, name: str, message: Any) -> None:
+        if name == "_frame" and self._publish_rows():
+            self._publish_added(self._refusal)
         self.outputs[name] = message
         for watcher in self.watchers:
             watcher(name)
@@ -80,8 +102,10 @@ class Controller:
         self._publish_if_new("_options", options)
 
     def _publish_added(self, refusal: str = "") -> None:
-        self._edits, self._refusal = self._edits + 1, refusal
-        self._publish("_added", added_message(self.session.editor, refusal, self._edits))
+        with self._drawing:
+            self._edits, self._refusal = self._edits + 1, refusal
+            message = added_message(self.session.editor, self.drawn, refusal, self._edits)
+            self._publish("_added", message)
 
     def _follow(self, changed: set[str]) -> None:
         self.ahead.follow()
@@ -89,9 +113,7 @@ class Controller:
         is_blending = self.session.view.blending and self.ahead.has_tracks
         if is_blending and len(self.watchers) == 1 and changed <= _OF_A_SLIDER:
             return
-        if (split := self.session.held_out.split) is not self._sent_split:
-            self._sent_split = split
-            self._publish("_rows", encode(split.layers))
+        self._publish_rows()
         self._publish_options(request := self.session.request())
         self.runner.submit(request)  # first, or the page would look idle for a moment
         if HELD_OUT in changed or (self._refusal and changed - _OF_A_GESTURE):
@@ -119,9 +141,17 @@ class Controller:
         elif kind == "kernel":
             session.assign(kernel=action["expression"])
             self._publish_added()
+        elif kind == "log":
+            scales, axis = session.settings["x_scale"], session.editor.rows.axis
+            session.assign(x_scale=with_log(scales, axis, action["input"], action["wanted"]))
+        elif kind == "choose" and (name := action["name"]) in BY_ROW:
+            session.assign(**{name: session.settings.from_json(name, action["value"])})
         elif kind == "dismiss" or self.steps.take(action):
             self._publish_added()
         else:
+            is_placed = "box" in action or (kind != "type" and "x" in action)
+            if is_placed and self.drawn is not session.held_out:
+                raise ValueError("The plot is not on its new scale yet. Try again once it is.")
             if "box" in action and (shown := self.runner.outcome):
                 action = {**action, **brushed(action["box"], session.held_out, shown)}
             session.edit(lambda editor: editor.apply(action))

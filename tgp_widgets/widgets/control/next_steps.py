@@ -1,4 +1,4 @@
-"""What the page offers beyond the controls: a comparison, a repair and an overlay."""
+"""What the page offers beyond the controls: a comparison, a repair, an overlay, a note's advice."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -34,7 +34,8 @@ class NextSteps:
     def options(self, request: Request) -> dict[str, Any]:
         conditions = comparing.conditions(request, self._session.editor.split_groups() is not None)
         is_stale = self._compared is not None and self._compared != conditions
-        return {"overlay": self._overlay_label, "comparison_is_stale": is_stale}
+        overlay = "" if request.overlay is None else self._overlay_label
+        return {"overlay": overlay, "comparison_is_stale": is_stale}
 
     def close(self) -> None:
         self.jobs.close()
@@ -49,6 +50,10 @@ class NextSteps:
                 self._apply(choices)
             case {"type": "repair"}:
                 self.jobs.start("repair", self._repair)
+            case {"type": "offer", "code": code}:
+                self._take_offer(code)
+            case {"type": "take_back", "code": code}:
+                self._session.take_back(code)
             case {"type": "cancel"}:
                 self.jobs.cancel()
             case {"type": "overlay", "wanted": wanted}:
@@ -62,6 +67,15 @@ class NextSteps:
         if runner.outcome is None or runner.outcome.is_preview or runner.error is not None:
             raise ValueError("There is no finished result yet.")
         return runner.outcome
+
+    def _take_offer(self, code: str) -> None:
+        session, shown = self._session, self._runner.outcome
+        if any(each.code == code for each in session.taken):
+            return  # the second click of two
+        offer = next((each for each in shown.offers if each.code == code), None) if shown else None
+        if not (shown and offer and shown.request.keys.family == session.request().keys.family):
+            raise ValueError("That was offered for earlier settings. Wait for the new result.")
+        session.take_offer(code, offer.sentence, offer.changes)
 
     def _overlay(self, outcome: Outcome | None) -> None:
         self._overlay_label = ""

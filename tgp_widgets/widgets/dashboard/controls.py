@@ -8,10 +8,12 @@ from typing import Any
 
 import ipywidgets
 
+from tgp_widgets._memo import kept
 from tgp_widgets._text import choice, error_text
 from tgp_widgets.widgets.control.controller import Controller
 from tgp_widgets.widgets.dashboard.inputs import INPUTS
 from tgp_widgets.widgets.session.menus import HELP
+from tgp_widgets.widgets.session.readings import log_switches
 from tgp_widgets.widgets.session.setting_table import SETTINGS
 
 _RELEASE_SECONDS = 0.4  # ipywidgets reports no release, so a pause ends a drag
@@ -46,7 +48,7 @@ def _readout(outputs: dict[str, Any], refusal: str) -> str:
 
 
 class Controls(ipywidgets.VBox):  # type: ignore[misc]
-    """`controls[name]` is the control of a trait, the "held_out" buttons, or the "readout"."""
+    """`controls[name]` is the control of a trait; or "held_out", "offers" or "readout"."""
 
     def __init__(self, controller: Controller) -> None:
         if "_frame" not in controller.outputs:
@@ -64,11 +66,12 @@ class Controls(ipywidgets.VBox):  # type: ignore[misc]
             if label:  # a tooltip on a box breaks its view
                 self._parts[name].tooltip = HELP.get(name)
         inputs = ipywidgets.Box(list(self._parts.values()), layout={"flex_flow": "row wrap"})
-        buttons = ipywidgets.HBox([self._button(label) for label in _BUTTONS])
+        buttons = ipywidgets.HBox([self._button(*pair) for pair in _BUTTONS.items()])
+        offers = ipywidgets.Box(layout={"flex_flow": "row wrap"})
         # A fixed height, or figures below it would jump under the pointer.
         readout = ipywidgets.HTML(layout={"height": "150px", "overflow": "auto"})
-        self._parts |= {"held_out": buttons, "readout": readout}
-        super().__init__([inputs, buttons, readout])
+        self._parts |= {"held_out": buttons, "offers": offers, "readout": readout}
+        super().__init__([inputs, buttons, offers, readout])
         for part in self._parts.values():
             # These keep MathJax away from a "$" in a name.
             part.add_class("mathjax_ignore").add_class("tex2jax_ignore")
@@ -79,9 +82,9 @@ class Controls(ipywidgets.VBox):  # type: ignore[misc]
     def __getitem__(self, name: str) -> Any:
         return self._parts[choice("name", name, self._parts)]
 
-    def _button(self, label: str) -> Any:
+    def _button(self, label: str, action: dict[str, Any]) -> Any:
         button = ipywidgets.Button(description=label, layout={"width": "auto"})
-        button.on_click(lambda _: self._controller.receive(_BUTTONS[label]))
+        button.on_click(lambda _: self._controller.receive(action))
         return button
 
     def _assign(self, name: str, value: Any, is_drag: bool = False) -> None:
@@ -104,6 +107,20 @@ class Controls(ipywidgets.VBox):  # type: ignore[misc]
             self._refusal = f"{error_text(error)} Nothing was changed."
         self._show()
 
+    def _show_offers(self, outputs: dict[str, Any]) -> None:
+        taken = {each["code"]: each["sentence"] for each in outputs["_options"]["taken"]}
+        wanted = [(f"{said} Take back", "take_back", code) for code, said in taken.items()]
+        offers = outputs["_frame"]["offers"]
+        wanted += [(o["label"], "offer", o["code"]) for o in offers if o["code"] not in taken]
+        box = self._parts["offers"]
+        if [label for label, _, _ in wanted] != [button.description for button in box.children]:
+            old = box.children
+            box.children = [
+                self._button(label, {"type": kind, "code": code}) for label, kind, code in wanted
+            ]
+            for button in old:
+                button.close()
+
     def _show(self, _: Any = None) -> None:
         controller = self._controller
         if self.comm is None:
@@ -112,15 +129,23 @@ class Controls(ipywidgets.VBox):  # type: ignore[misc]
             outputs, outer = controller.outputs, self._showing_on
             self._showing_on = threading.get_ident()
             try:
-                for name, value in controller.session.settings.as_json().items():
+                settings = controller.session.settings
+                rows = settings.reading.rows
+                about = {
+                    "noise_can_vary": settings.offers_varying_noise,
+                    "applies": settings.has_group_curves,
+                    "axis": rows.axis,
+                    "log_switches": kept(rows, "log switches", lambda: log_switches(rows)),
+                }
+                for name, value in settings.as_json().items():
                     options = outputs["_options"]["menus"].get(name, [])
-                    shown = {
+                    shown = about | {
                         "value": value,
-                        "noise_can_vary": outputs["_options"]["noise_can_vary"],
                         "options": options if value in options else [*options, value],
                         "sliders": [s for s in outputs["_frame"]["sliders"] if s["trait"] == name],
                     }
                     self._parts[name].show(shown)
+                self._show_offers(outputs)
                 self._parts["readout"].value = _readout(outputs, self._refusal)
             finally:
                 self._showing_on = outer

@@ -20,7 +20,7 @@ class Editing:
     """Turns bqplot's events into the actions that the explorer's own page sends."""
 
     def __init__(self, controller: Controller, x: Scale, scales: dict[str, Any]) -> None:
-        self._act, self._x = controller.receive, x
+        self._act, self.x = controller.receive, x
         self._dragged = False
         self.ids: WeakKeyDictionary[Any, Floats | None] = WeakKeyDictionary()
         # A click on the background has no coordinates, but one that adds to a hidden mark does.
@@ -55,12 +55,12 @@ class Editing:
 
     def _position(self, x: Any) -> float:
         """A date comes as milliseconds from a click, and as text from a drag."""
-        if self._x.kind == "decades":
+        if self.x.kind == "decades":
             return float(np.log10(x))
-        if self._x.kind != "time":
+        if self.x.kind != "time":
             return float(x)
         seconds = pd.Timestamp(x).timestamp() if isinstance(x, str) else float(x) / 1000
-        return seconds / 86_400 - self._x.utc_offset_days
+        return seconds / 86_400 - self.x.utc_offset_days
 
     def _clicked(self, change: Any) -> None:
         known = len(change.old)

@@ -1,10 +1,12 @@
 """One panel as a bqplot Figure that follows the explorer."""
 
+import html
 import threading
 from collections import Counter
 from typing import Any
 
 import bqplot
+import ipywidgets
 import numpy as np
 
 from tgp_widgets._memo import kept
@@ -21,6 +23,7 @@ from tgp_widgets.widgets.dashboard.marks import Mark, View, marks_of
 from tgp_widgets.widgets.messages.frame import bare_panels, with_all_points
 
 _SCALES = {"log": bqplot.LogScale, "time": bqplot.DateScale}
+_NO_GRID = {"grid_lines": "none"}
 _UNCHECKED = "No held-out points yet."
 _OF_THE_CHECK = {"ecdf": ecdf_panel, "coverage": coverage_panel}
 _OF_THE_FIT = {"evidence": traced_evidence, "scatter": scatter_panel}  # too slow for a drag
@@ -59,16 +62,16 @@ class LiveFigure:
         rows = controller.session.editor.rows
         # With several inputs, a panel may change from one kind of input to another. Its axes then
         # stay linear in the positions, and only their ticks tell.
-        self._is_log = panel.x.kind == "decades" and not rows.axis.inputs
+        self._has_one_input = not rows.axis.inputs
+        self._is_log = panel.x.kind == "decades" and self._has_one_input
         kinds = {"x": "log" if self._is_log else panel.x.kind, "y": panel.y.kind}
         self._scales = {
             name: _SCALES.get(kind, bqplot.LinearScale)(allow_padding=False)
             for name, kind in kinds.items()
         }
-        lines = {"grid_lines": "none"}
         self._axes = [
-            bqplot.Axis(scale=self._scales["x"], label_offset="35px", **lines),
-            bqplot.Axis(scale=self._scales["y"], side="left", label_offset="48px", **lines),
+            bqplot.Axis(scale=self._scales["x"], label_offset="35px", **_NO_GRID),
+            bqplot.Axis(scale=self._scales["y"], side="left", label_offset="48px", **_NO_GRID),
         ]
         is_wide = panel.section != "checks"
         self.figure = bqplot.Figure(
@@ -121,11 +124,35 @@ class LiveFigure:
             stale = "Out of date: the last change failed" if outputs["_status"]["error"] else ""
             self.figure.title = stale or refusal or self._title
 
+    def _switch_scale(self) -> None:
+        """Between log and linear. Both are in the user's units, so the user's marks follow."""
+        self._is_log, old = not self._is_log, self._scales["x"]
+        new = (bqplot.LogScale if self._is_log else bqplot.LinearScale)(allow_padding=False)
+        self._scales, self._view = self._scales | {"x": new}, None
+        ours, self._marks = list(self._marks.values()), {}
+        if self._editing:
+            ours.append(self._editing.catcher)
+            self._editing = Editing(self._controller, self._editing.x, self._scales)
+        others = [mark for mark in self.figure.marks if mark not in ours]
+        self.figure.marks = [*others, *([self._editing.catcher] if self._editing else [])]
+        for mark in others:
+            mark.scales = {n: new if scale is old else scale for n, scale in mark.scales.items()}
+        self._axes[0], before = (
+            bqplot.Axis(scale=new, label_offset="35px", **_NO_GRID),
+            self._axes[0],
+        )
+        self.figure.axes = [self._axes[0] if each is before else each for each in self.figure.axes]
+        self.figure.scale_x = new
+        for mark in ours:
+            mark.close()
+
     def _paint(self, panel: Panel) -> None:
         self._title = panel.message or panel.title
+        if self._has_one_input and self._is_log != (panel.x.kind == "decades"):
+            self._switch_scale()
         added: list[Layer] = []
         if self._editing:
-            held_out = self._controller.session.editor.present
+            held_out, self._editing.x = self._controller.drawn, panel.x
             added = held_out.added_layers()
             panel = with_points(panel, held_out.row_layers(), added)
         view = self._paint_axes(panel)
@@ -146,6 +173,9 @@ class LiveFigure:
                     for name, value in described.look.items():
                         setattr(mark, name, value)
                 labels.add(described.label)
+                if described.name:
+                    mark.tooltip = mark.tooltip or ipywidgets.HTML()
+                    mark.tooltip.value = html.escape(described.name)
                 if self._editing:
                     self._editing.ids[mark] = described.ids
         if list(marks) != list(self._marks):

@@ -7,7 +7,9 @@ from typing import Any
 import ipywidgets
 import numpy as np
 
+from tgp_widgets.data.axis import Axis
 from tgp_widgets.widgets.session.menus import HELP
+from tgp_widgets.widgets.session.readings import with_log
 from tgp_widgets.widgets.session.setting_table import MAX_DRAWS
 
 # Takes a new value for the setting, and whether it comes from a drag.
@@ -92,6 +94,7 @@ class Pin(ipywidgets.HBox):  # type: ignore[misc]
         is_auto = self.auto.value = not isinstance(shown["value"], float)
         for spec in shown["sliders"]:
             value = spec["value"] if is_auto else shown["value"]
+            value = spec["range"][0] if spec["log"] and not value else value
             ends = np.array([min(spec["range"][0], value), max(spec["range"][1], value)])
             # A hair wider, or rounding would move a value that lies on an end.
             low, high = np.log10(ends) + np.array([-1e-9, 1e-9]) if spec["log"] else ends
@@ -162,7 +165,45 @@ class Lengths(ipywidgets.Box):  # type: ignore[misc]
         self.shared.value = isinstance(value, str | float)
 
 
+class Switch(ipywidgets.Checkbox):  # type: ignore[misc]
+    def __init__(self, label: str, assign: Assign) -> None:
+        super().__init__(description=label, indent=False, layout={"width": "auto"})
+        self.observe(lambda change: assign(change.new), "value")
+
+    def show(self, shown: Shown) -> None:
+        self.value, self.layout.display = shown["value"], None if shown["applies"] else "none"
+
+
+class Scales(ipywidgets.Box):  # type: ignore[misc]
+    """A switch for each input that can have a log scale."""
+
+    def __init__(self, label: str, assign: Assign) -> None:
+        super().__init__(layout={"flex_flow": "row wrap"})
+        self._assign = assign
+        self._switches: dict[int, Switch] = {}
+        self._axis = Axis("")
+        self._value: Any = None
+
+    def _switch(self, index: int) -> Switch:
+        def assign(wanted: bool) -> None:
+            self._assign(with_log(self._value, self._axis, index, wanted))
+
+        if index not in self._switches:
+            name = self._axis.inputs[index] if self._axis.inputs else "x"
+            self._switches[index] = Switch(f"Log {name}", assign)
+            self._switches[index].tooltip = HELP["x_scale"]
+        return self._switches[index]
+
+    def show(self, shown: Shown) -> None:
+        self._value, self._axis = shown["value"], shown["axis"]
+        self.children = [self._switch(each["input"]) for each in shown["log_switches"]]
+        for switch, each in zip(self.children, shown["log_switches"], strict=True):
+            switch.show({"value": each["is_on"], "applies": True})
+
+
 INPUTS = {
+    "switch": Switch,
+    "scales": Scales,
     "menu": Menu,
     "count": Count,
     "pair": Pair,

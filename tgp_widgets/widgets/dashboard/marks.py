@@ -25,6 +25,7 @@ class Mark:
     look: dict[str, Any]
     label: str = ""
     ids: Floats | None = None
+    name: str = ""  # on hover
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,8 @@ def _points(layer: Layer, style: Style, view: View) -> list[Mark]:
 
 def _line(layer: Layer, style: Style, view: View) -> list[Mark]:
     y = view.within_reach(layer.y)
-    return [_strokes(layer.x[run], y[run], style) for run in _runs(~np.isnan(y))]
+    strokes = (_strokes(layer.x[run], y[run], style) for run in _runs(~np.isnan(y)))
+    return [replace(mark, name="".join(layer.names)) for mark in strokes]
 
 
 def _band(layer: Layer, style: Style, view: View) -> list[Mark]:

@@ -12,6 +12,7 @@ from tgp_widgets.panels.description import Panel
 from tgp_widgets.panels.layout import with_points
 from tgp_widgets.panels.overlay import with_overlay
 from tgp_widgets.panels.readout import readings
+from tgp_widgets.widgets.background.offers import screen_notes
 from tgp_widgets.widgets.background.outcome import Outcome, Points
 from tgp_widgets.widgets.messages.sliders import sliders
 from tgp_widgets.widgets.messages.wire import compressed, encode, pack
@@ -79,7 +80,12 @@ def sentences(outcome: Outcome) -> dict[str, Any]:
         "verdict": "On a sample only: " * outcome.is_thinned + verdict,
         "status": check.status if check else "unchecked",
         "warning": _warning(outcome),
-        "notes": [*solution.notes, *outcome.request.fit_caveats, *caveats],
+        "notes": [
+            *solution.notes,
+            *screen_notes(solution.problem),
+            *outcome.request.fit_caveats,
+            *caveats,
+        ],
     }
 
 
@@ -116,6 +122,7 @@ def contents(outcome: Outcome) -> dict[str, Any]:
         "averaging": _averaging(outcome),
         "offers_average": _gravest_note(outcome) in (COLLAPSED.code, NOISE_COLLAPSED)
         and not obstacle(solution.problem, outcome.request.arguments.inference),
+        "offers": [{"code": o.code, "label": o.label, "help": o.note} for o in outcome.offers],
         "offers_repair": bool(check and check.status in _FAILING and not outcome.is_preview),
     }
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tgp_widgets.data.per_row import NOISE_SD
 from tgp_widgets.engine.arguments.pinned_likelihoods import OWN_PARAMETERS
+from tgp_widgets.engine.model import group_kernel
 from tgp_widgets.engine.model.parameters import Parameter
 from tgp_widgets.engine.solution import Solution
 from tgp_widgets.engine.summary import unit_label
@@ -23,12 +24,14 @@ _LABELS = {
     NOISE_SD: "Noise",
     **{name: own.label for name, own in OWN_PARAMETERS.items()},
     "inverse_temperature": "Inverse temperature",
+    **{name: name.replace(".", " ").capitalize() for name in group_kernel.NAMES},
 }
 
 
 def _slider_range(parameter: Parameter) -> tuple[float, float]:
     """The search's bounds, less the far ends where nothing changes."""
     shrink = {"amplitude": (10, 10), "noise": (30, 1), "lengthscale": (1, 3)}
+    shrink |= {"group_size": (10, 3), "group_length": (1, 3)}
     up, down = shrink.get(parameter.role, (1, 1))
     if parameter.role == "lengthscale" and parameter.input is not None:
         down = 100  # its bound is far out, so that it can switch the input off
@@ -54,7 +57,7 @@ def sliders(solution: Solution) -> list[Mapping[str, Any]]:
         trait, key, label = name, None, _LABELS.get(name, name)
         help_text = HELP.get(parameter.group.rpartition(".")[2], "A parameter of your kernel.")
         if name in solution.kernel_params:
-            trait, key = "kernel_params", name
+            trait, key, help_text = "kernel_params", name, HELP.get(name, help_text)
         elif parameter.input is not None:
             trait, key = parameter.group, problem.rows.axis.inputs[parameter.input]
             label = f"Lengthscale {key}"
@@ -73,6 +76,7 @@ def sliders(solution: Solution) -> list[Mapping[str, Any]]:
                 "value": values[name],
                 "range": _slider_range(parameter),
                 "log": parameter.positive,
+                "may_be_zero": parameter.role == "group_size",
                 "unit": "" if is_plain_input else unit_label(parameter, problem),
                 "help": help_text,
             }

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from tgp_widgets._text import count
 from tgp_widgets.widgets.messages.wire import encode
 from tgp_widgets.widgets.session.editor import Editor
-from tgp_widgets.widgets.session.menus import FIXED_MENUS, HELP
+from tgp_widgets.widgets.session.held_out import HeldOut
+from tgp_widgets.widgets.session.menus import FIXED_MENUS, HELP, unsuited_inference
 from tgp_widgets.widgets.session.session import Session
 from tgp_widgets.widgets.session.setting_table import MAX_DRAWS
 
@@ -18,7 +20,10 @@ def options_message(session: Session) -> dict[str, Any]:
     return {
         "menus": {name: list(names) for name, names in (menus | FIXED_MENUS).items()},
         "unsuited": settings.unsuited,
-        "noise_can_vary": settings.noise_can_vary,
+        "unsuited_inference": unsuited_inference(session.editor.rows),
+        "noise_can_vary": settings.offers_varying_noise,
+        "has_group_curves": settings.has_group_curves,
+        "taken": [{"code": each.code, "sentence": each.sentence} for each in session.taken],
         "help": HELP,
         "max_draws": MAX_DRAWS,
         "repaired": f"{repaired.sentence} Undo takes that back." if repaired else "",
@@ -26,12 +31,24 @@ def options_message(session: Session) -> dict[str, Any]:
     }
 
 
-def added_message(editor: Editor, refusal: str, serial: int) -> Any:
+def _of_groups(held_out: HeldOut) -> str:
+    """What goes beside the number of held-out points."""
+    if not len(held_out) or (is_new := held_out.is_of_new_group) is None:
+        return ""
+    sizes = {"new": int(is_new.sum()), "known": int((~is_new).sum())}
+    if 0 not in sizes.values():
+        return f"({sizes['new']:,} of new groups, {sizes['known']:,} of known ones)"
+    kind, ties = "new" if sizes["new"] else "known", held_out.observations.ties
+    return f"(of {count(len(np.unique(ties.codes)) if ties else 0, f'{kind} group')})"
+
+
+def added_message(editor: Editor, drawn: HeldOut, refusal: str, serial: int) -> Any:
     history, present = editor.history, editor.present
     return encode(
         {
-            "layers": present.added_layers(),
+            "layers": drawn.added_layers(),
             "size": len(present),
+            "of_groups": _of_groups(present),
             "measured": len(present) - int(np.sum(present.origins == "hand")),
             "is_sample": any(part.is_sample for part in (*present.split.drawn, *present.drawn)),
             "can_undo": bool(history.past),

@@ -6,12 +6,25 @@ from typing import Self
 import numpy as np
 
 from tgp_widgets._types import Floats, Indices, Mask
+from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.panels.description import Layer
 from tgp_widgets.panels.observations import LABELS, point_layer
 
 MAX_TRAINING = 10_000
 MAX_HELD_OUT = 2_000  # of each origin
+
+
+def _group_names(rows: Observations, training: Membership | None) -> tuple[str, ...]:
+    if not isinstance(groups := rows.ties, Membership):
+        return ()
+    names = [key and f"{groups.name} {key}" for key in groups.keys]
+    if training is None:
+        return tuple(name or "a group of its own" for name in names)
+    return tuple(
+        f"{name}, a {'new' if code < 0 else 'known'} group" if name else "a new group of its own"
+        for name, code in zip(names, groups.among(training), strict=True)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,17 +36,27 @@ class Drawn:
     role: str
     label: str
     total: int  # how many they stand for
+    names: tuple[str, ...]  # of their groups
 
     @classmethod
-    def of(cls, rows: Observations, part: Mask, role: str, ids: Indices | None = None) -> Self:
-        """A row's id is its index, unless `ids` are given."""
+    def of(
+        cls,
+        rows: Observations,
+        part: Mask,
+        role: str,
+        ids: Indices | None = None,
+        training: Membership | None = None,
+    ) -> Self:
+        """A row's id is its index, unless `ids` are given. `training` says which groups are new."""
         most, chosen = MAX_TRAINING if role == "training" else MAX_HELD_OUT, np.flatnonzero(part)
         if (total := len(chosen)) > most:
             # The order ignores the part, so that an edit does not shuffle the other points.
             order = np.random.default_rng(0).permutation(len(rows))
             chosen = np.sort(order[part[order]][:most])
         own = chosen if ids is None else ids[chosen]
-        return cls(rows.take(chosen), own.astype(np.float64), role, LABELS[role], total)
+        shown = rows.take(chosen)
+        names = _group_names(shown, training)
+        return cls(shown, own.astype(np.float64), role, LABELS[role], total, names)
 
     @property
     def is_sample(self) -> bool:
@@ -43,7 +66,7 @@ class Drawn:
         label = layer.label.replace(LABELS[self.role], self.label)
         if self.is_sample:
             label += f" (a sample: {len(self.rows):,} of {self.total:,})"
-        return replace(layer, label=label)
+        return replace(layer, label=label, names=self.names)
 
     def layer(self) -> Layer:
         return self.labelled(point_layer(self.rows, self.role, self.ids))

@@ -1,5 +1,6 @@
 """Edits of the held-out set, from Python and from the browser."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,20 +12,21 @@ from tgp_widgets._memo import Memo
 from tgp_widgets._notes import Note, Notes
 from tgp_widgets._text import count
 from tgp_widgets._types import Floats, Indices, Mask
-from tgp_widgets.data.columns import is_table
+from tgp_widgets.data.columns import as_table, is_table
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.splits import random_split, read_split
 from tgp_widgets.engine.arguments.methods import read_seed
 from tgp_widgets.engine.arguments.pairing import read_likelihood
 from tgp_widgets.engine.arguments.reader import Reader
-from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.arguments.tables import column_names, table_of
 from tgp_widgets.engine.model.likelihoods import Likelihood
+from tgp_widgets.widgets.session.carrying import carried
 from tgp_widgets.widgets.session.grouping import Grouping, ProblemGrouping
 from tgp_widgets.widgets.session.held_out import HeldOut
 from tgp_widgets.widgets.session.history import History
 from tgp_widgets.widgets.session.inputs import describe_inputs
 from tgp_widgets.widgets.session.new_points import NewPoints, NoNewPoints
+from tgp_widgets.widgets.session.readings import Reading, log_switches
 from tgp_widgets.widgets.session.typed import typed_number, typed_x
 
 _BEYOND = 0.35  # how far past the data `truth` is offered, as a share of their range
@@ -44,25 +46,44 @@ _USED_UP = Note(
 class Editor:
     def __init__(
         self,
-        arguments: Arguments,
+        reading: Reading,
         held_out: Any,
         split_by: Any,
         truth: Callable[..., Any] | None,
         by_group: bool | None = None,
     ) -> None:
-        self._arguments, self._given_rows = arguments, arguments.given_rows
+        arguments, rows = reading.arguments, reading.rows
+        self._split_by, self._truth, self._given_rows = split_by, truth, arguments.given_rows
         self._random = np.random.default_rng(read_seed(arguments.seed))
-        self.rows = rows = arguments.read_rows()
         self.likelihood: Likelihood = read_likelihood(arguments.likelihood, rows)
-        new, grouping = (NoNewPoints, ProblemGrouping) if rows.component else (NewPoints, Grouping)
-        self._new = new(rows, truth)
-        self._range = (rows.x.min(initial=np.inf), rows.x.max(initial=-np.inf))
-        self.grouping = grouping(arguments, rows, split_by)
-        self.by_group = self.grouping.is_given if by_group is None else by_group
-        self._leaks = Memo[Notes]()
+        self._take(reading)
+        self.by_group = self.grouping.is_default if by_group is None else by_group
         self._absorbed: tuple[HeldOut | None, int] = None, 0  # the last result of it, and how many
         self.history = History(self._read(HeldOut.empty(rows), held_out).check())
-        self._inputs = describe_inputs(rows)
+        self._describe()
+
+    def _take(self, reading: Reading) -> None:
+        self._arguments, self.rows = arguments, rows = reading.arguments, reading.rows
+        new, grouping = (NoNewPoints, ProblemGrouping) if rows.component else (NewPoints, Grouping)
+        self._new = new(rows, self._truth)
+        self._range = (rows.x.min(initial=np.inf), rows.x.max(initial=-np.inf))
+        self.grouping = grouping(arguments, rows, self._split_by)
+        self._leaks = Memo[Notes]()
+
+    def _describe(self) -> None:
+        self._inputs, self._log_switches = describe_inputs(self.rows), log_switches(self.rows)
+
+    def of(self, reading: Reading) -> "Editor":
+        """For another reading of the table. It shares the history, which it has yet to follow."""
+        if reading.rows is self.rows:
+            return self
+        other = copy.copy(self)
+        other._take(reading)
+        other._describe()
+        return other
+
+    def carried(self, held_out: HeldOut) -> HeldOut:
+        return carried(held_out, self._reader)
 
     @property
     def present(self) -> HeldOut:
@@ -76,6 +97,7 @@ class Editor:
             "has_truth": self._new.truth is not None,
             "is_component": is_component,
             "inputs": self._inputs,
+            "log_switches": self._log_switches,
             "units": None if self.grouping.groups is None else [single, f"{self.grouping.name}s"],
             "size": size_name and {"name": size_name, "value": self.rows.typical()[size_name]},
         }
@@ -115,24 +137,29 @@ class Editor:
         if held_out is None:
             return empty
         if is_table(held_out):
-            return empty.add(self._read_points(held_out), "added")
+            return self._with_points(empty, held_out, {})
         # A mask may cut through problems, unless split_by says that it must not.
         groups = self.split_groups() if self.grouping.is_given or np.ndim(held_out) == 0 else None
         return empty.with_mask(
             read_split(held_out, self.rows, self._given_rows, groups, self._random)
         )
 
-    def _read_points(self, data: Any, **columns: Any) -> Observations:
-        return Reader(self._arguments, self.rows, self.likelihood).alike(data, **columns)
+    @property
+    def _reader(self) -> Reader:
+        return Reader(self._arguments, self.rows, self.likelihood)
+
+    def _with_points(self, held_out: HeldOut, data: Any, columns: Mapping[str, Any]) -> HeldOut:
+        points = self._reader.alike(table := as_table(data), **columns)
+        return held_out.add(points, "added").remembering(points, table, copy.deepcopy(columns))
 
     def replace_all(self, held_out: Any) -> None:
         self.history.commit(self._read(self.present.cleared(), held_out))
 
     def add(self, data: Any, **columns: Any) -> None:
-        points = self._read_points(data, **columns)
-        if not len(points):
+        edited = self._with_points(self.present, data, columns)
+        if len(edited) == len(self.present):
             raise ValueError("None of these rows is complete, so there is nothing to add.")
-        self.history.commit(self.present.add(points, "added"))
+        self.history.commit(edited)
 
     def absorb(self) -> None:
         edited = self.present.absorb()

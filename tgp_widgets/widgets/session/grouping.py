@@ -8,20 +8,26 @@ import pandas as pd
 from tgp_widgets._notes import Note, Notes
 from tgp_widgets._text import count
 from tgp_widgets._types import Indices, Mask
+from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.splits import read_groups
+from tgp_widgets.data.splits import split_groups
 from tgp_widgets.engine.arguments.record import Arguments
 
 
 class Grouping:
     def __init__(self, arguments: Arguments, rows: Observations, split_by: Any) -> None:
         self.point = np.arange(len(rows))  # which one on the screen stands for each row
-        self.groups: Indices | None = None
+        self.groups: Indices | None = split_groups(
+            arguments.data, split_by, rows, arguments.given_rows
+        )
         self.name, self.is_given = "problem", split_by is not None
         self.names: tuple[str, ...] = ()  # of the points
+        self.is_default = self.groups is not None  # whole groups are held out at first
+        self.is_of_the_fit = self.is_default and not self.is_given  # they are those of `groups`
         if split_by is not None:
-            self.groups = read_groups(arguments.data, split_by, rows, arguments.given_rows)
             self.name = f"{split_by} group" if isinstance(split_by, str) else "group"
+        elif isinstance(rows.ties, Membership):
+            self.name = f"{rows.ties.name} group".removeprefix("group ")
 
     def labelled(self, table: pd.DataFrame, held_out: Mask) -> pd.DataFrame:
         """A table that starts with these rows, and whatever else names them."""
@@ -31,7 +37,8 @@ class Grouping:
         return chosen if self.groups is None else np.isin(self.groups, self.groups[chosen])
 
     def leak_notes(self, held_out: Mask) -> Notes:
-        if self.groups is None or not held_out.any():
+        # Of the groups that the fit knows, the check itself says which are new.
+        if self.groups is None or not held_out.any() or self.is_of_the_fit:
             return ()
         shared = len(np.intersect1d(self.groups[held_out], self.groups[~held_out]))
         note = (

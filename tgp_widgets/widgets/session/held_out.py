@@ -1,5 +1,6 @@
 """The held-out set as an immutable value, and the edits that make a new one."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,13 +12,14 @@ from numpy.typing import NDArray
 from tgp_widgets._notes import Note
 from tgp_widgets._text import count
 from tgp_widgets._types import Indices, Mask
+from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.reading import check_trainable
 from tgp_widgets.engine.arguments.tables import columns_of
 from tgp_widgets.engine.numerics.tensors import seeded_sample
 from tgp_widgets.panels.description import Layer
 from tgp_widgets.widgets.session.drawn import Drawn
-from tgp_widgets.widgets.session.split import Split
+from tgp_widgets.widgets.session.split import Split, ties_key
 
 ORIGINS = {"added": "held-out", "simulated": "simulated", "hand": "hand"}  # and their roles
 MAX_LIVE = 250  # points that a check can take and still follow a drag
@@ -36,6 +38,17 @@ class Repaired:
 
 
 @dataclass(frozen=True, eq=False)
+class Batch:
+    """Added points as the user gave them, for when the table is read in another way."""
+
+    table: pd.DataFrame | None
+    columns: Mapping[str, Any]
+    grouped_by: tuple[Hashable, ...]  # the columns that any labels among those stand for
+    positions: Indices  # of the complete ones
+    ids: Indices  # and the ids that they got
+
+
+@dataclass(frozen=True, eq=False)
 class HeldOut:
     """Some of the user's rows, and points added to them; `added.positions` identifies those."""
 
@@ -44,6 +57,7 @@ class HeldOut:
     origins: NDArray[Any]
     next_id: int = 0
     repaired: Repaired | None = None
+    batches: tuple[Batch, ...] = ()
 
     @classmethod
     def empty(cls, rows: Observations) -> Self:
@@ -72,12 +86,15 @@ class HeldOut:
 
     def is_same_as(self, other: Self) -> bool:
         mine, theirs = self.added, other.added
+        if self.rows is not other.rows:
+            return False
         pairs = [(mine.x, theirs.x), (mine.y, theirs.y), (self.origins, other.origins)]
         pairs += [(mine.covariates, theirs.covariates), (mine.censored, theirs.censored)]
         pairs += [(mine.per_row[name], theirs.per_row[name]) for name in self.rows.per_row]
         return (
             self.repaired is other.repaired
             and self.split.key == other.split.key
+            and ties_key(mine) == ties_key(theirs)
             and all(np.array_equal(*pair) for pair in pairs)
         )
 
@@ -110,6 +127,16 @@ class HeldOut:
             next_id=self.next_id + len(points),
         )
 
+    def remembering(
+        self, points: Observations, table: pd.DataFrame | None, columns: Mapping[str, Any]
+    ) -> Self:
+        """What the points that were added last came from."""
+        ids = self.next_id - len(points) + np.arange(len(points))
+        names = points.ties.names if isinstance(points.ties, Membership) else ()
+        live = np.append(self.added.positions, self.split.absorbed.positions)
+        kept = [batch for batch in self.batches if np.isin(batch.ids, live).any()]
+        return replace(self, batches=(*kept, Batch(table, columns, names, points.positions, ids)))
+
     def move(self, point_id: int, x: float, y: float) -> Self:
         """A point that has been moved is no longer a measurement."""
         moved = self.added.positions == point_id
@@ -126,7 +153,7 @@ class HeldOut:
         """Nothing held out. What was absorbed stays in training."""
         empty = self.empty(self.rows)
         split = replace(empty.split, absorbed=self.split.absorbed)
-        return replace(empty, split=split, next_id=self.next_id, repaired=self.repaired)
+        return replace(self, split=split, added=empty.added, origins=empty.origins)
 
     def measured(self) -> Self:
         return self.remove(self.added.positions[self.origins == "hand"])
@@ -135,7 +162,8 @@ class HeldOut:
     def measured_key(self) -> int:
         """Equal for the same measured points among the added ones."""
         points = self.measured().added
-        return hash((points.x.tobytes(), points.y.tobytes(), points.censored.tobytes()))
+        columns = (points.x, points.y, points.censored)
+        return hash((*(column.tobytes() for column in columns), ties_key(points)))
 
     def absorb(self) -> Self:
         """Train on the held-out points. Those placed by hand are no measurements, and stay out."""
@@ -175,13 +203,27 @@ class HeldOut:
         table = pd.DataFrame(columns_of(self.observations, names))
         origins = ["data"] * len(self.split.held) + list(self.origins)
         table["origin_" if "origin" in table else "origin"] = pd.array(origins, dtype="string")
+        if (is_new := self.is_of_new_group) is not None:
+            table["new_group_" if "new_group" in table else "new_group"] = is_new
         return table
+
+    @cached_property
+    def is_of_new_group(self) -> Mask | None:
+        """For each point: whether no training row is of its group. None without groups."""
+        mine, training = self.observations.ties, self.split.groups
+        return (
+            mine.among(training) < 0
+            if isinstance(mine, Membership) and training is not None
+            else None
+        )
 
     @cached_property
     def drawn(self) -> tuple[Drawn, ...]:
         """Of the added points."""
         return tuple(
-            Drawn.of(self.added, self.origins == origin, role, self.added.positions)
+            Drawn.of(
+                self.added, self.origins == origin, role, self.added.positions, self.split.groups
+            )
             for origin, role in ({} if self.rows.component else ORIGINS).items()
         )
 

@@ -1,4 +1,4 @@
-"""Undo and redo for the held-out set, and for a repair of the kernel."""
+"""Undo and redo for the held-out set, and for settings that a repair or an offer chose."""
 
 from dataclasses import dataclass, replace
 
@@ -10,8 +10,8 @@ _KEPT_ROWS = 100_000_000  # each step keeps a byte for every row
 
 
 @dataclass(frozen=True, eq=False)
-class _Step:
-    held_out: HeldOut
+class Step:
+    held_out: HeldOut  # of the rows as they were read then
     there: Traits  # to assign on going there
     back: Traits  # and on coming back
 
@@ -23,8 +23,8 @@ def _without_caches(held_out: HeldOut) -> HeldOut:
 class History:
     def __init__(self, present: HeldOut) -> None:
         self.present = present
-        self.past: list[_Step] = []
-        self.future: list[_Step] = []
+        self.past: list[Step] = []
+        self.future: list[Step] = []
         self._depth = min(_DEPTH, _KEPT_ROWS // len(present.rows))
 
     def commit(self, edited: HeldOut, traits: tuple[Traits, Traits] = ({}, {})) -> None:
@@ -32,23 +32,20 @@ class History:
 
         `traits` changed along with it: before, and after.
         """
-        if edited.is_same_as(self.present):
+        if not any(traits) and edited.is_same_as(self.present):
             return
         if edited.split is not self.present.split:
             edited.check()
-        self.past = [*self.past, _Step(_without_caches(self.present), *traits)][-self._depth :]
+        self.past = [*self.past, Step(_without_caches(self.present), *traits)][-self._depth :]
         self.present, self.future = edited, []
 
-    def _go(self, source: list[_Step], other: list[_Step]) -> Traits:
-        if not source:
-            return {}
+    def next_step(self, is_undo: bool) -> Step | None:
+        steps = self.past if is_undo else self.future
+        return steps[-1] if steps else None
+
+    def go(self, is_undo: bool, held_out: HeldOut) -> None:
+        """Takes the next step. `held_out` is that step's, for the rows as they are read then."""
+        source, other = (self.past, self.future) if is_undo else (self.future, self.past)
         step = source.pop()
-        other.append(_Step(_without_caches(self.present), step.back, step.there))
-        self.present = step.held_out
-        return step.there
-
-    def undo(self) -> Traits:
-        return self._go(self.past, self.future)
-
-    def redo(self) -> Traits:
-        return self._go(self.future, self.past)
+        other.append(Step(_without_caches(self.present), step.back, step.there))
+        self.present = held_out

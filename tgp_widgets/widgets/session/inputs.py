@@ -35,7 +35,7 @@ def describe_inputs(rows: Observations) -> list[dict[str, Any]]:
 
 
 def with_values(view: Any, convert: Callable[[Floats], Floats]) -> Any:
-    """A slice, with the values at which it holds the inputs converted. A file has no decades."""
+    """A slice, with the values at which it holds the inputs converted."""
     if view is None or view["at"] is None:
         return view
     return {**view, "at": convert(np.array([view["at"]], dtype=float))[0].tolist()}

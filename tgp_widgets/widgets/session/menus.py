@@ -7,6 +7,7 @@ import numpy as np
 
 from tgp_widgets._text import suggestion
 from tgp_widgets.calibration.whitening import BASES
+from tgp_widgets.data.covariance import Correlation
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.per_row import NOISE_SD
 from tgp_widgets.engine.arguments.methods import HYPERPARAMETERS, INFERENCE
@@ -18,6 +19,8 @@ from tgp_widgets.engine.model.transforms import TRANSFORMS, Limits, read_transfo
 from tgp_widgets.engine.solution import Solution
 
 COMPOSITE_KERNELS = ("rbf + periodic", "rbf * periodic", "rbf + linear")
+NOTHING = "(none)"  # in the menus of groups and censored
+_NEEDS_INDEPENDENCE = "needs independent errors, and noise_cov is given"
 FIXED_MENUS = {
     "correction": CORRECTIONS,
     "basis": BASES,
@@ -49,6 +52,18 @@ HELP = {
     "shared": "Give all the inputs one lengthscale. That suits inputs with the same units.",
     "limits": "The lowest and the highest value that y can take on average, for the sigmoid. The "
     "model must lie between them.",
+    "x_scale": "Use a logarithmic axis, and let the discrepancy vary by factors of x. That suits "
+    "doses and other values that span decades. The model still gets x itself.",
+    "groups": "The column of subjects, batches or runs, whose rows deviate together. The "
+    "discrepancy is then what they all share.",
+    "censored": "The column that marks the rows whose y is only a limit: left where the truth is "
+    "below y, and right, 1 or True where it is above.",
+    "group_curves": "Draw each group's own curve as a thin line. Point at one for its name.",
+    "group.offset": "How far a whole group typically lies above or below the rest. Zero leaves "
+    "that out.",
+    "group.amplitude": "How much a group's curve typically differs from the rest in shape. Zero "
+    "makes the groups parallel.",
+    "group.lengthscale": "How far along x a group's own deviation stays much the same.",
     "draws": "How many curves to show, drawn at random from those that fit the data.",
     "expression": "Any sum or product of the named kernels, such as matern32 + rbf * periodic.",
     "lengthscale": "How far along x the discrepancy stays much the same. Short allows quick "
@@ -105,7 +120,9 @@ def ruled_out(solution: Solution, limits: Limits | None) -> dict[str, str]:
     found = {}
     for name in TRANSFORMS:
         transform = read_transform(name, limits)
-        if not respects(transform, problem.likelihood, problem.rows):
+        if isinstance(problem.rows.ties, Correlation) and name != "identity":
+            found[name] = _NEEDS_INDEPENDENCE
+        elif not respects(transform, problem.likelihood, problem.rows):
             found[name] = f"could leave the range of {problem.likelihood.name} data"
         elif outside_range(transform, model).any():
             found[name] = reasons.get(name, "the model leaves its range")
@@ -116,11 +133,18 @@ def noise_can_vary(likelihood: str, rows: Observations) -> bool:
     return read_noise_model(rows, LIKELIHOODS[likelihood].has_noise).can_vary and not rows.per_row
 
 
+def unsuited_inference(rows: Observations) -> dict[str, str]:
+    if rows.ties is None:
+        return {}
+    return {"mcmc": f"needs independent rows, and {rows.ties.argument} is given"}
+
+
 def unsuited_likelihoods(rows: Observations) -> dict[str, str]:
     found = {}
     for name in LIKELIHOODS:
         try:
             read_likelihood(name, rows)
         except ValueError:
-            found[name] = "not for these data"
+            is_tied = isinstance(rows.ties, Correlation)
+            found[name] = _NEEDS_INDEPENDENCE if is_tied else "not for these data"
     return found

@@ -52,6 +52,7 @@ class NewPoints:
             labels=None,
             per_row={name: np.full(len(x), float(value)) for name, value in typical.items()},
             notes=tuple(notes),
+            ties=None if self._rows.ties is None else self._rows.ties.untied(len(x)),
         )
 
     def simulate(self, x: Floats, size: float | str | None) -> Observations:

@@ -20,10 +20,12 @@ class Request:
     arguments: Arguments  # for all the user's rows
     settings: Mapping[str, Any]  # from which those came
     held_out: HeldOut
+    splits_by_groups: bool  # what is held out together is the fit's own groups
     extent: tuple[float, float]
     limits: Limits | None  # even while another transform is chosen
     basis: str
     draws: int
+    group_curves: bool
     dragging: bool
     view: InputView | None  # with several inputs; None leaves the choice to the first result
     zoom: tuple[float, float] | None

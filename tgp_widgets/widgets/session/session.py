@@ -7,18 +7,28 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tgp_widgets._notes import Note
+from tgp_widgets.data.axis import Axis
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.model.likelihoods import LIKELIHOODS
 from tgp_widgets.engine.solution import Solution
 from tgp_widgets.export.files import PathLike
 from tgp_widgets.widgets.session import saving
+from tgp_widgets.widgets.session.carrying import carried_x
 from tgp_widgets.widgets.session.editor import Editor
 from tgp_widgets.widgets.session.held_out import HeldOut
-from tgp_widgets.widgets.session.inputs import read_view
+from tgp_widgets.widgets.session.inputs import read_view, with_values
+from tgp_widgets.widgets.session.readings import READ, Reading
 from tgp_widgets.widgets.session.request import Request
 from tgp_widgets.widgets.session.settings import Settings, Traits
 
 HELD_OUT = "held_out"  # among the names of what has changed
+
+
+def _carried_slice(view: Any, old: Axis, new: Axis) -> Any:
+    try:
+        return with_values(view, lambda at: carried_x(at, old, new, "The slice"))
+    except ValueError:  # it lay below zero
+        return {**view, "at": None}
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,17 @@ class Viewing:
     overlay: Solution | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Taken:
+    """An offer that was taken, and the settings that it changed."""
+
+    code: str
+    sentence: str
+    before: Traits
+    after: Traits
+    asked: Traits  # those of `after` that the offer itself named
+
+
 class Session:
     """Every change takes the lock, succeeds or changes nothing, and then tells the listeners."""
 
@@ -48,8 +69,10 @@ class Session:
     ) -> None:
         # Messages from the browser may arrive on another thread than the user's cells.
         self.lock = threading.RLock()
-        self.editor = Editor(arguments, held_out, split_by, truth, by_group)
-        self.settings = Settings(arguments, self.editor.rows)
+        reading = Reading(arguments, arguments.read_rows())
+        self.editor = Editor(reading, held_out, split_by, truth, by_group)
+        self.settings = Settings(reading)
+        self._taken: dict[str, Taken] = {}
         self.view = Viewing(by_group=self.editor.by_group)
         self.listeners: list[Callable[[set[str]], None]] = []
         # A loaded model that is not the one that was saved, and a note on that.
@@ -65,8 +88,9 @@ class Session:
     @contextlib.contextmanager
     def _changing(self, *also: str) -> Iterator[None]:
         with self.lock:
-            before = self._state()
+            before, held_out = self._state(), self.held_out
             yield
+            also += (HELD_OUT,) * (self.held_out is not held_out)
             if self.settings["likelihood"] not in self.settings.unsuited:
                 self.editor.likelihood = LIKELIHOODS[self.settings["likelihood"]]
             self.editor.by_group = self.view.by_group
@@ -74,19 +98,54 @@ class Session:
             for listener in self.listeners:
                 listener({*changed, *also})
 
+    def _prepared(self, settings: Settings, held_out: HeldOut) -> tuple[Editor, HeldOut]:
+        """For the rows as these settings read them. Whatever can refuse a change is here."""
+        editor = self.editor.of(settings.reading)
+        return editor, editor.carried(held_out)
+
+    def _adopt(self, settings: Settings, editor: Editor) -> None:
+        old, view = self.editor, self.view
+        self.settings, self.editor = settings, editor
+        if editor.grouping.is_default != old.grouping.is_default:
+            view = replace(view, by_group=editor.grouping.is_default)
+        if (axes := (old.rows.axis, editor.rows.axis))[0].codings != axes[1].codings:
+            view = replace(view, slice=_carried_slice(view.slice, *axes))
+            view = replace(view, zoom=None, moving=None, overlay=None)
+        self.view = view
+
+    def _set(self, settings: Settings) -> None:
+        editor, self.editor.history.present = self._prepared(settings, self.held_out)
+        self._adopt(settings, editor)
+
+    def _set_as_a_step(self, settings: Settings, held_out: HeldOut) -> None:
+        editor, held_out = self._prepared(settings, held_out)
+        editor.history.commit(held_out, self.settings.differences(settings))
+        self._adopt(settings, editor)
+
+    def checked(self, name: str, value: Any, among: Traits) -> Any:
+        """As `Settings.checked`, if the held-out points too can follow."""
+        with self.lock:
+            checked = self.settings.checked(name, value, among)
+            if name in READ:
+                reading = {each: among[each] for each in READ} | {name: checked}
+                self._prepared(self.settings.accepted(reading), self.held_out)
+            return checked
+
     def assign(self, **values: Any) -> None:
         """Check and set some settings, in this order."""
         with self._changing():
-            self.settings = self.settings.assigned(values)
+            self._set(self.settings.assigned(values))
 
     def accept(self, checked: Traits, **view: Any) -> None:
-        """Settings that have passed `Settings.checked`, all at once. The same is no change."""
+        """Settings that have passed `checked`, all at once. The same is no change."""
         with self.lock:
             state = self._state()
             if any(value is not state[name] for name, value in {**checked, **view}.items()):
                 with self._changing():
-                    self.settings.accept(checked)
+                    settings = self.settings.accepted(checked)
+                    editor, self.editor.history.present = self._prepared(settings, self.held_out)
                     self.view = replace(self.view, **view)
+                    self._adopt(settings, editor)
 
     def look(self, **view: Any) -> None:
         with self._changing():
@@ -96,13 +155,44 @@ class Session:
         with self._changing(HELD_OUT):
             edit(self.editor)
 
-    def undo(self) -> None:
+    def _go(self, is_undo: bool) -> None:
         with self._changing(HELD_OUT):
-            self.settings = self.settings.assigned(self.editor.history.undo())
+            if step := self.editor.history.next_step(is_undo):
+                settings = self.settings.assigned(step.there)
+                editor, held_out = self._prepared(settings, step.held_out)
+                editor.history.go(is_undo, held_out)
+                self._adopt(settings, editor)
+
+    def undo(self) -> None:
+        self._go(is_undo=True)
 
     def redo(self) -> None:
+        self._go(is_undo=False)
+
+    @property
+    def taken(self) -> list[Taken]:
+        """The offers whose settings still stand."""
+        return [each for each in self._taken.values() if self.settings.has(each.asked)]
+
+    def take_offer(self, code: str, sentence: str, changes: Traits) -> None:
+        """As one step of the history."""
         with self._changing(HELD_OUT):
-            self.settings = self.settings.assigned(self.editor.history.redo())
+            before, after = self.settings, self.settings.assigned(changes)
+            self._set_as_a_step(after, self.held_out)
+            asked = {name: after[name] for name, value in changes.items() if value is not None}
+            self._taken[code] = Taken(code, sentence, *before.differences(after), asked)
+
+    def take_back(self, code: str) -> None:
+        """What the user has set since then stays."""
+        with self._changing(HELD_OUT):
+            for each in self.taken:
+                if each.code == code:
+                    back = {
+                        name: value
+                        for name, value in each.before.items()
+                        if self.settings.has({name: each.after[name]})
+                    }
+                    self._set_as_a_step(self.settings.assigned(back), self.held_out)
 
     def repair(self, kernel: Any, sentence: str) -> None:
         """Take a kernel that the held-out points chose, as one step of the history."""
@@ -122,11 +212,16 @@ class Session:
 
     def load(self, path: PathLike) -> None:
         with self._changing(HELD_OUT):
-            saved = saving.read(path, self.settings, self.held_out)
-            self.editor.history.commit(saved.held_out)
-            self.settings = saved.settings
+            saved = saving.read(path, self.settings)
+            editor = self.editor.of(saved.settings.reading)
+            # Undo needs the rows read as they were, and the pins that went with that.
+            changes = self.settings.differences(saved.settings)
+            editor.history.commit(
+                saved.held_out, changes if editor is not self.editor else ({}, {})
+            )
+            self._adopt(saved.settings, editor)
             self._unlike_saved = self.settings.arguments().model if saved.note else None, saved.note
-            by_group = self.editor.grouping.is_given if saved.by_group is None else saved.by_group
+            by_group = editor.grouping.is_default if saved.by_group is None else saved.by_group
             self.view = replace(self.view, slice=saved.view, by_group=by_group)
 
     def request(self) -> Request:
@@ -138,10 +233,12 @@ class Session:
             arguments=arguments,
             settings=dict(settings.values),
             held_out=held_out,
+            splits_by_groups=editor.by_group and editor.grouping.is_of_the_fit,
             extent=editor.extent(),
             limits=settings["limits"],
             basis=settings["basis"],
             draws=settings["draws"],
+            group_curves=settings["group_curves"],
             dragging=view.dragging or view.moving is not None,
             view=read_view(view.slice, len(held_out.rows.axis.inputs)),
             zoom=view.zoom and (float(view.zoom[0]), float(view.zoom[1])),

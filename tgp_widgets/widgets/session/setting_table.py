@@ -9,13 +9,21 @@ MAX_DRAWS = 50
 @dataclass(frozen=True)
 class Setting:
     meaning: str
-    kind: Literal["menu", "pin", "lengths", "noise", "pins", "pair", "count"]  # of its control
+    # Of its control.
+    kind: Literal["menu", "pin", "lengths", "noise", "pins", "pair", "count", "scales", "switch"]
     label: str = ""  # a pin has its slider's
     default: Any = None
 
 
 # In the order in which a saved file sets them: a later one may depend on an earlier one.
 SETTINGS = {
+    "x_scale": Setting(
+        "'linear' or 'log'; a dict by name for several inputs.", "scales", default="linear"
+    ),
+    "groups": Setting(
+        "A column, columns or labels: the rows that deviate together.", "menu", "Groups"
+    ),
+    "censored": Setting("A column or flags: the rows whose y is only a limit.", "menu", "Censored"),
     "model": Setting(
         "The model: a name in the dict that `explore` got, or any other.", "menu", "Model"
     ),
@@ -66,6 +74,9 @@ SETTINGS = {
         "count",
         "Posterior draws",
         0,
+    ),
+    "group_curves": Setting(
+        "Whether to draw each group's curve, with one input.", "switch", "Group curves", False
     ),
 }
 PINS = tuple(n for n, each in SETTINGS.items() if each.kind in ("pin", "lengths", "noise", "pins"))

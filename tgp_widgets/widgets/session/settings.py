@@ -3,13 +3,21 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
+
 from tgp_widgets._text import choice
+from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.per_row import NOISE_SD
-from tgp_widgets.engine.arguments.pairing import default_transform, likelihood_name, respects
+from tgp_widgets.data.reading import check_trainable
+from tgp_widgets.engine.arguments.pairing import (
+    check_rows,
+    default_transform,
+    likelihood_name,
+    respects,
+)
 from tgp_widgets.engine.arguments.pinned_likelihoods import likelihood_pins, pinned_likelihood
 from tgp_widgets.engine.arguments.pins import model_pins
 from tgp_widgets.engine.arguments.record import ARGUMENTS, Arguments
@@ -24,21 +32,33 @@ from tgp_widgets.engine.problem.preparation import check_settings
 from tgp_widgets.widgets.session.menus import (
     COMPOSITE_KERNELS,
     FIXED_MENUS,
+    NOTHING,
     Choices,
     noise_can_vary,
     unsuited_likelihoods,
 )
 from tgp_widgets.widgets.session.pins import (
+    GROUP_SIZES,
     read_kernel_params,
     read_lengthscale,
     read_likelihood_params,
     read_noise,
     read_own_kernel,
+    without_distances,
+)
+from tgp_widgets.widgets.session.readings import (
+    BY_ROW,
+    READ,
+    Reading,
+    Readings,
+    kept_value,
+    offered_columns,
+    plain_x_scale,
 )
 from tgp_widgets.widgets.session.setting_table import MAX_DRAWS, SETTINGS
 
 CHOICES = ("model", "transform", "kernel")  # these may be the user's own objects
-
+NAMED = (*CHOICES, *BY_ROW)  # the page knows their values only by their names in a menu
 _WHEN_LEFT_OUT = {"hyperparameters": "optimize"}  # of a file, which then had no other
 
 Traits = Mapping[str, Any]
@@ -49,14 +69,30 @@ def _model_label(model: Any) -> str:
     return formula.title if formula else str(getattr(model, "__name__", "your model"))
 
 
+def _by_row_menu(noun: str, columns: list[str], first: Reading) -> Choices:
+    def label(value: Any) -> str:
+        if not first.names_columns(value):
+            return noun
+        return ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+    menu = Choices((), label)
+    menu.options = {NOTHING: None} | {name: name for name in columns if name != NOTHING}
+    return menu
+
+
 class Settings:
-    def __init__(self, arguments: Arguments, rows: Observations) -> None:
-        self._base, self._rows = arguments, rows
+    """A value, once it is a session's: a change makes a copy."""
+
+    def __init__(self, reading: Reading) -> None:
+        arguments, rows, columns = reading.arguments, reading.rows, offered_columns(reading)
+        self.reading, self._readings = reading, Readings(reading)
         self.unsuited = unsuited_likelihoods(rows)
         self.menus = {
             "model": Choices((), _model_label),
             "transform": Choices(TRANSFORMS, lambda transform: transform.name),
             "kernel": Choices((*KERNELS, *COMPOSITE_KERNELS), kernel_label),
+            "groups": _by_row_menu("labels by row", columns["groups"], reading),
+            "censored": _by_row_menu("flags by row", columns["censored"], reading),
         }
         given = {name: getattr(arguments, name) for name in self._passed_on}
         given["likelihood_params"] = likelihood_pins(arguments.likelihood)
@@ -68,24 +104,37 @@ class Settings:
         likelihood = likelihood_name(arguments.likelihood, rows)
         if arguments.noise_varies and not noise_can_vary(likelihood, rows):
             check_settings(arguments)  # which says why not
-        self.values: dict[str, Any] = dict.fromkeys(SETTINGS)
+        given["x_scale"] = plain_x_scale(arguments.x_scale, rows.axis)
+        self.values: dict[str, Any] = dict.fromkeys(SETTINGS) | {name: given[name] for name in READ}
+        self._readings.keep(self.values, reading)
         for name, setting in SETTINGS.items():
-            self.values[name] = self.checked(name, given.get(name, setting.default), self.values)
+            if name not in READ:
+                value = given.get(name, setting.default)
+                self.values[name] = self.checked(name, value, self.values)
         self.amplitudes: dict[str, float | None] = {}  # by transform
         if self["amplitude"] is not None:
             self._remember_amplitude()
         self._add_to_menus()
 
     def _add_to_menus(self) -> None:
-        for name in CHOICES:
+        for name in NAMED:
             self.name_of(name)
 
     def __getitem__(self, name: str) -> Any:
         return self.values[name]
 
-    @cached_property
+    @property
+    def _base(self) -> Arguments:
+        return self.reading.arguments
+
+    @property
+    def _rows(self) -> Observations:
+        return self.reading.rows
+
+    @property
     def _passed_on(self) -> list[str]:
-        return [name for name in SETTINGS if name in ARGUMENTS and name not in self._base.per_row]
+        of_data = {NOISE_SD} & self._base.per_row.keys()
+        return [name for name in SETTINGS if name in ARGUMENTS and name not in of_data]
 
     def arguments(self) -> Arguments:
         """For all the user's rows."""
@@ -102,15 +151,25 @@ class Settings:
     def noise_can_vary(self) -> bool:
         return noise_can_vary(self["likelihood"], self._rows)
 
+    @property
+    def offers_varying_noise(self) -> bool:
+        """Where it is on, the switch stays within reach."""
+        is_plain = self._rows.ties is None and not self._rows.is_censored
+        return self.noise_can_vary and (is_plain or self[NOISE_SD] == "varying")
+
+    @property
+    def has_group_curves(self) -> bool:
+        return isinstance(self._rows.ties, Membership) and self._rows.is_plottable
+
     def name_of(self, choice: str) -> str:
-        """Of the present model, transform or kernel, in its menu."""
+        """Of the present value of one of NAMED, in its menu."""
         return self.menus[choice].name_of(self[choice])
 
     def as_json(self) -> dict[str, Any]:
-        return self.values | {name: self.name_of(name) for name in CHOICES}
+        return self.values | {name: self.name_of(name) for name in NAMED}
 
     def from_json(self, name: str, value: Any) -> Any:
-        if name not in CHOICES:
+        if name not in NAMED:
             return value
         options = self.menus[name].options
         if not isinstance(value, str):
@@ -130,7 +189,26 @@ class Settings:
     def checked(self, name: str, value: Any, among: Traits) -> Any:
         """The value as it is kept, if it can go with the other settings."""
         rows = self._rows
+        unit_of_r = rows.axis.y_unit if among["transform"] == "identity" else None
         match name:
+            case "x_scale":
+                reading = self._read({**among, name: value})
+                plain = plain_x_scale(value, reading.rows.axis)
+                self._readings.keep({**among, name: plain}, reading)
+                return self[name] if plain == self[name] else plain
+            case "groups" | "censored":
+                value = kept_value(value, self.menus[name].options, self.reading)
+                self._read({**among, name: value})
+                return value
+            case "group_curves":
+                if not isinstance(value, bool | np.bool_):
+                    raise TypeError(f"group_curves must be True or False, not {value!r}.")
+                if value and rows.axis.inputs:
+                    raise ValueError(
+                        "group_curves draws curves along one input, and there are several. Use "
+                        "explorer.fit.predict(x, group=...)."
+                    )
+                return bool(value)
             case "model":
                 self._usable(self.menus["model"].resolve("model", value))
                 return value
@@ -149,8 +227,7 @@ class Settings:
             case "lengthscale":
                 return read_lengthscale(value, rows)
             case "amplitude":
-                unit = rows.axis.y_unit if among["transform"] == "identity" else None
-                return None if value is None else read_pin(name, value, unit=unit)
+                return None if value is None else read_pin(name, value, unit=unit_of_r)
             case "noise_sd":
                 return read_noise(value, self._base, rows)
             case "inverse_temperature":
@@ -159,7 +236,8 @@ class Settings:
                 return read_likelihood_params(value)
             case "kernel_params":
                 # Pins of an earlier kernel stay, for when it is chosen again.
-                return read_kernel_params(value, among["kernel"], rows, among[name] or {})
+                rows, kept = self._read(among).rows, among[name] or {}
+                return read_kernel_params(value, among["kernel"], rows, kept, unit_of_r)
             case "limits":
                 return read_limits(value, rows.axis.y_unit)
             case "draws":
@@ -167,6 +245,15 @@ class Settings:
                     raise ValueError(f"draws must be a whole number from 0 to {MAX_DRAWS}.")
                 return int(value)
         return choice(name, value, FIXED_MENUS[name])
+
+    def _read(self, values: Traits) -> Reading:
+        if self.has({name: values[name] for name in READ}):
+            return self.reading
+        reading = self._readings.of(values)
+        check_trainable(reading.rows)
+        if self["likelihood"] not in self.unsuited:
+            check_rows(LIKELIHOODS[self["likelihood"]], reading.rows)
+        return reading
 
     def along_with(self, name: str, value: Any, among: Traits) -> dict[str, Any]:
         """The other settings that a value holds, and that `checked` leaves out of it."""
@@ -176,9 +263,17 @@ class Settings:
     def _remember_amplitude(self) -> None:
         self.amplitudes[self.name_of("transform")] = self["amplitude"]
 
-    def accept(self, checked: Traits) -> None:
-        """Values that were set together, and whatever must change along with them."""
-        old, new = self.values, self.values | dict(checked)
+    def _accept(self, checked: Traits) -> None:
+        old, new, axis = self.values, self.values | dict(checked), self._rows.axis
+        if (reading := self._read(new)) is not self.reading:
+            self.reading, self.unsuited = reading, unsuited_likelihoods(reading.rows)
+        # A distance of 2 mg/l means nothing in decades.
+        for name, left in without_distances(old, axis, self._rows.axis).items():
+            if new[name] == old[name] != left:
+                new[name] = left
+        if new["transform"] != old["transform"] and new["kernel_params"] is old["kernel_params"]:
+            pins = {n: v for n, v in old["kernel_params"].items() if not (n in GROUP_SIZES and v)}
+            new["kernel_params"] = old["kernel_params"] if pins == old["kernel_params"] else pins
         if new["likelihood"] != old["likelihood"] and new["likelihood"] not in self.unsuited:
             # Counts cannot have the identity, so choosing them must not end in an error.
             likelihood = LIKELIHOODS[new["likelihood"]]
@@ -202,12 +297,32 @@ class Settings:
         other.values, other.amplitudes = dict(self.values), dict(self.amplitudes)
         return other
 
+    def accepted(self, checked: Traits) -> Self:
+        """A copy, with values that were set together, and whatever must change along with them."""
+        other = self._copy()
+        other._accept(checked)
+        return other
+
+    def has(self, values: Traits) -> bool:
+        """The user's own objects are known by their identity."""
+
+        def is_same(name: str, own: Any, value: Any) -> bool:
+            is_plain = type(own) is type(value) and (name not in NAMED or isinstance(own, str))
+            return own is value or (is_plain and bool(own == value))
+
+        return all(is_same(name, self[name], value) for name, value in values.items())
+
+    def differences(self, other: Self) -> tuple[Traits, Traits]:
+        """What to assign to the other to get these, and the reverse."""
+        names = [name for name in SETTINGS if not self.has({name: other[name]})]
+        return {name: self[name] for name in names}, {name: other[name] for name in names}
+
     def assigned(self, values: Traits) -> Self:
         """A copy, with these set one after another."""
         other = self._copy()
         for name, value in values.items():
             checked = other.checked(name, value, other.values)
-            other.accept({name: checked, **other.along_with(name, value, other.values)})
+            other._accept({name: checked, **other.along_with(name, value, other.values)})
         return other
 
     def pin_of(self, trait: str, key: str | None) -> float | None:
@@ -222,7 +337,10 @@ class Settings:
         return self.assigned({trait: value if key is None else {**others, key: value}})
 
     def restored(self, saved: Traits, amplitudes: Mapping[str, Any]) -> Self:
-        """A copy. A setting that is left out takes its default, so older files stay readable."""
+        """A copy. A setting that is left out takes its default, so older files stay readable.
+
+        Those in READ stay as they are, since the rows are needed before the rest.
+        """
         for name in saved:
             choice("setting", name, SETTINGS)
         other = self._copy()
@@ -231,6 +349,8 @@ class Settings:
             for name, value in amplitudes.items()
         }
         for name, setting in SETTINGS.items():
+            if name in READ:
+                continue
             value = self.from_json(name, (_WHEN_LEFT_OUT | dict(saved)).get(name, setting.default))
             other.values[name] = other.checked(name, value, other.values | {name: value})
         other._remember_amplitude()

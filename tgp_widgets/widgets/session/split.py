@@ -7,11 +7,24 @@ from functools import cached_property
 import numpy as np
 
 from tgp_widgets._types import Mask
+from tgp_widgets.data.covariance import Correlation
+from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.arguments.tables import trained_on
 from tgp_widgets.panels.description import Layer
 from tgp_widgets.widgets.session.drawn import Drawn
+
+
+def ties_key(points: Observations) -> bytes:
+    """Equal for added points that are tied alike."""
+    ties = points.ties
+    if isinstance(ties, Membership):
+        return repr(ties.keys.tolist()).encode()
+    if isinstance(ties, Correlation):
+        tied = np.flatnonzero(ties.source >= 0)
+        return tied.tobytes() + hashlib.sha256(ties.take(tied).matrix().tobytes()).digest()
+    return b""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +41,7 @@ class Split:
         digest = hashlib.sha256(np.packbits(self.mask).tobytes())
         for column in (more.x, more.y, more.covariates, *more.per_row.values()):
             digest.update(column.tobytes())
+        digest.update(ties_key(more))
         return digest.digest()
 
     @property
@@ -38,6 +52,14 @@ class Split:
     @cached_property
     def held(self) -> Observations:
         return self.rows.take(self.mask)
+
+    @cached_property
+    def groups(self) -> Membership | None:
+        """Of the training rows."""
+        own, more = self.rows.ties, self.absorbed.ties
+        if not (isinstance(own, Membership) and isinstance(more, Membership)):
+            return None
+        return own.take(~self.mask).joined(more)
 
     def training(self) -> Observations:
         kept = self.rows.take(~self.mask)
@@ -63,7 +85,7 @@ class Split:
             return ()
         parts = (
             Drawn.of(self.rows, ~self.mask, "training"),
-            Drawn.of(self.rows, self.mask, "held-out"),
+            Drawn.of(self.rows, self.mask, "held-out", training=self.groups),
         )
         if not len(self.absorbed):
             return parts

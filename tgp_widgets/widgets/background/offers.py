@@ -1,0 +1,61 @@
+"""What the notes on the data suggest, as changes that one click makes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tgp_widgets._notes import Notes
+from tgp_widgets._text import listing
+from tgp_widgets.data.covariance import Correlation
+from tgp_widgets.data.placing import inputs_over_decades, suggested_x_scale
+from tgp_widgets.engine.problem.notes import TRY_LOG_X
+from tgp_widgets.engine.problem.notices import additive_noise_notes, suggested_changes
+from tgp_widgets.engine.problem.record import Problem
+from tgp_widgets.widgets.session.menus import unsuited_likelihoods
+from tgp_widgets.widgets.session.request import Request
+
+# By a note's code: the button, and what is said once it has been pressed.
+_WORDS = {
+    TRY_LOG_X: ("Use a log scale for {inputs}", "Now on a log scale."),
+    "clustered": ("Let each {groups} differ", "Each {groups} may now differ."),
+    "overdispersed": ("Allow for extra scatter", "The counts may now scatter more."),
+    "piled_at_limit": ("Treat the piled values as limits", "The piled values now count as limits."),
+    "additive_noise": ("Make the noise a percentage", "The noise is now a percentage."),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    code: str
+    label: str
+    sentence: str
+    note: str
+    changes: Mapping[str, Any]  # of the explorer's settings
+
+
+def screen_notes(problem: Problem) -> Notes:
+    """Those that only the explorer gives."""
+    return additive_noise_notes(problem)
+
+
+def _can_apply(changes: Mapping[str, Any], request: Request) -> bool:
+    """To the held-out rows too, which the notes have not seen."""
+    rows = request.held_out.rows
+    if "likelihood" in changes:
+        return changes["likelihood"] not in unsuited_likelihoods(rows)
+    return "x_scale" in changes or not isinstance(rows.ties, Correlation)
+
+
+def offers(problem: Problem, request: Request) -> tuple[Offer, ...]:
+    notes = {note.code: note for note in (*problem.notes, *screen_notes(problem))}
+    found, inputs = suggested_changes(problem, request.arguments), ""
+    if TRY_LOG_X in notes:
+        found[TRY_LOG_X] = {"x_scale": suggested_x_scale(problem.rows)}
+        parts = problem.rows.axis.parts
+        inputs = listing([parts[index].name for index in inputs_over_decades(problem.rows)])
+    made = []
+    for code, words in _WORDS.items():
+        if code in notes and (changes := found.get(code)) and _can_apply(changes, request):
+            label, sentence = (text.format(inputs=inputs, **changes) for text in words)
+            made.append(Offer(code, label, sentence, notes[code], changes))
+    return tuple(made)

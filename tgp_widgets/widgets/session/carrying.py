@@ -1,0 +1,105 @@
+"""The held-out set, carried over to another reading of the same table."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._notes import Note
+from tgp_widgets._types import Floats, Indices
+from tgp_widgets.data.axis import Axis
+from tgp_widgets.data.covariance import Correlation
+from tgp_widgets.data.headers import header_of
+from tgp_widgets.data.membership import Membership
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.per_row import CENSORED
+from tgp_widgets.engine.arguments.reader import Reader
+from tgp_widgets.widgets.session.held_out import Batch, HeldOut
+
+_OF_A_READING = ("taken_as_measured",)  # the codes of notes
+
+
+def carried_x(x: Floats, old: Axis, new: Axis, argument: str) -> Floats:
+    if old.codings == new.codings:
+        return x
+    values = old.to_numbers(x).copy()
+    for index in old.categorical:
+        labels = pd.Series(old.parts[index].to_user(x[:, index]))
+        values[:, index] = new.parts[index].read(labels, argument)
+    return new.from_numbers(values, argument)
+
+
+def _read_again(batch: Batch, live: Indices, reader: Reader) -> Observations:
+    """For the groups and flags of its `live` points. Without labels, each is a new group."""
+    groups, columns, table = reader.training.ties, dict(batch.columns), batch.table
+    # A point that was deleted or moved since must not rule out a log scale.
+    training, is_live = (
+        replace(reader.training, axis=reader.training.axis.linear),
+        np.isin(batch.ids, live),
+    )
+    if not isinstance(groups, Membership) or batch.grouped_by != groups.names:
+        columns.pop("groups", None)
+    if isinstance(groups, Membership) and columns.get("groups") is None:
+        is_there = table is not None and all(header_of(table, n) is not None for n in groups.names)
+        training = training if is_there else replace(training, ties=None)
+    points = replace(reader, training=training).alike(table, **columns)
+    place = pd.Index(points.positions).get_indexer(pd.Index(batch.positions[is_live]))
+    if (place < 0).any():
+        raise ValueError(
+            f"Some of the points that were added would be incomplete. {' '.join(points.notes)} "
+            "Delete those points first."
+        )
+    return replace(points.take(place), positions=batch.ids[is_live])
+
+
+def _carried_points(
+    points: Observations, again: list[Observations], rows: Observations
+) -> Observations:
+    """`again` are the batches, newly read. Points that are in none were placed or simulated."""
+    sides, groups = points.censored.copy(), rows.ties if isinstance(rows.ties, Membership) else None
+    ties = None if groups is None else groups.untied(len(points))
+    ties = ties and replace(ties, keys=ties.keys.copy())
+    notes: list[Note] = [note for note in points.notes if note.code not in _OF_A_READING]
+    for batch in again:
+        place = pd.Index(batch.positions).get_indexer(pd.Index(points.positions))
+        own = batch.take(place[is_its := place >= 0])
+        sides[is_its] = own.censored
+        notes += [note for note in own.notes if note.code in _OF_A_READING and len(own)]
+        if ties is not None and isinstance(own.ties, Membership):
+            ties.labels[is_its], ties.keys[is_its] = own.ties.labels, own.ties.keys
+    per_row = {name: values for name, values in points.per_row.items() if name != CENSORED}
+    if sides.any() or CENSORED in rows.per_row:
+        per_row[CENSORED] = sides
+    return replace(
+        points,
+        x=carried_x(points.x, points.axis, rows.axis, "An added point"),
+        axis=rows.axis,
+        labels=None,
+        per_row=per_row,
+        notes=tuple(dict.fromkeys(notes)),
+        # A correlation is no setting, so it is the same in every reading.
+        ties=points.ties if isinstance(points.ties, Correlation) else ties,
+    )
+
+
+def carried(held_out: HeldOut, reader: Reader) -> HeldOut:
+    """The reader's training rows are all the user's. One that is incomplete now is left out."""
+    rows, old, split = reader.training, held_out.rows, held_out.split
+    if rows is old:
+        return held_out
+    ids = np.append(held_out.added.positions, split.absorbed.positions)
+    again = [
+        _read_again(each, ids, reader) for each in held_out.batches if np.isin(each.ids, ids).any()
+    ]
+    repaired = held_out.repaired
+    if repaired is not None:
+        used = np.isin(rows.positions, old.positions[repaired.rows])
+        repaired = replace(repaired, rows=np.flatnonzero(used))
+    split = replace(
+        split,
+        rows=rows,
+        mask=np.isin(rows.positions, old.positions[split.mask]),
+        absorbed=replace(_carried_points(split.absorbed, again, rows), notes=()),
+    )
+    added = _carried_points(held_out.added, again, rows)
+    return replace(held_out, split=split, added=added, repaired=repaired).check()

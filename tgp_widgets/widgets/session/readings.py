@@ -1,0 +1,142 @@
+"""The settings that say how the table is read, and the rows that each choice of them gives."""
+
+import contextlib
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._memo import Memo
+from tgp_widgets._text import choice
+from tgp_widgets.data.axis import Axis
+from tgp_widgets.data.censoring import read_flags
+from tgp_widgets.data.columns import is_column_name, lists_columns
+from tgp_widgets.data.covariance import Correlation
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.arguments.tables import column_names
+
+READ = ("x_scale", "groups", "censored")
+BY_ROW = READ[1:]  # a column, or values for each row
+
+_MAX_SEARCHED_CELLS = 2_000_000
+_MAX_OFFERED = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    arguments: Arguments  # as `explore` got them, but for those in READ
+    rows: Observations
+
+    def names_columns(self, value: Any) -> bool:
+        data = self.arguments.data
+        return is_column_name(value, data) or lists_columns(data, value)
+
+
+class Readings:
+    """Keeps the last two, so that a check and then the change itself read the table once."""
+
+    def __init__(self, first: Reading) -> None:
+        self._given, self._known = first.arguments, Memo[Reading](2)
+
+    def keep(self, values: Mapping[str, Any], reading: Reading) -> None:
+        """Under another spelling of its x_scale."""
+        self._known.put(self._key(values), reading)
+
+    @staticmethod
+    def _key(values: Mapping[str, Any]) -> object:
+        """An array is known by its identity, which the reading that holds it keeps from others."""
+        by_row = [values[name] for name in BY_ROW]
+        return repr(values["x_scale"]), [v if isinstance(v, str) else id(v) for v in by_row]
+
+    def of(self, values: Mapping[str, Any]) -> Reading:
+        def read() -> Reading:
+            arguments = replace(self._given, axis=None, **{name: values[name] for name in READ})
+            if arguments.noise_cov is not None and arguments.groups is not None:
+                arguments.updated("explore", groups=arguments.groups)  # which says why not
+            return Reading(arguments, arguments.read_rows())
+
+        return self._known.get(self._key(values), read)
+
+
+def kept_value(value: Any, known: Mapping[str, Any], reading: Reading) -> Any:
+    """Of groups or censored: an option of its menu, or a copy that the user cannot change."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    is_named = reading.names_columns(value)
+    for option in known.values():
+        if option is value or (is_named and type(option) is type(value) and option == value):
+            return option
+    return copy.deepcopy(value)
+
+
+def _spelt(scale: Any) -> Any:
+    if isinstance(scale, str):
+        return choice("x_scale", scale, ("linear", "log"))
+    return ["log", float(scale[1]), float(scale[2])]
+
+
+def _by_input(x_scale: Any, axis: Axis) -> dict[str, Any]:
+    """Of the log inputs. `axis` is the one that x_scale gave."""
+    names = [part.name for part in axis.parts if part.log]
+    if not isinstance(x_scale, Mapping):
+        return dict.fromkeys(names, _spelt(x_scale))
+    folded = {str(name).strip().lower(): each for name, each in x_scale.items()}
+    return {name: _spelt(x_scale.get(name) or folded[name.strip().lower()]) for name in names}
+
+
+def plain_x_scale(x_scale: Any, axis: Axis) -> Any:
+    """As JSON has it, and with the inputs' own names."""
+    if not isinstance(x_scale, Mapping):
+        return _spelt(x_scale)
+    found = _by_input(x_scale, axis)
+    return found if found and axis.inputs else next(iter(found.values()), "linear")
+
+
+def with_log(x_scale: Any, axis: Axis, index: int, wanted: bool) -> Any:
+    """With one input switched."""
+    scales = {axis.parts[index].name: "log" if wanted else "linear"}
+    return _by_input(x_scale, axis) | scales
+
+
+def log_switches(rows: Observations) -> list[dict[str, Any]]:
+    """For each input that can have a log scale."""
+    if rows.component or rows.axis.is_time:
+        return []
+    least = rows.x.reshape(len(rows), -1).min(axis=0)
+    return [
+        {"input": index, "name": part.name, "is_on": part.is_log}
+        for index, part in enumerate(rows.axis.parts)
+        if part.is_log or (least[index] >= 0 and not part.levels)
+    ]
+
+
+def _could_group(values: pd.Series, distinct: pd.Series) -> bool:
+    is_label = values.dtype.kind != "f" or not (distinct % 1).any()
+    return is_label and 2 <= len(distinct) <= len(values) / 2
+
+
+def _could_censor(values: pd.Series, distinct: pd.Series) -> bool:
+    sides = np.nan_to_num(read_flags(distinct)) if len(distinct) <= 10 else np.zeros(0)
+    return bool(sides.any() and (not sides.all() or values.hasnans))
+
+
+def offered_columns(reading: Reading) -> dict[str, list[str]]:
+    """For the menus of groups and censored: the table's other columns that would do."""
+    arguments, rows = reading.arguments, reading.rows
+    data, found = arguments.data, {name: list[str]() for name in BY_ROW}
+    if data is None or data.size > _MAX_SEARCHED_CELLS or len(data) != arguments.given_rows:
+        return found
+    if rows.component or isinstance(rows.ties, Correlation):
+        return found
+    names = column_names(replace(arguments, censored=None))
+    used = {*rows.input_columns(names.pop("x")), *names.values()}
+    for name, values in data.loc[:, ~data.columns.duplicated(keep=False)].items():
+        if isinstance(name, str) and name not in used:
+            for setting, suits in zip(BY_ROW, (_could_group, _could_censor), strict=True):
+                with contextlib.suppress(TypeError, ValueError):  # lists, say; or not flags
+                    found[setting] += [name] * suits(values, values.dropna().drop_duplicates())
+    return {setting: columns[:_MAX_OFFERED] for setting, columns in found.items()}

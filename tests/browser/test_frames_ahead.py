@@ -210,3 +210,17 @@ def test_the_offline_slider_gives_the_numbers_of_a_fit(page, tmp_path):
     assert fitted()[0].lengthscale > before
     view.shows(*fitted()).screenshot("page-slider")
     view.press("As exported").shows(explorer.fit, explorer.calibration)
+
+
+def test_a_held_out_point_moves_before_the_kernel_hears_of_it(lab):
+    view = lab.explore(OPEN).click(5, 7).holds_out(11)
+    point, chi2 = view.panel("fit").locator(".tgp-marks .tgp-role-hand"), figure(view, "chi2")
+    with unheard(lab.page):
+        view.drag((5, 7), (8, 5), release=False).paint()
+        box = point.bounding_box()
+        centre = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        np.testing.assert_allclose(centre, view.pixel(8, 5), atol=4)
+        assert figure(view, "chi2") == chi2
+    expect(view.reading("chi2")).not_to_have_text(re.compile(rf"^{chi2:g}\b"))
+    lab.page.mouse.up()
+    view.settle()

@@ -46,7 +46,7 @@ class TiedFit:
     pins: Mapping[str, float]
     bounds: tuple[Floats, Floats]
 
-    def _weighting(self, found: Optimum) -> _Weighting:
+    def _weighting(self, found: Optimum, last: _Weighting | None = None) -> _Weighting:
         rows, likelihood, transform = self.rows, self.likelihood, self.transform
         mean = self.mean(found.values).clip(*inner_limits(likelihood.support, rows.rate))
         level = 1.0 if read_noise_model(rows, likelihood.has_noise).is_given else None
@@ -62,13 +62,14 @@ class TiedFit:
             slope_at(transform, mean.clip(transform.low, transform.high)) / sd,
             np.array([each.change for each in differences]).reshape(-1, len(rows)).T,
             is_known and likelihood.is_gaussian and not rows.is_censored,
+            None if last is None else last.white.values,
         )
         return _Weighting(white, sd, z * sd)
 
     def _reweighted(self, found: Optimum) -> tuple[Optimum, _Weighting]:
-        rates = self.rows.rate
-        for _ in range(1 if isinstance(self.rows.ties, Correlation) else _ROUNDS):
-            weigh = self._weighting(found)
+        rates, weigh = self.rows.rate, self._weighting(found)
+        for turn in range(1 if isinstance(self.rows.ties, Correlation) else _ROUNDS):
+            weigh = self._weighting(found, weigh) if turn else weigh
             scale = float(np.linalg.norm(weigh(rates - rates.mean()))) or 1.0
 
             def residuals(values: Floats, weigh: Residuals = weigh, scale: float = scale) -> Floats:
@@ -103,6 +104,9 @@ class TiedFit:
         """From the fit that takes the rows as independent."""
         if independent.separates or not len(independent.values):
             return independent
+        is_exact = np.allclose(self.mean(independent.values), self.rows.rate, rtol=1e-13, atol=0)
+        if is_exact and not isinstance(self.rows.ties, Correlation):
+            return independent  # no residuals are left to estimate a covariance from
         # Squares would undo what heavy tails and limits are for. Their estimate is still sound.
         is_kept = self.likelihood.has_heavy_tails or self.rows.is_censored
         found, weigh = (

@@ -7,6 +7,7 @@ has a say in it, so that no slider can move a curve or tune the test for discrep
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,12 +30,14 @@ from tgp_widgets.engine.numerics.triangular import solve_lower
 
 _MAX_ROWS = 4_000  # from which the covariance is estimated
 _COMPLETIONS = 64
+_SLOPE = 0.01  # in nats for each e-fold, at which the estimate will do
 
 
 @dataclass(frozen=True, eq=False)
 class Whitening:
     apply: Callable[[Tensor], Tensor]  # to columns, which it may make longer
     owners: Indices | None = None  # the group of each row of the result
+    values: Mapping[str, float] | None = None  # of the groups' covariance
 
 
 def working_residuals(
@@ -71,7 +74,11 @@ def _restricted_cost(layout: Layout, values: Values, gain: Tensor, columns: Tens
 
 
 def _estimate(
-    layout: Layout, free: list[Parameter], gain: Tensor, columns: Tensor
+    layout: Layout,
+    free: list[Parameter],
+    gain: Tensor,
+    columns: Tensor,
+    start: Mapping[str, float] | None,
 ) -> Mapping[str, float]:
     def cost(logs: Floats) -> tuple[float, Floats]:
         with recording():
@@ -89,7 +96,12 @@ def _estimate(
         np.log([p.clip(p.starts[0] * (stretch if p.name == LENGTHSCALE else 1)) for p in free])
         for stretch in (0.3, 3)
     ]
-    found = (optimize.minimize(cost, s, jac=True, bounds=bounds, tol=1e-8) for s in starts)
+    if start is not None:
+        # Not from zero, where the slope along a logarithm vanishes.
+        least = {p.name: p.starts[0] / 20 if p.role == "group_size" else p.low for p in free}
+        starts = [np.log([p.clip(max(start[p.name], least[p.name])) for p in free])]
+    options: Any = {"ftol": 1e-9, "gtol": _SLOPE}
+    found = (optimize.minimize(cost, s, jac=True, bounds=bounds, options=options) for s in starts)
     best = min(found, key=lambda each: each.fun).x
     return {NOISE_SD: 1.0} | {p.name: math.exp(log) for p, log in zip(free, best, strict=True)}
 
@@ -101,6 +113,7 @@ def _for_groups(
     gain: Floats,
     fitted: Floats,
     is_scale_known: bool,
+    start: Mapping[str, float] | None,
 ) -> Whitening:
     kernel, total = GroupKernel.of(rows), float(np.sqrt(np.mean(z**2))) or 1.0
     free = kernel.parameters(total / (float(np.sqrt(np.mean(gain**2))) or 1.0), math.inf)
@@ -110,20 +123,27 @@ def _for_groups(
     some = order[sample_of_groups(codes[order], _MAX_ROWS)]
     basis = orthonormal(tensor(fitted[some]))[:, : len(some) - 1]
     columns = torch.cat([basis, tensor(z[some, None])], dim=1)
-    values = _estimate(Layout(kernel, rows.x[some], codes[some]), free, tensor(gain[some]), columns)
+    values = _estimate(
+        Layout(kernel, rows.x[some], codes[some]), free, tensor(gain[some]), columns, start
+    )
     given = _conditioned(Layout(kernel, rows.x, codes), tensors(values), tensor(gain))
     if given is None:
         raise ValueError("The groups' covariance could not be estimated. Check y for infinities.")
-    return Whitening(given.whiten, given.owners)
+    return Whitening(given.whiten, given.owners, values)
 
 
 def whitening(
-    rows: Observations, z: Floats, gain: Floats, fitted: Floats, is_scale_known: bool
+    rows: Observations,
+    z: Floats,
+    gain: Floats,
+    fitted: Floats,
+    is_scale_known: bool,
+    start: Mapping[str, float] | None = None,
 ) -> Whitening:
     """z are standardised residuals. They move by `gain` with r, and by `fitted` with a curve."""
     if isinstance(rows.ties, Correlation):
         root = rows.ties.root
         return Whitening(lambda columns: solve_lower(root, columns))
     if isinstance(rows.ties, Membership):
-        return _for_groups(rows, rows.ties.codes, z, gain, fitted, is_scale_known)
+        return _for_groups(rows, rows.ties.codes, z, gain, fitted, is_scale_known, start)
     return Whitening(lambda columns: columns)

@@ -61,6 +61,20 @@ def _successes(most: int, wave: float = 0, concentration: float | None = None) -
     return make
 
 
+def _grouped(level: float, dispersion: float | None = None) -> Any:
+    """Groups of 8 rows, which differ in level and in shape, and share a sine."""
+
+    def make(x: Floats, random: Random) -> dict[str, Any]:
+        t, group = _along(x), np.arange(len(x)) % max(len(x) // 8, 2)
+        offset, size, phase = random.normal(0, [[0.5], [0.2], [9]], (3, len(x)))[:, group]
+        mean = level * np.exp(offset + size * np.sin(t / 3 + phase) + 0.5 * np.sin(t))
+        mean *= random.gamma(dispersion, 1 / dispersion, len(x)) if dispersion else 1
+        given = {"model": lambda _: level, "likelihood": "poisson", "groups": group}
+        return {"y": random.poisson(mean), **given}
+
+    return make
+
+
 def _decay(sd: float, step: float = 1e-9, share: float = 0, multiplies: bool = False) -> Any:
     def model(x: Floats) -> Floats:
         return 10 * np.exp(-0.6 * _along(x))
@@ -86,6 +100,11 @@ CASES = {
         "* The same, with a sine of 50%": _counts(20, 0.5, 5),
         "* Concentration 8, up to 40 trials": _successes(40, 0, 8),
     },
+    "overdispersed, with groups": {
+        "Mean 20": _grouped(20),
+        "Mean 2,000": _grouped(2_000),
+        "* Dispersion 5, mean 20": _grouped(20, 5),
+    },
     "piled_at_limit": {
         "Not rounded": _decay(0.3),
         "Rounded to a third of the noise": _decay(0.3, 0.1),
@@ -105,7 +124,7 @@ def rate(code: str, case: str, design: str, runs: int) -> float:
     for _ in range(runs):
         x = DESIGNS[design](random)
         given = Arguments().updated("fit", x=x, **CASES[code][case](x, random))
-        found += code in codes(pose(given).notes)
+        found += code.split(",")[0] in codes(pose(given).notes)
     return found / runs
 
 

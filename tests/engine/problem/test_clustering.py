@@ -9,9 +9,10 @@ import pandas as pd
 import pytest
 
 import tgp_widgets as tgp
+from tgp_widgets._notes import codes
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.fit import pose
-from tgp_widgets.engine.problem.notices import scatter_notes
+from tgp_widgets.engine.problem.notices import suggested_changes
 
 
 def line(x):
@@ -22,8 +23,7 @@ def note_on(table, **given):
     arguments = Arguments().updated(
         "fit", data=table, **{"x": "x", "y": "y", "model": line} | given
     )
-    notes = scatter_notes(pose(arguments), arguments)
-    return next((note for note in notes if note.code == "clustered"), None)
+    return next((note for note in pose(arguments).notes if note.code == "clustered"), None)
 
 
 def named(table, **given):
@@ -159,3 +159,29 @@ def test_odd_columns_are_passed_over():
 def test_exact_data_have_nothing_to_cluster():
     table = subjects(is_grid=False)
     assert not named(table.assign(y=line(table["x"])))
+
+
+@pytest.mark.parametrize("given", [{}, {"noise_sd": "varying"}, {"inference": "mcmc"}])
+def test_the_suggestion_can_be_taken_for_all_the_rows_and_ends_the_note(given):
+    arguments = Arguments().updated("fit", data=subjects(), x="x", y="y", model=line, **given)
+    changes = suggested_changes(pose(arguments.take(np.arange(30, 96))), arguments)["clustered"]
+    assert (changes["groups"], len(changes)) == ("subject", 1 + len(given))
+    assert "clustered" not in codes(pose(arguments.updated("fit", **changes)).notes)
+
+
+@pytest.mark.parametrize("is_grid", [True, False])
+@pytest.mark.parametrize("trials", [None, 500])
+def test_only_scatter_within_declared_groups_is_overdispersion(trials, is_grid):
+    table, random = subjects(offset=0, is_grid=is_grid), np.random.default_rng(3)
+    shift = random.normal(0, 0.5, 12)[table["subject"]] + 0.5 * np.sin(table["x"])
+
+    def is_noted(shift, **given):
+        mean = 0.1 * np.exp(shift)
+        y = random.binomial(trials, mean / (1 + mean)) if trials else random.poisson(500 * mean)
+        given |= {"trials": trials} if trials else {"exposure": 500}
+        given |= {"data": table, "x": "x", "y": y, "model": lambda x: 0.1}
+        return "overdispersed" in codes(pose(Arguments().updated("fit", **given)).notes)
+
+    assert is_noted(shift)
+    assert not is_noted(shift, groups="subject")
+    assert is_noted(shift + random.normal(0, 0.4, len(shift)), groups="subject")

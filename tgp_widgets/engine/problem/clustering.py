@@ -14,6 +14,7 @@ from tgp_widgets._types import Floats, Indices
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.model.noise import error_bars
+from tgp_widgets.engine.numerics.cosines import smooth_basis
 from tgp_widgets.engine.problem.labels import Labels, is_derived, spare_columns
 from tgp_widgets.engine.problem.record import Problem
 
@@ -57,13 +58,6 @@ def _strata(rows: Observations, place: Floats) -> Indices:
     return strata
 
 
-def _smooth_basis(place: Floats) -> Floats:
-    """Cosines along each input, few enough to leave most of the noise."""
-    waves = int(np.clip(len(place) // (10 * place.shape[1]), 1, max(24 // place.shape[1], 1)))
-    cosines = np.cos(np.pi * place[:, :, None] * np.arange(1, waves + 1))
-    return np.column_stack([np.ones(len(place)), place, cosines.reshape(len(place), -1)])
-
-
 def _residuals(problem: Problem, rows: Observations, model: Floats) -> tuple[Floats, Floats]:
     """On a scale where a discrepancy adds to them, and their weights."""
     likelihood, y = problem.likelihood, rows.y
@@ -93,7 +87,7 @@ class _Contrasts:
             return values - means[strata]
 
         errors, weights = _residuals(problem, rows, model)
-        root, basis = np.sqrt(weights), _smooth_basis(place)
+        root, basis = np.sqrt(weights), smooth_basis(place)
         errors = (
             errors - basis @ np.linalg.lstsq(basis * root[:, None], errors * root, rcond=None)[0]
         )

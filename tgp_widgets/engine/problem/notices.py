@@ -10,6 +10,7 @@ from tgp_widgets._types import Floats
 from tgp_widgets.data.censoring import as_words
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.engine.arguments.methods import read_methods
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.model.likelihoods import Likelihood
 from tgp_widgets.engine.model.transforms import Exp
@@ -36,9 +37,7 @@ class _ColumnNote(Note):
 
 
 def _cluster_notes(problem: Problem, arguments: Arguments) -> Notes:
-    if getattr(problem.rows, "ties", None) is not None:
-        return ()
-    if (found := clustering(problem, arguments)) is None:
+    if problem.rows.ties is not None or (found := clustering(problem, arguments)) is None:
         return ()
     text = (
         f"Rows with the same {found.column} lie on the same side of the rest, so they are not "
@@ -51,8 +50,7 @@ def _cluster_notes(problem: Problem, arguments: Arguments) -> Notes:
 
 
 def _overdispersion_notes(rows: Observations, model: Floats, likelihood: Likelihood) -> Notes:
-    ties = getattr(rows, "ties", None)
-    groups = None if ties is None else ties.codes
+    groups = None if rows.ties is None else rows.ties.codes
     ratio = excess_scatter(rows, model, likelihood.counts_successes, groups)
     if ratio is None:
         return ()
@@ -82,11 +80,11 @@ def _model_by_row(problem: Problem) -> Floats:
     return problem.model(problem.design.x)[problem.design.of_row]
 
 
-def scatter_notes(problem: Problem, arguments: Arguments | None = None) -> Notes:
+def scatter_notes(problem: Problem, arguments: Arguments) -> Notes:
     """Those that every fit gets. `arguments` are those that the problem was made from."""
     if problem.rows.component:
         return ()
-    return (_cluster_notes(problem, arguments) if arguments else ()) + _likelihood_notes(problem)
+    return _cluster_notes(problem, arguments) + _likelihood_notes(problem)
 
 
 def _likelihood_notes(problem: Problem) -> Notes:
@@ -135,6 +133,9 @@ def suggested_changes(problem: Problem, arguments: Arguments) -> dict[str, dict[
         if isinstance(note, _ColumnNote):
             found[CLUSTERED] = {"groups": note.column}
             found[CLUSTERED] |= {NOISE_SD: None} if arguments.noise_varies else {}
+            found[CLUSTERED] |= (
+                {"inference": "auto"} if read_methods(arguments)[1] == "mcmc" else {}
+            )
     if OVERDISPERSED in present:
         found[OVERDISPERSED] = {"likelihood": problem.likelihood.overdispersed}
     if PILED in present:

@@ -10,9 +10,11 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from scipy import linalg, special
 
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.numerics.cosines import smooth_basis
 from tgp_widgets.engine.numerics.tensors import array, tensor
 
 _MIN_ROWS = 6
@@ -51,6 +53,27 @@ def _blocks_within(groups: Indices) -> Indices:
     size = min(int(np.median(sizes[groups])), _BLOCK)
     starts = (np.cumsum(sizes) - sizes + (sizes - size) // 2)[sizes >= size]
     return order[starts[: _BLOCK * _BLOCKS // size, None] + np.arange(size)]
+
+
+def _with_shared_curve(rows: Observations, model: Floats, has_most: bool, blocks: int) -> Floats:
+    """M, moved by a curve that all the blocks share and by a simple one for each.
+
+    A group's few rows could not tell a shared discrepancy from scatter. Rows come block by block.
+    """
+    counts, rest = rows.y + 0.5, rows.size - rows.y + 0.5
+    link = special.logit(model.clip(1e-9, 1 - 1e-9)) if has_most else np.log(model.clip(1e-300))
+    errors = np.log(counts / (rest if has_most else rows.size)) - link
+    root = (1 / counts + (1 / rest if has_most else 0)) ** -0.5
+    x = rows.x.reshape(len(rows), -1)
+    distinct, site = np.unique(x, axis=0, return_inverse=True)
+    place = (x - x.min(axis=0)) / np.ptp(x, axis=0).clip(1e-300)
+    is_repeated = len(distinct) <= len(rows) / 2
+    shared = np.eye(len(distinct))[site.reshape(-1)] if is_repeated else smooth_basis(place)
+    # Where each block has its own x, its bend would otherwise roughen the shared curve.
+    own = np.vander(place[:, 0], 3 if rows.is_plottable and not is_repeated else 1)
+    basis = np.hstack([shared, linalg.block_diag(*np.split(own, blocks))])
+    link = link + basis @ np.linalg.lstsq(basis * root[:, None], errors * root, rcond=None)[0]
+    return np.asarray(special.expit(link) if has_most else np.exp(link))
 
 
 def _distances(x: Floats, categorical: tuple[int, ...]) -> Iterator[Floats]:
@@ -107,7 +130,11 @@ def excess_scatter(
     if found is None or groups is None:
         return found
     blocks = _blocks_within(groups[order])
-    return _excess_in(order[blocks], rows, model, has_most) if blocks.shape[1] > 2 else None
+    if blocks.shape[1] < _MIN_ROWS:  # too few to tell a group's own curve from scatter
+        return None
+    rows, model = rows.take(kept := order[blocks.ravel()]), model[kept]
+    model = _with_shared_curve(rows, model, has_most, len(blocks))
+    return _excess_in(np.arange(len(rows)).reshape(blocks.shape), rows, model, has_most)
 
 
 def _excess_in(blocks: Indices, rows: Observations, model: Floats, has_most: bool) -> float | None:

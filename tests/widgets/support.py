@@ -2,7 +2,12 @@
 
 import threading
 
+import numpy as np
+import pandas as pd
+
 from tests.support import line
+
+GROUP_PINS = {"group.offset": 1.0, "group.amplitude": 0.2, "group.lengthscale": 4.0}
 
 
 def assert_same(explorer, fit):
@@ -27,3 +32,25 @@ class Gate:
         if self.fails:
             raise OSError("the simulator is down")
         return line(x)
+
+
+def batches(groups=6, size=6, seed=0):
+    """A line, from which each batch is off by its own amount."""
+    random = np.random.default_rng(seed)
+    x, offsets = np.tile(np.linspace(0.5, 10, size), groups), random.normal(0, 1, groups)
+    y = line(x) + offsets.repeat(size) + random.normal(0, 0.2, len(x))
+    return pd.DataFrame(
+        {"x": x, "y": y, "batch": np.repeat([f"b{i}" for i in range(groups)], size)}
+    )
+
+
+def correlated(size, sd=0.2):
+    steps = np.abs(np.subtract.outer(np.arange(size), np.arange(size)))
+    return sd**2 * 0.7**steps
+
+
+def act(explorer, **action):
+    """As the page would; returns the refusal."""
+    explorer._receive(action)
+    explorer.wait(60)
+    return explorer._controller.outputs["_added"]["refusal"]

@@ -15,6 +15,7 @@ from tgp_widgets._types import Indices, Mask
 from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.reading import check_trainable
+from tgp_widgets.data.tying import check_groups
 from tgp_widgets.engine.arguments.tables import columns_of
 from tgp_widgets.engine.numerics.tensors import seeded_sample
 from tgp_widgets.panels.description import Layer
@@ -79,6 +80,8 @@ class HeldOut:
     def check(self) -> Self:
         try:
             check_trainable(self.split.training())
+            if self.split.groups is not None:
+                check_groups(self.split.groups)
         except ValueError as error:
             prefix = "That would leave too little to train on. " if self.mask.any() else ""
             raise ValueError(f"{prefix}{error}") from None

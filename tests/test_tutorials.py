@@ -205,6 +205,24 @@ def test_several_inputs(run):
     assert has_note(large, "approximate")
 
 
+def test_real_data(run):
+    names = run("11_real_data")
+    pooled, grouped, plain, by_run = (names[n] for n in ("pooled", "grouped", "plain", "by_run"))
+    assert has_note(pooled, "groups='Tree'")
+    assert (round(pooled.noise_sd), round(grouped.noise_sd)) == (23, 3)
+    assert grouped.test_discrepancy().p_value < 0.01 < 0.5 < pooled.test_discrepancy().p_value
+    everyone, one = (grouped.predict([1582], group=group).sd[0] for group in (None, 4))
+    assert everyone / one == pytest.approx(4, abs=0.5)
+    assert names["explorer"].held_out["Tree"].value_counts().tolist() == [7]
+
+    assert len(plain.notes) == 2
+    assert has_note(plain, "groups='Run'")
+    assert has_note(plain, "x_scale=")
+    assert by_run.test_discrepancy().p_value > 0.05
+    assert 1.5 < by_run.u_delta / plain.u_delta < 2
+    assert names["naive"].model(150) / names["censored"].model(150) == pytest.approx(0.5, abs=0.03)
+
+
 def test_cpc18(run):
     path = repr(str(external("cpc18_raw.csv.xz")))
     names = run("08_cpc18", lambda code: code.replace("None", path).replace("= 12", "= 1"))

@@ -38,6 +38,7 @@ const link = new Link(model, new AbortController().signal);
 
 const described = h("div", { class: "tgp-row tgp-described" });
 link.onRefresh(() => {
+  described.classList.toggle("tgp-behind", link.steady);
   if (link.steady) return;
   const pairs = link.frame?.described ?? [];
   described.replaceChildren(

@@ -214,6 +214,7 @@ class Explorer(anywidget.AnyWidget):
             groups: Likewise, or one label for all. A label that is new stands for a new group.
             noise_cov: The covariance of these points' errors, which are taken as independent of
                 the other rows'.
+
         Example:
             >>> explorer.add_held_out(x=[7.5], y=[127.0])
             >>> len(explorer.held_out)

@@ -23,7 +23,8 @@ _SECONDS = 15.0
 def _frame(outcome: Outcome) -> dict[str, Any]:
     """Whichever tab is open, the page has the checks."""
     panels = bare_panels(outcome, "Nothing was held out.")
-    return contents(outcome) | {"panels": panels, "described": described(outcome)}
+    found = contents(outcome) | {"panels": panels, "described": described(outcome)}
+    return found | {"warning": outcome.shortfall_warning or found["warning"]}  # it has no auto
 
 
 def _lengthscale(outcome: Outcome) -> Mapping[str, Any] | None:

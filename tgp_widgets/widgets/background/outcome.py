@@ -53,8 +53,7 @@ class Outcome:
     def shortfall_warning(self) -> str:
         return (self.shortfall > _SHORTFALL_NATS) * (
             f"The pinned values lie {number(self.shortfall, 2)} nats below the best evidence, so "
-            "the data speak against this δ and its band, whatever χ² says. Switch on auto to see "
-            "the best."
+            "the data speak against this δ and its band, whatever χ² says."
         )
 
     @cached_property

@@ -35,7 +35,7 @@ def _gravest_note(outcome: Outcome) -> str | None:
 
 def _warning(outcome: Outcome) -> str:
     if outcome.shortfall_warning:
-        return outcome.shortfall_warning
+        return f"{outcome.shortfall_warning} Switch on auto to see the best."
     if outcome.request.held_out.split.is_chosen_by_y:
         return "Rows were held out by their y, which can make a discrepancy: see the notes."
     note = _gravest_note(outcome)

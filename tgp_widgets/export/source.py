@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from tgp_widgets import models
 from tgp_widgets.data.components import Lotteries, lottery_columns
@@ -18,7 +19,7 @@ from tgp_widgets.engine.arguments.pinned_likelihoods import PinnedLikelihood
 from tgp_widgets.engine.curves.curve import formula_of
 
 WIDTH = 88
-_ALIASES = {"numpy": "np", "pandas": "pd", "tgp_widgets": "tgp"}
+_ALIASES = {"numpy": "np", "pandas": "pd", "scipy.stats": "stats", "tgp_widgets": "tgp"}
 
 
 def bracketed(opening: str, items: list[str], closing: str, fill: bool = False) -> str:
@@ -145,11 +146,23 @@ class Source:
             return alias
         return name if getattr(value, "__globals__", {}).get(name) is value else None
 
+    def _distribution(self, frozen: Any) -> str | None:
+        name = frozen.dist.name
+        values = self._all([*frozen.args, *frozen.kwds.values()])
+        if values is None or type(getattr(stats, name, None)) is not type(frozen.dist):
+            return None
+        keys = [""] * len(frozen.args) + [f"{key}=" for key in frozen.kwds]
+        arguments = [key + value for key, value in zip(keys, values, strict=True)]
+        return bracketed(f"{self.module('scipy.stats')}.{name}(", arguments, ")")
+
     def _rebuilt(self, value: Any) -> str | None:
         if (formula := formula_of(value)) and formula.is_users:
             is_bounded = np.isfinite([formula.low, formula.high]).any()
             bounds = {"bounds": (formula.low, formula.high)} if is_bounded else {}
-            return self._call("Curve", function=formula.function, p0=formula.p0, **bounds)
+            priors = {"priors": formula.named_priors} if formula.named_priors else {}
+            return self._call("Curve", function=formula.function, p0=formula.p0, **bounds, **priors)
+        if isinstance(getattr(value, "dist", None), stats.rv_continuous):
+            return self._distribution(value)
         if type(value) is np.poly1d:
             return f"{self.module('numpy')}.poly1d({self.of(value.coeffs)})"
         if isinstance(value, Lotteries):

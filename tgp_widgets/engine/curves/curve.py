@@ -16,8 +16,9 @@ from tgp_widgets.data.tying import check_groups
 from tgp_widgets.engine.arguments.pairing import read_likelihood
 from tgp_widgets.engine.arguments.pins import model_pins
 from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.curves.declaration import read_formula
 from tgp_widgets.engine.curves.fitting import CurveFit, fit_curve
-from tgp_widgets.engine.curves.formula import Formula, Guess, read_formula
+from tgp_widgets.engine.curves.formula import Formula, Guess
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,23 +90,32 @@ class Curve:
 
     Args:
         function: `function(x, *parameters)`.
-        p0: Starting values, in order or by name.
-        bounds: `(lower, upper)`; each is one number, or one for each parameter.
+        p0: Starting values, in order or by name. One that is left out starts at its default in
+            the signature, else at 1. Trailing arguments with a default that a `p0` leaves out
+            are not fitted.
+        bounds: `(lower, upper)`, each one number or one for each parameter; or a dict of such
+            pairs by name. None is no limit.
+        priors: Frozen continuous distributions of `scipy.stats`, by name. They act in
+            `Fit.parameters`. The best fit only keeps within their supports.
 
     Example:
         >>> def decay(t, start, rate):
         ...     return start * np.exp(-rate * t)
         >>> tgp.Curve(decay, p0=[1, 0.5], bounds=(0, np.inf))
         Curve(decay: start, rate)
+        >>> from scipy import stats
+        >>> tgp.Curve(decay, bounds={"start": (0, None)}, priors={"rate": stats.lognorm(0.5)})
+        Curve(decay: start, rate)
     """
 
     def __init__(
         self,
         function: Callable[..., Any],
-        p0: Sequence[float] | Mapping[str, float] | Floats,
-        bounds: tuple[Any, Any] | None = None,
+        p0: Sequence[float] | Mapping[str, float] | Floats | None = None,
+        bounds: tuple[Any, Any] | Mapping[str, tuple[float | None, float | None]] | None = None,
+        priors: Mapping[str, Any] | None = None,
     ) -> None:
-        self._formula = read_formula(function, p0, bounds)
+        self._formula = read_formula(function, p0, bounds, priors)
 
     def __repr__(self) -> str:
         return str(self._formula)

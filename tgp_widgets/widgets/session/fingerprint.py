@@ -32,6 +32,26 @@ def _values(model: Any, parameters: Floats, rows: Observations) -> Floats:
     return np.full(len(x), np.nan)
 
 
+def _priors(model: Any) -> dict[str, list[float]]:
+    """Each by its quartiles, under its parameter's position, since names may change."""
+    formula = formula_of(model)
+    return {
+        str(position): prior.ppf([0.25, 0.5, 0.75]).tolist()
+        for position, prior in enumerate(formula.priors if formula else ())
+        if prior is not None
+    }
+
+
+def _has_priors(saved: Any, model: Any) -> bool:
+    if not isinstance(saved, dict) or any(np.shape(each) != (3,) for each in saved.values()):
+        raise ValueError("It is damaged: 'model' is malformed.")
+    now = _priors(model)
+    return saved.keys() == now.keys() and all(
+        np.allclose(saved[key], own, rtol=0, atol=_TOLERANCE * np.ptp(own))
+        for key, own in now.items()
+    )
+
+
 def fingerprint(model: Any, rows: Observations) -> dict[str, Any]:
     parameters = np.empty(0)
     if formula := formula_of(model):
@@ -41,7 +61,8 @@ def fingerprint(model: Any, rows: Observations) -> dict[str, Any]:
     values = [
         None if np.isnan(value) else value for value in _values(model, parameters, rows).tolist()
     ]
-    return {"parameters": parameters.tolist(), "values": values}
+    found = {"parameters": parameters.tolist(), "values": values}
+    return found | ({"priors": priors} if (priors := _priors(model)) else {})
 
 
 def difference(saved: Mapping[str, Any], model: Any, rows: Observations) -> str:
@@ -53,7 +74,7 @@ def difference(saved: Mapping[str, Any], model: Any, rows: Observations) -> str:
     margin = _TOLERANCE * np.abs(np.nan_to_num(then)).max()
     differs = ~np.isclose(now, then, rtol=0, atol=margin, equal_nan=True)
     if not differs.any():
-        return ""
+        return "" if _has_priors(saved.get("priors", {}), model) else "its priors were not these"
     if len(parameters) or isinstance(model, Curve):
         return "its formula was not this one"
     at = int(np.argmax(np.where(differs, np.nan_to_num(np.abs(now - then)), -1)))

@@ -87,6 +87,8 @@ export interface Frame {
   notes: string[];
   /** The one that is shown, with several inputs. */
   slice: Slice | null;
+  /** The answer to "Where next?", and the goals that it can be asked for. */
+  next: { goals: string[]; says: string; is_found: boolean };
   sliders: SliderSpec[];
   /** The names of those whose values were not estimated. */
   pinned: string[];
@@ -120,6 +122,11 @@ export interface Slice {
   along: number;
   pair: [number, number];
   at: number[] | null;
+}
+
+export interface Wish {
+  n: number;
+  goal: string;
 }
 
 export interface Column {
@@ -177,6 +184,8 @@ export type State = Record<MenuName, string> &
     /** The range of x for which finer curves are wanted. */
     _zoom: Range | null;
     _by_group: boolean;
+    /** Null unless "Where next?" is open. */
+    _next: Wish | null;
     _options: {
       menus: Record<MenuName, string[]>;
       help: Record<string, string>;
@@ -255,7 +264,7 @@ export type Action =
   | { type: "apply"; choices: Record<string, string> }
   | { type: "overlay"; wanted: boolean }
   | { type: "ahead"; view: string; edition: number; sliders: string[] }
-  | { type: "stop" | "resume" }
+  | { type: "stop" | "resume" | "measure" }
   | { type: "clear" | "undo" | "redo" | "absorb" | "repair" | "cancel" | "dismiss" };
 
 /** In place of an action's lists of points: all those inside, drawn or not. Null is an open end. */

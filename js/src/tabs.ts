@@ -1,6 +1,7 @@
 // The lower part of the explorer. Python works out only the open tab: see background/tabs.py.
 
 import { compare } from "./compare";
+import { whereNext } from "./controls/where_next";
 import { button, h, setText, showText } from "./dom";
 import type { Link } from "./link";
 import { showReadings } from "./report";
@@ -77,8 +78,10 @@ export function tabs(link: Link, plots: HTMLElement): HTMLElement[] {
     showReadings(numbers, tab?.readings ?? []);
     showText(sentence, tab?.says ?? "");
   });
+  const [nextButton, nextRow] = whereNext(link);
   return [
-    h("div", { class: "tgp-row tgp-tab-bar" }, tabList(link), ...actions(link)),
+    h("div", { class: "tgp-row tgp-tab-bar" }, tabList(link), ...actions(link), nextButton),
+    nextRow,
     h("div", { role: "tabpanel" }, drawn, table),
   ];
 }

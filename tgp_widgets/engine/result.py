@@ -17,6 +17,7 @@ from tgp_widgets.calibration.whitening import BASES
 from tgp_widgets.engine.arguments.methods import read_seed
 from tgp_widgets.engine.checks.significance import DiscrepancyTest
 from tgp_widgets.engine.fit import score_by_folds, solve_again
+from tgp_widgets.engine.planning.suggestions import read_among, suggest
 from tgp_widgets.engine.posterior.tables import prediction_table, region_table
 from tgp_widgets.engine.solution import Solution
 
@@ -232,6 +233,27 @@ class Fit:
             raise ValueError("importance compares several inputs, and this fit has one.")
         found = pd.Series(self._solution.importance, list(inputs), name="importance", copy=True)
         return found.sort_values(ascending=False)
+
+    @suggests_keywords
+    def suggest(self, n: int = 1, goal: str = "discrepancy", *, among: Any = None) -> pd.DataFrame:
+        """Where to measure next. Each pick allows for those before it, and may repeat one.
+
+        Args:
+            n: How many measurements, up to 100.
+            goal: "discrepancy" lowers the mean variance of f over the domain. "parameters" lowers
+                the log determinant of the covariance of a `Curve`'s parameters.
+            among: The values of x that can be measured, or a table of them. None is the domain.
+
+        Returns:
+            A row for each: the inputs, and the `gain`, by which it should lower that number.
+
+        Example:
+            >>> fit.suggest(2, among=[5, 10, 12.5])["age"].tolist()
+            [12.5, 12.5]
+        """
+        solution = self._solution
+        found = suggest(solution.posterior, n, goal, read_among(among, solution.reader))
+        return found.table(solution.problem.rows.axis)
 
     def test_discrepancy(self) -> DiscrepancyTest:
         """Test the training rows against "M is right". The kernel has no say in it.

@@ -56,6 +56,7 @@ STYLES = {
     "rank": Style(BLUE, 0.7),
     "present": Style(VERMILION, width=1.6),
     "repair": Style(ORANGE),
+    "next": Style(PURPLE, width=1.6, symbol="diamond", size=11, hollow=True),
     "spread": Style(BLUE),
     "residual": Style(GREY, 0.55, size=3.5),
     "pinned": Style(PURPLE, 0.55, width=1.5),

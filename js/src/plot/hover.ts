@@ -11,7 +11,7 @@ import type { Plot } from "./plot";
 
 type Format = (value: number) => string;
 
-const UNLISTED = ["draw", "contour", "group"];
+const UNLISTED = ["draw", "contour", "group", "next"];
 const LINE_REACH_PX = 5;
 
 /** Of the lines that have a name, the one under the pointer, and the place along it. */

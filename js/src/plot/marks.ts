@@ -19,6 +19,7 @@ const SYMBOLS: Record<string, string> = {
   estimate: "m-3,0a3,3 0 1,0 6,0a3,3 0 1,0 -6,0",
   pooled: "m-3.5,0a3.5,3.5 0 1,0 7,0a3.5,3.5 0 1,0 -7,0",
   alone: "m-3,-3l6,6m0,-6l-6,6",
+  next: "m0,-7l7,7l-7,7l-7,-7z",
   range: "m0,0",
   target: "m-6,0h12m-6,-6v12",
 };

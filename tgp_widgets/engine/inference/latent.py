@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from tgp_widgets._notes import Note, Notes
-from tgp_widgets.engine.model.kernels import Kernel
+from tgp_widgets.engine.model.kernels import CurveTerm, Kernel
 from tgp_widgets.engine.numerics.tensors import Values, tensor
 from tgp_widgets.engine.numerics.triangular import inner_products
 
@@ -73,6 +73,16 @@ class Latent(ABC):
         covariance = (covariance + covariance.T) / 2
         covariance.diagonal().clamp_(min=0)
         return mean, covariance
+
+    def curve_moments(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Of the parameters in the kernel's curve term: mean, covariance, and that with r at x."""
+        term = cast(CurveTerm, self.kernel.curve_term)
+        at_z, at_x = (term.sd**2 * term.jacobian(each) for each in (self.inducing_points, x))
+        size = at_z.shape[1]
+        mean, removed, added = self._condition(torch.cat([at_z, self.cross_covariance(x)], dim=1))
+        prior = torch.cat([term.sd**2 * torch.eye(size, dtype=torch.float64), at_x])
+        both = prior + added.T @ added[:, :size] - removed.T @ removed[:, :size]
+        return mean[:size], both[:size], both[size:]
 
     def draws(self, x: Tensor, size: int, random: np.random.Generator) -> Tensor:
         """Cheap joint draws, which take as independent what z leaves unexplained."""

@@ -84,9 +84,13 @@ class Cloud:
     x: Floats
     weights: Floats
     notes: Notes = ()
-    is_box: bool = False
+    ends: Floats | None = None  # of a box: the lowest value of each input, and the highest
     categorical: tuple[int, ...] = ()  # the positions of such inputs
     nouns = ("place", "places")
+
+    @property
+    def is_box(self) -> bool:
+        return self.ends is not None
 
     def joined(self, seen: Floats) -> Floats:
         return np.vstack([seen, self.x]) if self.is_box else seen
@@ -134,7 +138,7 @@ class Cloud:
         """Enough points for a preview."""
         kept = seeded_sample(len(self.x), 600)
         weights = self.weights[kept] / self.weights[kept].sum()
-        return replace(self, x=self.x[kept], weights=weights, notes=(), is_box=False)
+        return replace(self, x=self.x[kept], weights=weights, notes=(), ends=None)
 
 
 Domain = Interval | Cloud
@@ -172,7 +176,7 @@ def _box(domain: Any, rows: Observations) -> Cloud:
             f"domain has {cells:,} combinations of levels; the limit is {2**_BOX_POWER // 8}. "
             "List fewer, or leave domain out."
         )
-    points = np.empty((1, 0))
+    points, low, high = np.empty((1, 0)), np.empty(0), np.empty(0)
     if numeric := [index for index in range(size) if index not in categorical]:
         low, high = np.array([_ends(domain[index], rows, index) for index in numeric]).T
         power = _BOX_POWER - math.ceil(math.log2(cells))
@@ -181,7 +185,9 @@ def _box(domain: Any, rows: Observations) -> Cloud:
     x = np.empty((cells * len(points), size))
     x[:, numeric] = np.tile(points, (cells, 1))
     x[:, list(categorical)] = np.repeat(list(itertools.product(*levels)), len(points), axis=0)
-    return Cloud(x, np.full(len(x), 1 / len(x)), is_box=True, categorical=categorical)
+    ends = np.array([x.min(axis=0), x.max(axis=0)])
+    ends[:, numeric] = low, high
+    return Cloud(x, np.full(len(x), 1 / len(x)), ends=ends, categorical=categorical)
 
 
 def read_domain(domain: Any, rows: Observations) -> Domain:

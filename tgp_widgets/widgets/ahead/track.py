@@ -74,7 +74,7 @@ class Track:
     def _outcome(self, value: float) -> Outcome:
         """By the same steps as for a slider that is let go there."""
         settings = self._settings.with_pin(self.slider["trait"], self.slider["key"], value)
-        request = replace(self._request, arguments=settings.arguments(), dragging=False)
+        request = replace(self._request, arguments=settings.arguments(), dragging=False, wish=None)
         fitted = Fitter.knowing(self._request, self._entry).fitted(request, _tasks)
         return collections.deque(self._bench.outcomes(request, fitted, _tasks), maxlen=1).pop()
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from tgp_widgets._notes import Note
 from tgp_widgets._text import number
 from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.engine.planning.suggestions import Suggestions
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.description import Layer, Panel
@@ -31,6 +32,14 @@ class Tab:
 
 
 @dataclass(frozen=True, eq=False)
+class Answer:
+    """To "Where next?"."""
+
+    found: Suggestions | None = None
+    sentence: str = ""
+
+
+@dataclass(frozen=True, eq=False)
 class Outcome:
     request: Request
     entry: Entry
@@ -44,6 +53,7 @@ class Outcome:
     offers: tuple[Offer, ...]
     shortfall: float  # nats below the best evidence, as far as that is known
     tab: Tab
+    answer: Answer = Answer()
 
     @property
     def is_preview(self) -> bool:

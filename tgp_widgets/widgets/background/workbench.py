@@ -23,6 +23,7 @@ from tgp_widgets.panels.rates import rates_panel
 from tgp_widgets.widgets.background.fitter import Fitted
 from tgp_widgets.widgets.background.offers import Offer, offers
 from tgp_widgets.widgets.background.outcome import Outcome, Points
+from tgp_widgets.widgets.background.planning import Planning
 from tgp_widgets.widgets.background.tabs import Tabs
 from tgp_widgets.widgets.session.held_out import MAX_LIVE, HeldOut
 from tgp_widgets.widgets.session.menus import ruled_out
@@ -64,7 +65,7 @@ class Workbench:
     """Used by one thread at a time."""
 
     def __init__(self) -> None:
-        self._tabs = Tabs()
+        self._tabs, self._planning = Tabs(), Planning()
         self._curves, self._overlay = Memo[tuple[Panel, ...]](), Memo[tuple[Panel, ...]]()
         self._checked = Memo[Calibration]()
         self._first_view = Memo[InputView]()
@@ -78,6 +79,14 @@ class Workbench:
         self._tabs.forget_result()
 
     def outcomes(self, request: Request, fitted: Fitted, tasks: Tasks) -> Iterator[Outcome]:
+        for outcome in self._outcomes(request, fitted, tasks):
+            yield self._planning.marked(outcome)
+            if not request.dragging and self._planning.is_pending(outcome):
+                tasks("Looking for where to measure")(STARTING)
+                self._planning.work_out(outcome)
+                yield self._planning.marked(outcome)
+
+    def _outcomes(self, request: Request, fitted: Fitted, tasks: Tasks) -> Iterator[Outcome]:
         solution, entry, held = fitted.solution, fitted.entry, request.held_out
         if held.rows.axis.inputs and request.view is None:
             # Only once, or the panels would change places under a slider.

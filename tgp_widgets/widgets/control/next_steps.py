@@ -54,6 +54,8 @@ class NextSteps:
                 self._take_offer(code)
             case {"type": "take_back", "code": code}:
                 self._session.take_back(code)
+            case {"type": "measure"}:
+                self._measure(action.get("size"))
             case {"type": "cancel"}:
                 self.jobs.cancel()
             case {"type": "overlay", "wanted": wanted}:
@@ -67,6 +69,12 @@ class NextSteps:
         if runner.outcome is None or runner.outcome.is_preview or runner.error is not None:
             raise ValueError("There is no finished result yet.")
         return runner.outcome
+
+    def _measure(self, size: float | str | None) -> None:
+        shown = self._runner.answer
+        if shown is None or (found := shown.answer.found) is None:
+            raise ValueError("No points are marked for these settings yet.")
+        self._session.edit(lambda editor: editor.measure(found.x, size))
 
     def _take_offer(self, code: str) -> None:
         session, shown = self._session, self._runner.outcome

@@ -14,6 +14,7 @@ from tgp_widgets.panels.overlay import with_overlay
 from tgp_widgets.panels.readout import readings
 from tgp_widgets.widgets.background.offers import screen_notes
 from tgp_widgets.widgets.background.outcome import Outcome, Points
+from tgp_widgets.widgets.background.planning import goals_of
 from tgp_widgets.widgets.messages.sliders import sliders
 from tgp_widgets.widgets.messages.wire import compressed, encode, pack
 
@@ -113,6 +114,11 @@ def contents(outcome: Outcome) -> dict[str, Any]:
         **sentences(outcome),
         "tab": {"name": outcome.request.tab, "readings": tab.readings, "says": tab.sentence},
         "slice": outcome.request.view,
+        "next": {
+            "goals": goals_of(outcome),
+            "says": outcome.answer.sentence,
+            "is_found": outcome.answer.found is not None,
+        },
         "sliders": sliders(solution),
         "pinned": [*solution.pins, *model_pins(solution.arguments, solution.problem.rows)],
         "noise_reason": solution.problem.noise.origin,

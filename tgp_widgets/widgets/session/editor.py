@@ -186,6 +186,12 @@ class Editor:
         self.likelihood.check(points)
         self.history.commit(self.present.add(points, origin))
 
+    def measure(self, x: Floats, size: float | str | None) -> None:
+        """Train on observations from the truth. What is held out stays so."""
+        self.likelihood.check(points := self._new.simulate(x, size))
+        table_of(self._arguments, points)  # it may refuse the columns' names
+        self.history.commit(self.present.trained_on(points))
+
     def _place(self, x: float, y: float, size: float | str | None, is_height: bool) -> None:
         """A click gives a height on the plot, and a typed y the observation itself."""
         if self._inputs:

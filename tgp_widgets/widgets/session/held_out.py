@@ -180,6 +180,12 @@ class HeldOut:
         split = Split(self.rows, np.zeros_like(self.mask), absorbed)
         return replace(self.remove(measured.added.positions), split=split, repaired=None)
 
+    def trained_on(self, points: Observations) -> Self:
+        """With new points that were never held out."""
+        points = replace(points, positions=self.next_id + np.arange(len(points)), notes=())
+        split = replace(self.split, absorbed=self.split.absorbed.joined(points))
+        return replace(self, split=split, next_id=self.next_id + len(points))
+
     @cached_property
     def observations(self) -> Observations:
         by_hand = int(np.sum(self.origins == "hand"))

@@ -35,6 +35,7 @@ class Request:
     problem_names: tuple[str, ...]  # of a component's sites
     fit_caveats: Notes  # what only the explorer knows of how the result came about
     check_caveats: Notes
+    wish: Mapping[str, Any] | None = None  # for where to measure next: its n and its goal
 
     @cached_property
     def likelihood(self) -> str:

@@ -43,6 +43,7 @@ class Viewing:
     zoom: Any = None
     by_group: bool = False  # whole groups are held out
     overlay: Solution | None = None
+    next: Any = None  # while "Where next?" is open: its n and its goal
 
 
 @dataclass(frozen=True, eq=False)
@@ -244,6 +245,7 @@ class Session:
             zoom=view.zoom and (float(view.zoom[0]), float(view.zoom[1])),
             tab=view.tab,
             overlay=view.overlay,
+            wish=view.next,
             model_name=settings.name_of("model"),
             problem_names=editor.grouping.names,
             fit_caveats=editor.fit_caveats()

@@ -176,6 +176,10 @@ class Likelihood(ABC):
     def mean_variance(self, f_mean: Floats, f_variance: Floats, settings: Scatter) -> Floats:
         """E[Var(y | f)]."""
 
+    def effective_variance(self, f_mean: Floats, f_variance: Floats, settings: Scatter) -> Floats:
+        """That of Gaussian noise through which an observation would say as much of f."""
+        return self.mean_variance(f_mean, f_variance, settings)
+
     def simulate(self, f: Floats, settings: Scatter, random: np.random.Generator) -> Floats:
         # One uniform for each draw, so that the draws hardly change as a slider moves f.
         return self.quantile(random.uniform(1e-12, 1 - 1e-12, f.shape), f, settings)

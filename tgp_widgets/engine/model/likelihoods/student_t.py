@@ -91,6 +91,11 @@ class StudentT(Likelihood):
     def mean_variance(self, f_mean: Floats, f_variance: Floats, settings: Scatter) -> Floats:
         return Gaussian().mean_variance(f_mean, f_variance, settings)
 
+    def effective_variance(self, f_mean: Floats, f_variance: Floats, settings: Scatter) -> Floats:
+        """By Fisher's information. The variance itself is mostly that of outliers."""
+        dof = settings["dof"]
+        return np.broadcast_to(self.scale(settings) ** 2 * (dof + 3) / (dof + 1), f_mean.shape)
+
     def simulate(self, f: Floats, settings: Scatter, random: np.random.Generator) -> Floats:
         return f + self.scale(settings) * random.standard_t(settings["dof"], f.shape)
 

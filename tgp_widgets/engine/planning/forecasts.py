@@ -1,0 +1,99 @@
+"""What a posterior expects of new measurements, in means and covariances.
+
+An observation is f plus something uncorrelated with it, whatever the likelihood. So the best linear
+update follows from these alone: it is exact for a Gaussian posterior, and cautious otherwise.
+"""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.model.corrections import Prior
+from tgp_widgets.engine.model.likelihoods import Scatter, size_of
+from tgp_widgets.engine.numerics.progress import checkpoint
+from tgp_widgets.engine.numerics.tensors import array, tensor
+from tgp_widgets.engine.posterior.marginals import Marginals
+from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.problem.record import Problem
+
+_NUDGE = 1e-4  # of r's standard deviation
+_SCORES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(7)
+
+
+def mixed(parts: Iterable[tuple[Tensor, Tensor]], weights: Floats) -> Tensor:
+    """The covariance of a mixture, from the mean and the covariance of each member."""
+    within, means = tensor(0), []
+    for (mean, covariance), weight in zip(parts, weights, strict=True):
+        checkpoint()
+        within = within + weight * covariance
+        means.append(mean)
+    offsets = torch.stack(means) - means[0]
+    offsets = offsets - tensor(weights) @ offsets
+    return within + offsets.T * tensor(weights) @ offsets
+
+
+def mean_slope(prior: Prior, mean: Tensor, variance: Tensor) -> Tensor:
+    """E[df/dr]. By Stein's lemma, it turns a covariance with r into one with f."""
+    step = (_NUDGE * variance.sqrt()).clamp_min(1e-9 * (prior.base + mean).abs()).clamp_min(1e-150)
+    up, down = (prior.moments(mean + side * step, variance)[0] for side in (1, -1))
+    return (up - down) / (2 * step)
+
+
+def bordered(covariance: Tensor, cross: Tensor, corner: Tensor) -> Tensor:
+    return torch.cat([torch.cat([covariance, cross], dim=1), torch.cat([cross.T, corner], dim=1)])
+
+
+def covariance_of_f(posterior: Posterior, x: Floats) -> Tensor:
+    model = posterior.problem.model_at(x)
+    joints = (posterior.member_joint(i, x, model) for i in range(len(posterior.members)))
+    parts = ((tensor(each.marginals.moments[0]), tensor(each.covariance())) for each in joints)
+    return mixed(parts, posterior.weights)
+
+
+def covariance_with_parameters(posterior: Posterior, x: Floats) -> Tensor:
+    """Of f at x, and then of the curve's parameters, in the coordinates of its Jacobian."""
+    problem, model = posterior.problem, posterior.problem.model_at(x)
+    if posterior.members[0].kernel.curve_term is None:
+        posterior = Posterior.at(problem.with_term(problem.curve_term()), posterior.values)
+
+    def member(index: int) -> tuple[Tensor, Tensor]:
+        joint = posterior.member_joint(index, x, model)
+        at, (mean, own, cross) = joint.marginals, posterior.members[index].curve_moments(tensor(x))
+        cross = mean_slope(at.prior, at.r_mean, at.r_variance)[:, None] * cross
+        covariance = bordered(tensor(joint.covariance()), cross, own)
+        return torch.cat([tensor(at.moments[0]), mean]), covariance
+
+    return mixed(map(member, range(len(posterior.members))), posterior.weights)
+
+
+def _chance_of_a_value(problem: Problem, at: Marginals, settings: Scatter) -> Floats:
+    """Of not being censored, at a limit beyond which no row was measured."""
+    rows, chance = problem.rows, np.ones(len(at.x))
+    f = array(at.prior.f(at.r_at(tensor(_SCORES)))).clip(*problem.mean_limits)
+    for side in (-1, 1):
+        if (is_limit := np.sign(rows.censored) == side).any():
+            limit = side * (side * rows.y[is_limit]).max()
+            if not (side * rows.y[rows.censored == 0] > side * limit).any():
+                tails = problem.likelihood.log_tail(
+                    np.full(len(at.x), limit), f, settings, side > 0
+                )
+                chance -= _WEIGHTS @ np.exp(tails) / _WEIGHTS.sum()
+    return chance.clip(1e-9)
+
+
+def noise_variance(posterior: Posterior, x: Floats, per_row: Mapping[str, Floats]) -> Floats:
+    """Of one new observation at each x, on the scale of f. With groups, it is of a new one."""
+    problem, at = posterior.problem, posterior.marginals(x)
+    seen = at if problem.groups is None else posterior.marginals(x, problem.rows_at(x))
+    mean, variance = seen.moments[0].clip(*problem.mean_limits), seen.moments[1]
+    each = [
+        problem.likelihood.effective_variance(mean, variance, own) / np.square(size_of(own))
+        for own in posterior.settings(per_row, x)
+    ]
+    noise = posterior.weights @ np.array(each) + (variance - at.moments[1]).clip(0)
+    if not problem.rows.is_censored:
+        return noise
+    return noise / _chance_of_a_value(problem, seen, posterior.typical_settings(per_row, x))

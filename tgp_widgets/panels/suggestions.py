@@ -1,0 +1,53 @@
+"""Where to measure next, as marks on the panels and in words."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tgp_widgets._text import listing, number
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.planning.suggestions import Suggestions
+from tgp_widgets.panels.description import Layer, Panel
+from tgp_widgets.panels.inputs import InputView
+
+LABEL = "measure next"
+
+
+def with_suggestions(
+    panels: Sequence[Panel], found: Suggestions, rows: Observations, view: InputView | None
+) -> tuple[Panel, ...]:
+    x = np.unique(found.x, axis=0)
+    shown = [part.shown(x[:, i] if view else x) for i, part in enumerate(rows.axis.parts)]
+    marks = dict.fromkeys(
+        ("fit", "discrepancy"), Layer("rule", "next", LABEL, shown[view.along if view else 0])
+    )
+    if view:
+        marks["map"] = Layer("points", "next", LABEL, shown[view.pair[0]], shown[view.pair[1]])
+    return tuple(
+        replace(panel, layers=(*panel.layers, marks[panel.name])) if panel.name in marks else panel
+        for panel in panels
+    )
+
+
+def _places(found: Suggestions, rows: Observations) -> str:
+    x, first, repeats = np.unique(found.x, axis=0, return_index=True, return_counts=True)
+    parts, places = rows.axis.parts, []
+    for index in np.argsort(first):
+        each = zip(parts, np.atleast_1d(x[index]), rows.spacings, strict=True)
+        place = ", ".join(part.format(value, along.core_span / 10) for part, value, along in each)
+        times = f" ({repeats[index]} times)" * bool(repeats[index] > 1)
+        places.append((f"({place})" if rows.axis.inputs else place) + times)
+    name = f"({rows.axis.name})" if rows.axis.inputs else rows.axis.name
+    return f"{name} = {listing(places)}"
+
+
+def suggestion_sentence(found: Suggestions, rows: Observations) -> str:
+    total = float(found.gains.sum())
+    if found.goal == "parameters":
+        what, left = "shrink the parameters' joint region", np.exp(-total / 2)
+    else:
+        what, left = "narrow the band of f", np.sqrt(1 - total / max(found.before, 1e-300))
+    percent = 100 * (1 - left)
+    size = f"about {number(percent, 2)}%" if percent >= 0.1 else "under 0.1%"
+    return f"Measure at {_places(found, rows)}. That should {what} by {size}."

@@ -1,0 +1,48 @@
+"""The answer to "Where next?", which follows the result while the page asks for it."""
+
+from dataclasses import replace
+
+from tgp_widgets._memo import Memo
+from tgp_widgets._text import error_text
+from tgp_widgets.engine.planning.suggestions import suggest
+from tgp_widgets.panels.suggestions import suggestion_sentence, with_suggestions
+from tgp_widgets.widgets.background.outcome import Answer, Outcome
+
+
+def goals_of(outcome: Outcome) -> list[str]:
+    """Those that the page may offer."""
+    problem = outcome.solution.problem
+    goals = ["discrepancy", "parameters"] if problem.jacobian else ["discrepancy"]
+    return goals if problem.design.observes_f else []
+
+
+class Planning:
+    def __init__(self) -> None:
+        self._answers = Memo[Answer]()
+
+    @staticmethod
+    def _key(outcome: Outcome) -> object:
+        return outcome.solution, outcome.request.wish
+
+    def is_pending(self, outcome: Outcome) -> bool:
+        return outcome.request.wish is not None and not self._answers.has(self._key(outcome))
+
+    def work_out(self, outcome: Outcome) -> None:
+        solution, wish = outcome.solution, outcome.request.wish or {}
+        # The wish outlives a change to a model that has no parameters.
+        goal = wish.get("goal") if wish.get("goal") in goals_of(outcome) else "discrepancy"
+        try:
+            found = suggest(solution.posterior, wish.get("n"), goal)
+            answer = Answer(found, suggestion_sentence(found, solution.problem.rows))
+        except ValueError as error:
+            answer = Answer(None, error_text(error))
+        self._answers.put(self._key(outcome), answer)
+
+    def marked(self, outcome: Outcome) -> Outcome:
+        """With the answer, if that is known."""
+        if (answer := self._answers.peek(self._key(outcome))) is None:
+            return outcome
+        curves, rows = outcome.curves, outcome.solution.problem.rows
+        if answer.found:
+            curves = with_suggestions(curves, answer.found, rows, outcome.request.view)
+        return replace(outcome, curves=curves, answer=answer)

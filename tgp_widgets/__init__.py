@@ -14,6 +14,7 @@ from tgp_widgets.calibration.external import validate
 from tgp_widgets.data.components import Component, Lotteries
 from tgp_widgets.engine.api import fit
 from tgp_widgets.engine.curves.curve import Curve
+from tgp_widgets.engine.curves.ode import ODE
 from tgp_widgets.engine.model.transforms import Transform
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.export.plotting import register_plots as _register_plots
@@ -29,6 +30,7 @@ __version__ = _version("tgp-widgets")
 _register_plots()
 
 __all__ = [
+    "ODE",
     "Calibration",
     "Cohort",
     "CohortExplorer",

@@ -160,7 +160,12 @@ class Source:
             is_bounded = np.isfinite([formula.low, formula.high]).any()
             bounds = {"bounds": (formula.low, formula.high)} if is_bounded else {}
             priors = {"priors": formula.named_priors} if formula.named_priors else {}
-            return self._call("Curve", function=formula.function, p0=formula.p0, **bounds, **priors)
+            if formula.solver is None:
+                own = {"function": formula.function, "p0": formula.p0}
+                return self._call("Curve", **own, **bounds, **priors)
+            system, starts = formula.solver.system, zip(formula.names, formula.p0, strict=True)
+            own = {"rhs": system.rhs, "y0": system.y0, "p0": dict(starts), "t0": system.t0}
+            return self._call("ODE", **own, observed=system.observed, **bounds, **priors)
         if isinstance(getattr(value, "dist", None), stats.rv_continuous):
             return self._distribution(value)
         if type(value) is np.poly1d:

@@ -20,6 +20,10 @@ from tgp_widgets.data.units import convert, filled, unwrap
 CALLS: ContextVar[list[float]] = ContextVar("calls")
 
 
+class UnsuitableInput(ValueError):
+    """From a function of the package's own, so its words need no hint added."""
+
+
 def _call(function: Callable[[Any], Any], given: Any, axis: Axis, role: str) -> Any:
     """Its result in the unit of y, with NaN where that is masked."""
     calls = CALLS.get([])
@@ -27,6 +31,8 @@ def _call(function: Callable[[Any], Any], given: Any, axis: Axis, role: str) -> 
     try:
         with np.errstate(all="ignore"):
             result = function(given)
+    except UnsuitableInput:
+        raise
     except Exception as error:
         remedy = (
             f"its columns are {axis.name}, so take them as x[:, 0], x[:, 1] and so on"
@@ -81,9 +87,12 @@ def call_for_numbers(function: Callable[[Any], Any], x: Floats, axis: Axis, role
             f"{role} returned values of type {values.dtype}, but must return real numbers."
         )
     if values.shape not in ((), (len(x),), (len(x), 1)):
+        has_columns = values.ndim == 2 and len(values) == len(x) and not axis.inputs
         raise ValueError(
             f"{role} returned shape {values.shape} for x of shape {x.shape}. It must return "
             f"one value for each {'row of x' if axis.inputs else 'x'}, or a single constant."
+            + " For a tgp.ODE, say which state y measures, as in observed=0."
+            * has_columns
         )
     return np.broadcast_to(values.reshape(-1), len(x)).astype(np.float64)
 

@@ -201,5 +201,7 @@ def self_starting(
 
 
 def function_of(model: Any) -> Any:
-    """That of a `Curve`; any other model stands for itself."""
-    return model._formula.function if isinstance(model, Curve) else model
+    """That which the user wrote for a `Curve`; any other model stands for itself."""
+    if (formula := formula_of(model)) is None:
+        return model
+    return formula.solver.system.rhs if formula.solver else formula.function

@@ -2,7 +2,7 @@
 
 import inspect
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from tgp_widgets.engine.curves.formula import Formula
 _IMPLAUSIBLE = 1e-3  # a prior's tail, in which no search starts unless it is told to
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
@@ -37,12 +37,16 @@ def read_starts(function: Callable[..., Any], p0: Any) -> Any:
 
 
 def signature_names(
-    function: Callable[..., Any], leading: tuple[str, ...], p0: Any, mentioned: list[Any]
+    function: Callable[..., Any],
+    leading: tuple[str, ...],
+    p0: Any,
+    mentioned: list[Any],
+    others: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Each parameter after the `leading` arguments, with its default if that is a number.
 
     Trailing ones with a default stay at it where there is a p0 that leaves them out, unless they
-    are `mentioned` by name beside a p0 by name.
+    are `mentioned` by name beside a p0 by name. `others` are parameters from elsewhere.
     """
     signature = _signature(function)
     every = list(signature.parameters.values())
@@ -53,10 +57,10 @@ def signature_names(
         problem = f"p0 has {count(size, 'value')}, which does not suit the function {signature}."
     else:
         is_free = [
-            p.default is p.empty or (p.name in [*p0, *mentioned] if p0 else _is_number(p.default))
+            p.default is p.empty or (p.name in [*p0, *mentioned] if p0 else is_number(p.default))
             for p in own
         ]
-        if p0 and not any(is_free):
+        if p0 and not any(is_free) and not set(p0) <= set(others):
             is_free = [True] * len(own)  # so that a misspelt name is told the right ones
         size = max((index + 1 for index, free in enumerate(is_free) if free), default=0)
         if any(p.kind is p.VAR_POSITIONAL for p in every):
@@ -67,7 +71,7 @@ def signature_names(
                     f"The function {signature} does not count its parameters. Give p0."
                 )
         for p in own[:size]:
-            if not (p.default is p.empty or _is_number(p.default) or p.name in (p0 or ())):
+            if not (p.default is p.empty or is_number(p.default) or p.name in (p0 or ())):
                 raise ValueError(
                     f"The function's argument {p.name!r} stands among its parameters, but its "
                     "default is no number. Put it last."
@@ -77,7 +81,7 @@ def signature_names(
         signature.bind(*leading, *range(size))
     except TypeError:
         raise ValueError(f"{problem} {takes} parameter.") from None
-    found = {p.name: p.default if _is_number(p.default) else None for p in own[:size]}
+    found = {p.name: p.default if is_number(p.default) else None for p in own[:size]}
     return found | {f"p{index}": None for index in range(len(own), size)}
 
 

@@ -1,5 +1,6 @@
 """Fit a formula's parameters, and those of a component, to the training rows."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,8 +14,9 @@ from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments.pairing import support_of_f
 from tgp_widgets.engine.curves.calling import Model, call_for_numbers
 from tgp_widgets.engine.curves.formula import Formula
-from tgp_widgets.engine.curves.maximum_likelihood import ModelFit
+from tgp_widgets.engine.curves.maximum_likelihood import ModelFit, Optimum
 from tgp_widgets.engine.curves.notes import estimate_notes
+from tgp_widgets.engine.curves.sparing_fit import Ends, SparingFit, Values
 from tgp_widgets.engine.curves.tied_fit import TiedFit
 from tgp_widgets.engine.model.design import design_of
 from tgp_widgets.engine.model.likelihoods import Likelihood
@@ -36,6 +38,7 @@ class CurveFit:
     support: tuple[float, float]
     axis: Axis  # of the rows that it was fitted to
     notes: Notes
+    ends: Sequence[Ends] | None = None  # of the fit's own differences, where new ones take solves
 
     def evaluate(self, x: Any) -> Any:
         """For the engine, whose x needs no reading."""
@@ -48,10 +51,31 @@ class CurveFit:
 
     def differences(self, x: Floats, axis: Axis) -> list[Difference]:
         """Along the independent ways in which the parameters can move the curve at these x."""
+        if self.ends is not None:
+            return [
+                Difference(down, up, self.at(up, x, axis) - self.at(down, x, axis))
+                for down, up in self.ends
+            ]
         bounds = self.formula.low, self.formula.high
         return independent_differences(
             lambda v: self.at(v, x, axis), self.values, self.steps, *bounds
         )
+
+
+def _cannot_start(formula: Formula, start: Floats) -> ValueError:
+    if formula.solver and (failure := formula.solver.failure(start)):
+        values = ", ".join(f"{n}={v:g}" for n, v in zip(formula.names, start, strict=True))
+        error = ValueError(
+            f"model: {formula} could not be solved at its starting values, {values}. From "
+            f"t0 = {formula.solver.system.t0:g}, it stopped at t = {failure.time:.6g}: "
+            f"{failure.reason.rstrip('.')}. Check rhs, p0, y0 and t0."
+        )
+        error.__cause__ = failure.cause
+        return error
+    return ValueError(
+        f"model: {formula} returns NaN or infinity at its starting values. Check p0, and "
+        "that the curve is defined at every x."
+    )
 
 
 def fit_curve(
@@ -62,13 +86,13 @@ def fit_curve(
     transform: Bijector | None = None,
 ) -> CurveFit:
     """Groups deviate through the transform; None is the likelihood's usual one."""
-    design = design_of(rows)
+    design, formula = design_of(rows), formula.afresh()
 
     def model(values: Floats) -> Floats:
         return call_for_numbers(formula.at(values), design.x, rows.axis, "model")
 
     fitter = ModelFit(model, rows, design, likelihood, pins)
-    if len(design.reads) > 4 * _PILOT_ROWS and formula.names:
+    if len(design.reads) > 4 * _PILOT_ROWS and formula.names and not formula.solver:
         pilot = rows.take(rows.order()[seeded_sample(len(rows), _PILOT_ROWS)])
         guesses: Sequence[Any] = [
             fit_curve(formula, replace(pilot, ties=None), likelihood, pins).values
@@ -78,22 +102,34 @@ def fit_curve(
         x = rows.axis.to_numbers(design.x)
         guesses = formula.starts(x, design.along_x(fitter.rates, x))
     starts = [np.clip(start, formula.low, formula.high) for start in guesses]
-    found = fitter.run(starts, formula.low, formula.high, may_be_noisy=formula.is_users)
-    if found is None:
-        raise ValueError(
-            f"model: {formula} returns NaN or infinity at its starting values. Check p0, and "
-            "that the curve is defined at every x."
-        )
+    bounds, ends = (formula.low, formula.high), None
 
-    if rows.ties is not None:
-        transform = transform or read_transform(likelihood.default_transform, None)
-        bounds = formula.low, formula.high
-        tied = TiedFit(lambda v: model(v)[design.of_row], rows, likelihood, transform, pins, bounds)
-        found = tied.run(found)
+    def fitter_of(own: Values) -> ModelFit:
+        return fitter if own is model else ModelFit(own, rows, design, likelihood, pins)
+
+    def best(own: Values, *starts: Floats) -> Optimum | None:
+        may_be_noisy = formula.is_users and not formula.solver
+        found = fitter_of(own).run(starts, *bounds, may_be_noisy)
+        if found is None or rows.ties is None:
+            return found
+        through = transform or read_transform(likelihood.default_transform, None)
+        tied = TiedFit(lambda v: own(v)[design.of_row], rows, likelihood, through, pins, bounds)
+        return tied.run(found)
+
+    if formula.solver and not fitter.free:
+        is_plain = fitter.is_least_squares and rows.ties is None
+        sparing = SparingFit(model, lambda own: fitter_of(own).residuals, best, is_plain, *bounds)
+        found, ends = sparing.run(starts[0]) or (None, None)
+    else:
+        found = best(model, *starts)
+    if found is None:
+        raise _cannot_start(formula, starts[0])
 
     size, names = len(formula.names), [*formula.names, *fitter.free]
     values = dict(zip(names, found.values.tolist(), strict=True))
     support, fitted = support_of_f(likelihood, rows), model(found.values[:size])
+    if formula.solver:
+        formula.solver.keep([found.values[:size], *itertools.chain(*ends or ())])
     notes = estimate_notes(found, values, size, len(design.reads), rows)
     if (fitted != fitted.clip(*support)).any():
         text = (
@@ -111,4 +147,5 @@ def fit_curve(
         support=support,
         axis=rows.axis,
         notes=tuple(notes),
+        ends=ends,
     )

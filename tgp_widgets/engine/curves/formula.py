@@ -1,12 +1,13 @@
 """A function with free parameters, as the package reads a `Curve`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from tgp_widgets._types import Floats
+from tgp_widgets.engine.curves.system import Solver
 
 Guess = Callable[[Floats, Floats], Sequence[Sequence[float] | Floats]]
 
@@ -20,6 +21,7 @@ class Formula:
     high: Floats
     priors: tuple[Any, ...]  # a frozen distribution of scipy.stats, or None, for each parameter
     guess: Guess | None = None  # of starts, from the distinct x in order and the mean y at each
+    solver: Solver | None = None  # of an ODE. It is `function`, or what that calls
 
     @classmethod
     def fixed(cls, function: Callable[[Any], Any]) -> Self:
@@ -40,6 +42,13 @@ class Formula:
         pairs = zip(self.names, self.priors, strict=True)
         return {name: prior for name, prior in pairs if prior is not None}
 
+    def afresh(self) -> Self:
+        """For a new fit: with none of the solves of another. Wrap `function` only after this."""
+        if self.solver is None or self.solver is not self.function:
+            return self
+        solver = Solver(self.solver.system)
+        return replace(self, function=solver, solver=solver)
+
     def at(self, values: Any) -> Callable[[Any], Any]:
         return lambda x: self.function(x, *np.asarray(values))
 
@@ -51,4 +60,4 @@ class Formula:
         return self.guess(x, y)
 
     def __str__(self) -> str:
-        return f"Curve({self.title}: {', '.join(self.names)})"
+        return f"{'ODE' if self.solver else 'Curve'}({self.title}: {', '.join(self.names)})"

@@ -92,6 +92,19 @@ class ModelFit:
         scale = scale if scale > 1e-12 * size else size or 1.0
         return lambda values: self._deviance_residuals(self._predictor(values)) / scale, scale
 
+    @property
+    def residuals(self) -> Residuals:
+        """Those that a fit minimises first."""
+        return self._scaled()[0]
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether it minimises no others after them."""
+        likelihood = self._likelihood
+        return likelihood.has_deviance and not (
+            likelihood.has_heavy_tails or self._rows.is_censored
+        )
+
     def run(
         self, starts: Sequence[Floats], low: Floats, high: Floats, may_be_noisy: bool
     ) -> Optimum | None:

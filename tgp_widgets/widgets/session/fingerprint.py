@@ -25,7 +25,7 @@ def _values(model: Any, parameters: Floats, rows: Observations) -> Floats:
     x, formula = _inputs(rows), formula_of(model)
     try:
         if len(parameters) == (len(formula.names) if formula else 0):
-            source = formula.at(parameters) if formula else model
+            source = formula.afresh().at(parameters) if formula else model
             return Model(source, rows.axis).where_defined(x)
     except (ValueError, TypeError):
         pass

@@ -1,0 +1,121 @@
+"""`ODE`: a `Curve` that is the solution of differential equations."""
+
+import inspect
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._text import count
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.curves.curve import Curve
+from tgp_widgets.engine.curves.declaration import declared, is_number, names_in, signature_names
+from tgp_widgets.engine.curves.system import Solver, System
+
+
+def _read_y0(given: Any) -> tuple[float | str, ...]:
+    entries = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+    if isinstance(given, Mapping | set) or not entries:
+        raise TypeError("y0 must be a list, with a number or a parameter's name for each state.")
+    for entry in entries:
+        if not (entry.isidentifier() if isinstance(entry, str) else is_number(entry)):
+            raise ValueError(f"y0 holds {entry!r}, which is no number and no parameter's name.")
+        if not (isinstance(entry, str) or np.isfinite(entry)):
+            raise ValueError(f"y0 holds {entry}. To have an initial value fitted, give it a name.")
+    return tuple(str(each) if isinstance(each, str) else float(each) for each in entries)
+
+
+def _read_observed(given: Any, states: int) -> int | list[int]:
+    listed = list(range(states)) if given is None else given
+    listed = list(listed) if np.iterable(listed) else [listed]
+    if not listed or not all(
+        isinstance(each, numbers.Integral) and is_number(each) and -states <= int(each) < states
+        for each in listed
+    ):
+        raise ValueError(
+            f"observed must be a state's position from 0, or a list of them, not {given!r}. y0 has "
+            f"{count(states, 'state')}."
+        )
+    positions = [int(each) % states for each in listed]
+    return positions if len(positions) > 1 else positions[0]
+
+
+def _check_rhs(rhs: Any) -> None:
+    if not callable(rhs):
+        raise TypeError(f"ODE needs a function first, not a {type(rhs).__name__}.")
+    if inspect.isfunction(rhs) and list(inspect.signature(rhs).parameters)[1:2] in (
+        ["t"],
+        ["time"],
+    ):
+        raise ValueError(
+            "rhs takes the time second, as for odeint. Write it as for solve_ivp: "
+            "rhs(t, y, *parameters)."
+        )
+
+
+def _parameters(
+    rhs: Any, initial: list[str], p0: Any, mentioned: list[Any]
+) -> tuple[dict[str, Any], int]:
+    """The defaults of all, and how many of them rhs takes."""
+    own = p0
+    if p0 is not None and not isinstance(p0, Mapping):
+        taken = list(inspect.signature(rhs).parameters)[2:]
+        others = [name for name in initial if name not in taken]
+        own = np.ravel(p0)[: max(np.size(p0) - len(others), 0)]
+    try:
+        defaults = signature_names(rhs, ("t", "y"), own, [*mentioned, *initial], initial)
+    except ValueError as error:
+        if own is p0 or len(own) == np.size(p0):
+            raise
+        raise ValueError(
+            f"p0 has {count(np.size(p0), 'value')}, but needs one for each parameter of rhs, and "
+            "then one for each name in y0. Give it as a dict by name."
+        ) from error
+    return defaults | {name: defaults.get(name) for name in initial}, len(defaults)
+
+
+class ODE(Curve):
+    """A `Curve` that solves differential equations, stiff or not. x is the time.
+
+    Args:
+        rhs: `rhs(t, y, *parameters)`, the slope of each state, as for SciPy's `solve_ivp`.
+        y0: The states at t0. Each is a number, or the name of a parameter, which is then fitted.
+        p0: Starting values, as for a `Curve`. In a list, the names in y0 come last.
+        t0: The time of y0. Rows may lie on either side of it.
+        observed: The position of the state that y measures, or a list of them. None is all.
+        bounds: As for a `Curve`.
+        priors: As for a `Curve`.
+
+    Example:
+        >>> def cooling(t, y, rate, room):
+        ...     return -rate * (y - room)
+        >>> model = tgp.ODE(cooling, y0=["start"], p0={"rate": 0.1, "room": 15, "start": 80})
+        >>> fitted = model.fit(x=[0, 5, 10, 20, 40], y=[90.2, 62.3, 45.9, 29.4, 21.3])
+        >>> round(fitted.params["room"])
+        20
+    """
+
+    def __init__(
+        self,
+        rhs: Callable[..., Any],
+        y0: Sequence[float | str] | Floats | float | str,
+        p0: Sequence[float] | Mapping[str, float] | Floats | None = None,
+        t0: float = 0,
+        observed: int | Sequence[int] | None = None,
+        bounds: tuple[Any, Any] | Mapping[str, tuple[float | None, float | None]] | None = None,
+        priors: Mapping[str, Any] | None = None,
+    ) -> None:
+        _check_rhs(rhs)
+        if not (is_number(t0) and np.isfinite(t0)):
+            raise ValueError(f"t0 must be a finite number, in the unit of x, not {t0!r}.")
+        states = _read_y0(y0)
+        initial = list(dict.fromkeys(each for each in states if isinstance(each, str)))
+        is_named = isinstance(p0, pd.Series) and p0.index.inferred_type == "string"
+        starts = dict(p0) if is_named else p0  # type: ignore[arg-type]
+        defaults, taken = _parameters(rhs, initial, starts, names_in(bounds, priors))
+        positions = _read_observed(observed, len(states))
+        solver = Solver(System(rhs, states, float(t0), positions, list(defaults), taken))
+        self._formula = replace(declared(solver, defaults, starts, bounds, priors), solver=solver)

@@ -1,0 +1,157 @@
+"""Fit a curve whose every evaluation is a solve.
+
+One descent finds the optimum. All the probing that a cheap curve gets, for standard errors, limits,
+heavy tails and ties, is then done on a linearisation there, which is renewed until it stays put.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import optimize
+
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.curves.maximum_likelihood import Optimum
+from tgp_widgets.engine.numerics.finite_differences import Difference, independent_differences
+from tgp_widgets.engine.numerics.least_squares import Residuals
+from tgp_widgets.engine.numerics.progress import checkpoint
+
+Values = Callable[[Floats], Floats]  # of the curve at the rows' x, for values of its parameters
+Ends = tuple[Floats, Floats]  # of a finite difference: two sets of parameters
+
+_CHANGE = 1e-5  # in the residuals, which suits a solver's error of about 1e-9
+_NO_EFFECT = 1e-8
+_DISTINCT = 3e-3  # the least singular value at which forward differences will do
+_SETTLED = 0.01  # a move, in standard errors
+_ROUNDS, _HALVINGS = 20, 6
+
+
+class _Differences:
+    """Forward ones, each of a size that is carried from one point to the next."""
+
+    def __init__(self, residuals: Residuals, start: Floats, low: Floats, high: Floats) -> None:
+        self._residuals, self._low, self._high = residuals, low, high
+        self._typical = np.where(start == 0, 1, np.abs(start))
+        self._sizes = _CHANGE * self._typical
+        self._last: tuple[Floats, list[Difference]] | None = None
+
+    def _along(self, index: int, values: Floats, here: Floats) -> Difference:
+        value, size = values[index], self._sizes[index]
+        most = 0.01 * max(abs(value), self._typical[index])
+        sides = sorted((self._high[index] - value, self._low[index] - value), key=abs)
+        for _ in range(5):
+            checkpoint()
+            up = values.copy()
+            up[index] += np.copysign(min(size, most, abs(sides[-1]) / 2), sides[-1])
+            change, size = self._residuals(up) - here, abs(up[index] - value)
+            if not np.isfinite(reach := float(np.linalg.norm(change))):
+                sides, size = (sides[::-1], size) if abs(sides[0]) > size else (sides, size / 100)
+                continue
+            wanted = size * float(np.clip(_CHANGE / max(reach, 1e-300), 1e-3, 1e3))
+            size, is_apt = min(wanted, most), size / 100 < min(wanted, most) < 30 * size
+            if is_apt:
+                break
+        self._sizes[index] = size or most
+        has_effect = _NO_EFFECT < reach < np.inf
+        return Difference(values, up, change if has_effect else np.zeros(len(here)))
+
+    def at(self, values: Floats) -> list[Difference]:
+        if self._last is None or not np.array_equal(self._last[0], values):
+            values, here = values.copy(), self._residuals(values)
+            self._last = values, [self._along(index, values, here) for index in range(len(values))]
+        return self._last[1]
+
+    def jacobian(self, values: Floats) -> Floats:
+        return np.column_stack(
+            [each.change / ((each.up - each.down).sum() or 1) for each in self.at(values)]
+        )
+
+    def independent(self, values: Floats) -> list[Ends]:
+        """Nearly redundant parameters take more solves to tell apart."""
+        found = [each for each in self.at(values) if each.change.any()]
+        if not found:
+            return []
+        columns = np.column_stack([each.change / np.linalg.norm(each.change) for each in found])
+        sizes = np.linalg.svd(columns, compute_uv=False)
+        if len(sizes) < len(found) or sizes[-1] < _DISTINCT:
+            steps = 10 * np.abs([each.up - each.down for each in found]).sum(axis=0) / _CHANGE
+            found = independent_differences(self._residuals, values, steps, self._low, self._high)
+        return [(each.down, each.up) for each in found]
+
+
+def _linearised(model: Values, centre: Floats, ends: list[Ends]) -> Values:
+    here = model(centre)
+    if not ends:
+        return lambda _: here
+    changes = np.column_stack([model(up) - model(down) for down, up in ends])
+    shifts = np.array([up - down for down, up in ends])
+    units = np.where(shifts.any(axis=0), np.abs(shifts).max(axis=0), 1)
+    shares = np.linalg.pinv((shifts / units).T, rcond=1e-14) / units
+    return lambda values: here + changes @ (shares @ (values - centre))
+
+
+@dataclass(frozen=True, eq=False)
+class SparingFit:
+    model: Values
+    residuals: Callable[[Values], Residuals]  # of a model, as a first descent weighs them
+    best: Callable[[Values, Floats], Optimum | None]  # the whole fit of a model, from a start
+    is_least_squares: bool  # the whole fit minimises those very residuals
+    low: Floats
+    high: Floats
+
+    def _step(self, linear: Values, centre: Floats, target: Floats, tries: int) -> Floats:
+        """As far towards the target as the linearisation holds."""
+        true, foretold = self.residuals(self.model), self.residuals(linear)
+        here = foretold(centre)
+        for share in 0.5 ** np.arange(tries):
+            trial = target if share == 1 else centre + share * (target - centre)
+            found, expected = true(trial), foretold(trial)
+            if self.is_least_squares and not found @ found <= here @ here:
+                continue
+            if np.linalg.norm(found - expected) <= np.linalg.norm(expected - here) / 2 + _NO_EFFECT:
+                return trial
+        return centre
+
+    def run(self, start: Floats) -> tuple[Optimum, list[Ends]] | None:
+        """Also the differences that say how the curve moves there. None if it cannot start."""
+        residuals = self.residuals(self.model)
+        if not np.isfinite(residuals(start)).all():
+            return None
+        differences = _Differences(residuals, start, self.low, self.high)
+        with np.errstate(all="ignore"):
+            # It shortens a step at whose end the residuals are not finite.
+            descent = optimize.least_squares(
+                residuals,
+                start,
+                differences.jacobian,
+                bounds=(self.low, self.high),
+                x_scale="jac",
+                gtol=1e-14,
+                max_nfev=200,
+            )
+        centre, last, damping = descent.x, 0 * descent.fun, 1.0
+        for _ in range(1 if self.is_least_squares else _ROUNDS):
+            ends = differences.independent(centre)
+            linear = _linearised(self.model, centre, ends)
+            if (on_line := self.best(linear, centre)) is None:
+                return None
+            found = on_line
+            here, there = map(self.residuals(linear), (centre, found.values))
+            error = np.linalg.norm(here) / np.sqrt(len(here))
+            is_settled = np.linalg.norm(there - here) < _SETTLED * error + _NO_EFFECT
+            if is_settled or self.is_least_squares:
+                centre = self._step(linear, centre, found.values, 1)
+                break
+            # Where the model is far off, full steps overshoot back and forth.
+            damping, last = damping / (2 if (there - here) @ last < 0 else 1), there - here
+            moved = self._step(
+                linear, centre, centre + damping * (found.values - centre), _HALVINGS
+            )
+            if moved is centre:
+                break
+            centre = moved
+        # A search for a bound can end a hair's breadth from where the descent did.
+        gaps = np.abs(found.values - centre)
+        at_bound = found.at_bound & (gaps <= 1e-3 * found.steps)
+        converged = descent.status > 0 if self.is_least_squares else is_settled and found.converged
+        return replace(found, values=centre, at_bound=at_bound, converged=bool(converged)), ends

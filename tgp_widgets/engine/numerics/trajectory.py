@@ -1,0 +1,143 @@
+"""The solution of an initial value problem, at any times and whatever was asked for before."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import integrate
+
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.numerics.progress import checkpoint
+
+Slopes = Callable[[float, Floats], Floats]
+
+_RTOL = 1e-10  # a finite difference takes the solver's error for signal
+_ATOL = 1e-12  # of a state's initial size
+_USUAL_SIZE = 1e-6  # of states that all start at zero
+_FEWEST_STEPS = 100  # in a leg, or a solver at rest would stride over a dose
+MAX_STEPS = 50_000  # in a leg
+_STALLS = 20  # steps that do not advance
+_HOP = 1e-13  # of a leg: across a jump in the slopes that no step is short enough for
+
+
+@dataclass(frozen=True)
+class Failure:
+    time: float
+    reason: str
+    cause: Exception | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Leg:
+    """Its times are distances from t0, so a far origin costs no digits."""
+
+    states: integrate.OdeSolution | None  # None if it failed at once
+    end: float
+    last: Floats
+    failure: Failure | None
+
+
+class _Stopped(Exception):
+    pass
+
+
+class _Stepper:
+    def __init__(self, slopes: Slopes, t0: float, sign: float, atol: Floats) -> None:
+        self._slopes, self._t0, self._sign, self._atol = slopes, t0, sign, atol
+        self._failure: Failure | None = None
+
+    def _fail(self, distance: float, reason: str, cause: Exception | None = None) -> None:
+        self._failure = Failure(self._t0 + self._sign * distance, reason, cause)
+
+    def _along(self, distance: float, y: Floats) -> Floats:
+        try:
+            found = self._slopes(self._t0 + self._sign * distance, y.copy())
+        except Exception as error:
+            self._fail(distance, f"rhs raised {type(error).__name__}: {error}", error)
+            raise _Stopped from error
+        if not np.isfinite(found).all():
+            self._fail(distance, "rhs returned NaN or infinity")
+            raise _Stopped
+        return found if self._sign > 0 else -found
+
+    def leg(self, start: float, y: Floats, end: float) -> _Leg:
+        def solver_from(distance: float, y: Floats) -> integrate.LSODA:
+            longest = (end - start) / _FEWEST_STEPS
+            first = min(_HOP * end / 10, end - distance)  # its own choice could be lost to rounding
+            return integrate.LSODA(
+                self._along, distance, y, end, first, max_step=longest, rtol=_RTOL, atol=self._atol
+            )
+
+        solver, ends, pieces = solver_from(start, y), [start], []
+        stalls, hopped, hop = 0, -np.inf, _HOP * end
+        for _ in range(MAX_STEPS):
+            checkpoint()
+            try:
+                solver.step()
+            except _Stopped:
+                break
+            if solver.status != "failed" and solver.t > ends[-1]:
+                ends.append(solver.t)
+                pieces.append(solver.dense_output())
+                stalls, y = 0, solver.y
+                if solver.status == "finished":
+                    break
+            elif solver.status == "running" and stalls < _STALLS:
+                stalls += 1
+            elif pieces and ends[-1] + hop >= end:
+                break
+            elif ends[-1] > hopped + 1e4 * hop:
+                stalls, hopped = 0, ends[-1]
+                solver = solver_from(hopped + hop, y)
+            else:
+                self._fail(ends[-1], "the solution blows up there, or changes too abruptly")
+                break
+        else:
+            self._fail(ends[-1], f"it took {MAX_STEPS:,} steps to get that far")
+        states = integrate.OdeSolution(ends, pieces) if pieces else None
+        return _Leg(states, ends[-1] if self._failure else end, y, self._failure)
+
+
+class Trajectory:
+    """Solved on demand, in legs that end at fixed times: at `span`, then ever further out.
+
+    So no value depends on which times came first, and rhs is not called beyond `span` unasked.
+    """
+
+    def __init__(self, slopes: Slopes, y0: Floats, t0: float, span: tuple[float, float]) -> None:
+        self._slopes, self._y0, self._t0 = slopes, y0, t0
+        before, after = max(t0 - span[0], 0), max(span[1] - t0, 0)
+        self._reach = {-1: before or after / 4 or 1.0, 1: after or before / 4 or 1.0}
+        self._legs: dict[int, tuple[_Leg, ...]] = {-1: (), 1: ()}
+        sizes = np.abs(y0)
+        self._atol = _ATOL * np.where(sizes > 0, sizes, min(sizes[sizes > 0], default=_USUAL_SIZE))
+
+    @property
+    def failure(self) -> Failure | None:
+        """In what has been solved so far."""
+        legs = (*self._legs[1], *self._legs[-1])
+        return next((leg.failure for leg in legs if leg.failure), None)
+
+    def _legs_to(self, sign: int, distance: float) -> tuple[_Leg, ...]:
+        legs, reach = self._legs[sign], self._reach[sign]
+        while not legs or (legs[-1].end < distance and not legs[-1].failure):
+            start, y = (legs[-1].end, legs[-1].last) if legs else (0.0, self._y0)
+            end = start + reach * (2.0 ** (len(legs) - 3) if legs else 1)
+            with np.errstate(all="ignore"):
+                legs += (_Stepper(self._slopes, self._t0, sign, self._atol).leg(start, y, end),)
+            self._legs[sign] = legs
+        return legs
+
+    def __call__(self, times: Floats) -> Floats:
+        """A row of states for each time; NaN beyond a failure."""
+        found = np.full((len(times), len(self._y0)), np.nan)
+        found[times == self._t0] = self._y0
+        for sign in (1, -1):
+            distances = np.where(np.isfinite(times), sign * (times - self._t0), 0)
+            if (furthest := distances.max(initial=0)) > 0:
+                start = 0.0
+                for leg in self._legs_to(sign, furthest):
+                    within, start = (start < distances) & (distances <= leg.end), leg.end
+                    if leg.states and within.any():
+                        found[within] = leg.states(distances[within]).T
+        return found

@@ -2,7 +2,7 @@
 
 import { isRunning, jobStatus } from "./controls/job";
 import { checkbox } from "./controls/switches";
-import { button, h, setText } from "./dom";
+import { button, h, setText, showText } from "./dom";
 import type { Link } from "./link";
 import type { Choice, Comparison } from "./protocol";
 import { Table } from "./table";
@@ -36,6 +36,7 @@ export function compare(link: Link): HTMLElement {
       }),
   );
   const [caption, holder] = [h("p", { class: "tgp-caption" }), h("div")];
+  const finding = h("p", { class: "tgp-finding", hidden: "" });
   let [shown, table]: [Comparison | null, Table | undefined] = [null, undefined];
   link.onRefresh(() => {
     const [found, options] = [link.get("_comparison"), link.get("_options")];
@@ -46,6 +47,7 @@ export function compare(link: Link): HTMLElement {
       caption,
       !found ? BEFORE : options.comparison_is_stale ? STALE : found.caption + applies,
     );
+    showText(finding, options.comparison_is_stale ? "" : (found?.finding ?? ""));
     holder.classList.toggle("tgp-stale", options.comparison_is_stale);
     if (!found) return;
     if (found !== shown) {
@@ -62,5 +64,5 @@ export function compare(link: Link): HTMLElement {
   });
   const status = jobStatus(link, "compare", "Comparing");
   const row = h("div", { class: "tgp-row" }, ...boxes.map(({ element }) => element), run, status);
-  return h("div", { class: "tgp-compare" }, row, caption, holder);
+  return h("div", { class: "tgp-compare" }, row, finding, caption, holder);
 }

@@ -137,6 +137,7 @@ export interface Column {
 }
 
 export interface Comparison {
+  finding: string;
   columns: Column[];
   remarks: string[];
   caption: string;

@@ -144,7 +144,9 @@ def test_tabs_compare_and_the_overlay(lab):
     models = {"linear": tgp.models.linear, "logistic": tgp.models.logistic}
     table = tgp.compare(DATA, x="age", y="height", model=models, held_out=HELD, progress=False)
     expect(rows.locator("td:nth-child(2)")).to_have_text(table.model.tolist())
-    expect(rows.locator("td:nth-child(7)")).to_have_text([number(d) for d in table.delta])
+    expect(rows.locator("[data-column=δ]")).to_have_text([number(d) for d in table.delta])
+    expect(rows.filter(has_text="logistic").locator("[data-column$=alone]")).to_have_text("best")
+    expect(view.root.locator(".tgp-compare")).to_contain_text("theory, uncorrected: logistic.")
     rows.filter(has_text="logistic").click()
     view.shows(*expected(model=models["logistic"])).screenshot("compare")
     faint = view.panel("discrepancy").locator(".tgp-marks .tgp-role-pinned")

@@ -8,7 +8,7 @@ from typing import Any
 from tgp_widgets.calibration.scores import ScoredRows
 from tgp_widgets.engine.arguments.methods import read_methods
 from tgp_widgets.engine.arguments.record import UNCOPIED, Arguments
-from tgp_widgets.engine.checks.cross_validation import MAX_SCORED, cross_validate
+from tgp_widgets.engine.checks.cross_validation import cross_validate
 from tgp_widgets.engine.hyperparameters.choice import (
     Plan,
 )
@@ -80,12 +80,10 @@ def solve_again(solution: Solution, **changes: Any) -> Solution:
     return solve(arguments, problem if is_same else None)
 
 
-def score_by_folds(
-    solution: Solution, folds: Any, split_by: Any, most: int = MAX_SCORED, tasks: Tasks = unwatched
-) -> ScoredRows:
+def score_by_folds(solution: Solution, folds: Any, split_by: Any) -> ScoredRows:
     """Cross-validation, which may solve again without each fold."""
 
     def refit(rest: Arguments) -> Posterior:
-        return solve(rest, tasks=tasks).posterior
+        return solve(rest).posterior
 
-    return cross_validate(solution.arguments, solution.posterior, folds, split_by, refit, most)
+    return cross_validate(solution.arguments, solution.posterior, folds, split_by, refit)

@@ -10,6 +10,7 @@ import pandas as pd
 from tqdm.auto import tqdm
 
 from tgp_widgets._keywords import reject_unknown
+from tgp_widgets._notes import Note
 from tgp_widgets._text import choice, error_text
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.calibration.scores import standard_error
@@ -20,17 +21,20 @@ from tgp_widgets.engine.arguments.methods import read_seed
 from tgp_widgets.engine.arguments.pairing import default_transform, read_likelihood
 from tgp_widgets.engine.arguments.reader import Reader
 from tgp_widgets.engine.arguments.record import ARGUMENTS, Arguments
-from tgp_widgets.engine.checks.cross_validation import MAX_SCORED, scored_sample
+from tgp_widgets.engine.checks.cross_validation import MAX_SCORED, cross_validate, scored_sample
 from tgp_widgets.engine.checks.scoring import score_rows
 from tgp_widgets.engine.curves.calling import Model
 from tgp_widgets.engine.curves.curve import Curve, function_of
-from tgp_widgets.engine.fit import score_by_folds, solve
+from tgp_widgets.engine.fit import pose, solve
 from tgp_widgets.engine.model.kernels import kernel_label, read_kernel
 from tgp_widgets.engine.model.transforms import TRANSFORMS, Transform
 from tgp_widgets.engine.numerics.progress import Tasks, as_one_task, part_of
+from tgp_widgets.engine.posterior.mixture import Posterior
 from tgp_widgets.engine.problem.preparation import check_settings
 from tgp_widgets.engine.result import Fit
+from tgp_widgets.engine.solution import Solution
 from tgp_widgets.studies.leakage import seen_notes
+from tgp_widgets.studies.model_alone import model_alone
 
 MAX_CANDIDATES = 500
 _SCORED = MAX_SCORED // 4  # the same rows for every candidate
@@ -39,6 +43,7 @@ _SEVERAL = (Sequence, Set, ValuesView, np.ndarray, pd.Series, pd.Index)
 _CHECKS = ("p_value", "beta_p_value", "correlation_p_value", "status")
 COLUMNS = (
     *("model", "transform", "kernel", "log_score", "log_score_se", "behind", "behind_se"),
+    *("model_log_score", "model_behind", "model_behind_se"),
     *("delta", "u_delta", "discrepancy_p_value", *_CHECKS),
     *("log_evidence", "is_elbo", "hyperparameters", "notes", "error"),
 )
@@ -60,6 +65,19 @@ def _pins_by_kernel(given: Arguments, kernels: Mapping[str, Any]) -> dict[str, d
     return pins
 
 
+def _standings(scores: Mapping[int, Floats], groups: Indices | None) -> dict[int, dict[str, float]]:
+    best = max(scores.values(), key=np.mean, default=np.empty(0))
+    return {
+        index: {
+            "log_score": own.mean(),
+            "log_score_se": standard_error(own, groups),
+            "behind": (best - own).mean(),
+            "behind_se": standard_error(best - own, groups),
+        }
+        for index, own in scores.items()
+    }
+
+
 @dataclass(frozen=True, eq=False)
 class Contest:
     """What the candidates share."""
@@ -70,10 +88,20 @@ class Contest:
     folds: int | None = None
     split_by: Any = None  # for cross-validation
 
+    def _scores(
+        self, arguments: Arguments, posterior: Posterior, refit: Callable[[Arguments], Posterior]
+    ) -> tuple[Floats, Indices | None]:
+        """Of each row that is scored, and its group."""
+        if self.held_out is None:
+            found = cross_validate(arguments, posterior, self.folds, self.split_by, refit, _SCORED)
+            return found.scores.log_score, found.groups
+        kept, _ = scored_sample(self.held_out, _SCORED, posterior.problem.seed)
+        scores = score_rows(posterior, self.held_out.take(kept)).log_score
+        return scores, None if self.groups is None else self.groups[kept]
+
     def _judge(
-        self, arguments: Arguments, tasks: Tasks
+        self, solution: Solution, tasks: Tasks
     ) -> tuple[dict[str, Any], Floats, Indices | None]:
-        solution = solve(arguments, tasks=tasks)
         row = {name: getattr(solution, name) for name in ("delta", "u_delta", "log_evidence")}
         row |= {
             "is_elbo": not solution.problem.is_gaussian,
@@ -81,14 +109,23 @@ class Contest:
             "notes": (*seen_notes(solution.problem), *solution.notes),
             "discrepancy_p_value": solution.test_discrepancy().p_value,
         }
-        if self.held_out is None:
-            found = score_by_folds(solution, self.folds, self.split_by, _SCORED, tasks)
-            return row, found.scores.log_score, found.groups
-        check = solution.validate(self.held_out, tasks=tasks)
-        kept, _ = scored_sample(self.held_out, _SCORED, solution.problem.seed)
-        scores = score_rows(solution.posterior, self.held_out.take(kept)).log_score
-        row |= {name: getattr(check, name) for name in _CHECKS}
-        return row, scores, None if self.groups is None else self.groups[kept]
+        if self.held_out is not None:
+            check = solution.validate(self.held_out, tasks=tasks)
+            row |= {name: getattr(check, name) for name in _CHECKS}
+        return row, *self._scores(
+            solution.arguments, solution.posterior, lambda rest: solve(rest, tasks=tasks).posterior
+        )
+
+    def _judge_alone(self, solution: Solution, tasks: Tasks) -> Floats | Note:
+        """A note if that fails, which leaves the rest of the row standing."""
+        try:
+            return self._scores(
+                solution.arguments,
+                model_alone(solution.arguments, solution.problem, tasks),
+                lambda rest: model_alone(rest, pose(rest, tasks), tasks),
+            )[0]
+        except ValueError as error:
+            return Note("unscored_alone", f"The model alone has no score. {error_text(error)}")
 
     def run(
         self,
@@ -99,7 +136,8 @@ class Contest:
     ) -> pd.DataFrame:
         """Each mapping is from a label to the argument. The table's notes are tuples."""
         candidates = list(itertools.product(models, transforms, kernels))
-        rows, scores, groups = [], {}, None
+        rows, scores, groups = list[dict[str, Any]](), dict[int, Floats](), None
+        alone, model_scores = dict[str, Floats | Note](), dict[int, Floats]()
         pins = _pins_by_kernel(self.training, kernels)
         for index, (model, transform, kernel) in enumerate(candidates):
             arguments = replace(
@@ -111,21 +149,24 @@ class Contest:
                 **pins[kernel],
             )
             row = {"model": model, "transform": transform, "kernel": kernel}
+            tasks = as_one_task(part_of(progress, index, len(candidates)))
             try:
-                found, scores[index], groups = self._judge(
-                    arguments, as_one_task(part_of(progress, index, len(candidates)))
-                )
+                solution = solve(arguments, tasks=tasks)
+                found, scores[index], groups = self._judge(solution, tasks)
                 rows.append({**row, **found, "error": ""})
             except (ValueError, TypeError) as error:
                 rows.append({**row, "is_elbo": False, "notes": (), "error": error_text(error)})
+            if index in scores:
+                if model not in alone:  # once, so that a model cannot be behind itself
+                    alone[model] = self._judge_alone(solution, tasks)
+                if isinstance(own := alone[model], Note):
+                    rows[index]["notes"] += (own,)
+                else:
+                    model_scores[index] = own
             progress((index + 1) / len(candidates))
-        best = max(scores.values(), key=np.mean, default=np.empty(0))
-        for index, own in scores.items():
-            rows[index] |= {"log_score": own.mean(), "log_score_se": standard_error(own, groups)}
-            rows[index] |= {
-                "behind": (best - own).mean(),
-                "behind_se": standard_error(best - own, groups),
-            }
+        for prefix, each in (("", scores), ("model_", model_scores)):
+            for index, standing in _standings(each, groups).items():
+                rows[index] |= {prefix + name: value for name, value in standing.items()}
         table = pd.DataFrame(rows, columns=COLUMNS)
         return table.sort_values("log_score", ascending=False, kind="stable", ignore_index=True)
 
@@ -208,7 +249,8 @@ def compare(
 
     Returns:
         A row for each combination: its `log_score`, how far it is `behind` the best, each with
-        a standard error; δ and u_δ; the tests; `notes` and `error`.
+        a standard error; δ and u_δ; the tests; `notes` and `error`. That score is of the
+        corrected curve. `model_log_score` and `model_behind` judge the model alone.
 
     Example:
         >>> growth, models = tgp.datasets.growth(), [tgp.models.linear, tgp.models.jpps]

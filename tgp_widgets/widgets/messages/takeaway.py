@@ -70,7 +70,7 @@ def _table_lines(table: Mapping[str, Any]) -> list[str]:
     columns = table["columns"]
     rows = zip(*(column["text"] for column in columns), strict=True)
     cells = ([f"{c['label']} {text}" for c, text in zip(columns, row, strict=True)] for row in rows)
-    return [table["caption"], *("; ".join(row) for row in cells)]
+    return [table["finding"], table["caption"], *("; ".join(row) for row in cells)]
 
 
 def as_picture(

@@ -17,6 +17,12 @@ from tgp_widgets.calibration.whitening import BASES
 from tgp_widgets.engine.arguments.methods import read_seed
 from tgp_widgets.engine.checks.significance import DiscrepancyTest
 from tgp_widgets.engine.fit import score_by_folds, solve_again
+from tgp_widgets.engine.parameters.tables import (
+    check_draws,
+    covariance_table,
+    draw_table,
+    parameter_table,
+)
 from tgp_widgets.engine.planning.suggestions import read_among, suggest
 from tgp_widgets.engine.posterior.tables import prediction_table, region_table
 from tgp_widgets.engine.solution import Solution
@@ -42,8 +48,8 @@ class Fit:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What to know about this result, in sentences."""
-        return (*self._solution.notes, *self._caveats)
+        """What to know about this result, in sentences; about `parameters`, once they are read."""
+        return (*self._solution.notes, *self._solution.parameter_notes, *self._caveats)
 
     @property
     def delta(self) -> float:
@@ -120,6 +126,42 @@ class Fit:
     def model(self) -> Any:
         """The model as given; for a `Curve`, the fitted one, with its `params`."""
         return self._solution.problem.model.source
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        """A row for each parameter of a `Curve`. It is worked out when first read.
+
+        `estimate`, `sd`, `lower` and `upper` are the posterior mean, SD and central 95% interval
+        that allow for the discrepancy. `naive_estimate` and `naive_sd` assume that the model is
+        right. Any notes are shown beneath it, and are in its `attrs["notes"]`.
+        """
+        posterior, model = self._solution.parameters, self.model
+        return parameter_table(posterior, model.params, model.standard_errors)
+
+    @property
+    def parameter_covariance(self) -> pd.DataFrame:
+        """The posterior covariance of a `Curve`'s parameters, allowing for the discrepancy."""
+        return covariance_table(self._solution.parameters)
+
+    @suggests_keywords
+    def sample_parameters(self, size: int, seed: int | None = None) -> pd.DataFrame:
+        """Draw a `Curve`'s parameters from their posterior, allowing for the discrepancy.
+
+        Args:
+            size: How many draws.
+            seed: None takes the fit's.
+
+        Returns:
+            A row for each draw, and a column for each parameter.
+
+        Example:
+            >>> drawn = fit.sample_parameters(1000)
+            >>> bool((drawn["slope"] > 0).mean() > 0.9)
+            True
+        """
+        check_draws(size, len(getattr(self.model, "params", ())))
+        seed = self._solution.problem.seed if seed is None else read_seed(seed)
+        return draw_table(self._solution.parameters, size, seed)
 
     @suggests_keywords
     def predict(

@@ -22,6 +22,8 @@ from tgp_widgets.engine.hyperparameters.estimation import Estimate
 from tgp_widgets.engine.hyperparameters.support import is_supported
 from tgp_widgets.engine.model.group_kernel import NAMES as GROUP_NAMES
 from tgp_widgets.engine.numerics.progress import Tasks, unwatched
+from tgp_widgets.engine.parameters.distribution import ParameterPosterior
+from tgp_widgets.engine.parameters.of_problem import parameters_of
 from tgp_widgets.engine.posterior.domain_means import DomainMeans, domain_means
 from tgp_widgets.engine.posterior.mixture import Posterior
 from tgp_widgets.engine.posterior.regions import (
@@ -145,6 +147,25 @@ class Solution:
         names = [name for name in self.problem.kernel.names if not is_top_level(name)]
         names += GROUP_NAMES * (self.problem.groups is not None)
         return {name: self.posterior.values[name] for name in names}
+
+    def _parameters(self, is_linear: bool) -> ParameterPosterior:
+        given = self.arguments, self.pins, self.posterior
+        return parameters_of(*given, is_preview=self.is_preview, is_linear=is_linear)
+
+    @cached_property
+    def parameters(self) -> ParameterPosterior:
+        """Of a fitted curve, jointly with r. It evaluates the curve at many other parameters."""
+        return self._parameters(is_linear=False)
+
+    @cached_property
+    def linear_parameters(self) -> ParameterPosterior:
+        """The same with the curve linearised at its best fit, which takes no new solve of it."""
+        return self._parameters(is_linear=True)
+
+    @property
+    def parameter_notes(self) -> Notes:
+        """Only once someone has asked for the parameters."""
+        return self.parameters.notes if "parameters" in vars(self) else ()
 
     def validate(
         self, rows: Observations, basis: str = "symmetric", tasks: Tasks = unwatched

@@ -71,6 +71,8 @@ def report(
     posterior, problem = means.posterior, means.posterior.problem
     model, bound = problem.model.source, "" if problem.is_gaussian else " (lower bound)"
     rows = [("model", repr(model))] if isinstance(model, FittedCurve) else []
+    if problem.jacobian is not None:
+        rows.append(("parameters", "see .parameters, for intervals that allow for the discrepancy"))
     rows += [
         ("transform", f"{problem.transform.name}, {problem.correction} correction"),
         ("likelihood", problem.likelihood.name),

@@ -50,7 +50,7 @@ class FittedCurve:
 
     @property
     def standard_errors(self) -> dict[str, float]:
-        """They assume that the curve is right. NaN on a bound or if unidentified."""
+        """They assume that the curve is right, as `Fit.parameters` does not. NaN if not fixed."""
         return dict(self._fit.standard_errors)
 
     def __call__(self, x: Any) -> Floats:
@@ -80,7 +80,8 @@ class FittedCurve:
             n: f" ± {number(e, 2)}" for n, e in self.standard_errors.items() if np.isfinite(e)
         }
         values = ", ".join(f"{n}={number(v, 5)}{errors.get(n, '')}" for n, v in self.params.items())
-        return f"{self._fit.formula.title}({values})"
+        caveat = ", where ± assumes that the model is right" * bool(errors)
+        return f"{self._fit.formula.title}({values}){caveat}"
 
 
 class Curve:

@@ -21,7 +21,7 @@ class Jacobian:
     def __init__(
         self, curve: CurveFit, model: Model, transform: Bijector, reference: Floats
     ) -> None:
-        self._curve, self._model, self._transform, self._reference = (
+        self.curve, self._model, self._transform, self._reference = (
             curve,
             model,
             transform,
@@ -34,9 +34,13 @@ class Jacobian:
         return slope_at(self._transform, f.clip(self._transform.low, self._transform.high))
 
     @cached_property
+    def differences(self) -> list[Difference]:
+        return self.curve.differences(self._reference, self._model.axis)
+
+    @cached_property
     def _basis(self) -> tuple[list[Difference], Floats]:
         """Finite differences, and the mixtures of them that are orthonormal."""
-        differences = self._curve.differences(self._reference, self._model.axis)
+        differences = self.differences
         if not differences:
             return differences, np.empty((0, 0))
         norms = np.array([np.linalg.norm(difference.change) for difference in differences])
@@ -47,7 +51,7 @@ class Jacobian:
     def of_f(self, x: Floats) -> Floats:
         """Zero where the curve is not defined."""
         differences, whitener = self._basis
-        at, axis = self._curve.at, self._model.axis
+        at, axis = self.curve.at, self._model.axis
         changes = np.array(
             [
                 at(difference.up, x, axis) - at(difference.down, x, axis)

@@ -84,7 +84,8 @@ class Expectation:
         )
 
     def expected(self, mean: Tensor, covariance: Tensor) -> Tensor:
-        return self.weights @ self.log_likelihood(mean + self._offsets(covariance))
+        """Several means, of shape (means, 1, sites, inputs), give one value each."""
+        return self.log_likelihood(mean + self._offsets(covariance)) @ self.weights
 
     def natural_target(self, mean: Tensor, covariance: Tensor) -> tuple[float, Factors]:
         """The expected log likelihood, and the factors that a full natural step would give."""
@@ -143,7 +144,7 @@ class Objective:
             basis.features[data.reads],
             basis.residual_variance[data.reads],
         )
-        self._identity = torch.eye(len(basis.inducing_points), dtype=torch.float64)
+        self._identity = torch.eye(basis.features.shape[1], dtype=torch.float64)
 
     def trace_term(self, factors: Factors) -> float:
         return float((factors.precision_diagonal * self.residual_variance.detach()).sum()) / 2

@@ -43,6 +43,10 @@ class Latent(ABC):
     def coefficients(self) -> Tensor:
         """The mean is these times k(z, x)."""
 
+    def whiten(self, columns: Tensor) -> Tensor:
+        """By the prior covariance at z; where inference is exact, by that of the data."""
+        return self._condition(columns)[1]
+
     def marginals(self, x: Tensor) -> tuple[Tensor, Tensor]:
         means, variances = [], []
         for part in x.split(max(2**21 // len(self.inducing_points), 1)):

@@ -139,6 +139,11 @@ class VariationalEvidence(Evidence):
             raise NumericalFailure("The variational posterior is degenerate.")
         return found.objective.data.expected(traced.mean, traced.covariance) - traced.kl
 
+    def settle(self, values: Values, tolerance: float) -> Converged:
+        """Like `converge`, but it first drops inducing points that only the last call needed."""
+        self._inducing = max(self._fewest, self._inducing * 2 // 3)
+        return self.converge(values, tolerance)
+
     def member(self, values: Values) -> InducedLatent:
         self._inducing = max(self._fewest, self._inducing * 2 // 3)
         return self._latent(values, LOOSE_NATS)

@@ -176,6 +176,15 @@ class Problem:
         vars(other).update(shared, kernel=replace(self.kernel, curve_term=term))
         return other
 
+    def about(self, sites: Sites, component_params: dict[str, float] | None = None) -> Self:
+        """A copy for inference alone, with another M at its sites, or with compressed ones."""
+        other = self.with_term(None)
+        vars(other).update(sites=sites, component_params=component_params or self.component_params)
+        if self.groups is not None:
+            moved = replace(self.cells.sites, model=sites.model)
+            vars(other).update(cells=replace(self.cells, sites=moved))
+        return other
+
     @cached_property
     def scatter_parameters(self) -> list[Parameter]:
         """The hyperparameters that are not the kernel's."""

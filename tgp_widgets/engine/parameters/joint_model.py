@@ -1,0 +1,146 @@
+"""What the posterior of θ needs of a model h⁻¹(M(x; θ)) + r(x), whatever its rows and outputs.
+
+A *curve* is M at a fixed list of points. A *member* is one set of hyperparameters, with r
+integrated out.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from torch import Tensor
+
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.inference.latent import NumericalFailure
+from tgp_widgets.engine.model.parameters import Parameter
+from tgp_widgets.engine.numerics.tensors import array, tensor
+from tgp_widgets.engine.parameters.beliefs import Beliefs
+from tgp_widgets.engine.parameters.tangent import Tangent
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratics:
+    """log p(y | a) ≈ log_evidence + score·a - a·information·a/2, for each of several members."""
+
+    log_evidence: Floats
+    score: Floats
+    information: Floats
+
+    def at(self, offsets: Floats) -> Floats:
+        """A row for each member, without its log evidence."""
+        bends = np.einsum("mnk,nk->mn", offsets @ self.information, offsets)
+        return np.asarray(self.score @ offsets.T - bends / 2)
+
+
+class Member(Protocol):
+    """Built around one curve. `roughly` and `exactly` are log p(y | curve) - `log_evidence`."""
+
+    @property
+    def log_evidence(self) -> float: ...
+
+    @property
+    def work(self) -> float:
+        """Roughly, the multiplications that it took to build."""
+
+    @property
+    def entries(self) -> int:
+        """Of the matrices that it holds."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether `roughly` is `exactly`."""
+
+    def quadratic(self, columns: Floats) -> tuple[Floats, Floats]:
+        """The score and the information, along these changes of the curve."""
+
+    def roughly(self, curves: Floats) -> Floats: ...
+
+    def exactly(self, curves: Floats) -> Floats: ...
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianMember:
+    """Where the observations are the curve plus something Gaussian, with covariance C."""
+
+    curve: Floats
+    whiten: Callable[[Tensor], Tensor]  # changes of the curve -> inner products are under C⁻¹
+    errors: Tensor  # the observations less the curve, whitened alike
+    log_evidence: float
+    work: float
+    entries: int
+
+    is_exact = True
+
+    def quadratic(self, columns: Floats) -> tuple[Floats, Floats]:
+        whitened = self.whiten(tensor(columns))
+        return array(self.errors @ whitened), array(whitened.T @ whitened)
+
+    def roughly(self, curves: Floats) -> Floats:
+        whitened = self.whiten(tensor(curves - self.curve).T)
+        return array(self.errors @ whitened - whitened.square().sum(0) / 2)
+
+    exactly = roughly
+
+
+class Members(Protocol):
+    """The members around one tangent."""
+
+    tangent: Tangent
+
+    @property
+    def are_cheap(self) -> bool:
+        """Whether `quadratics` takes thousands at a time."""
+        return False
+
+    def member(self, values: Mapping[str, float], is_rough: bool = False) -> Member:
+        """It may start from the last, and may raise `NumericalFailure`."""
+
+    def quadratics(self, values: Mapping[str, Floats]) -> Quadratics:
+        """Where a member fails, its log evidence is -inf."""
+        size, rank = len(next(iter(values.values()))), self.tangent.columns.shape[1]
+        found = Quadratics(
+            np.full(size, -np.inf), np.zeros((size, rank)), np.tile(np.eye(rank), (size, 1, 1))
+        )
+        for row in range(size):
+            try:
+                member = self.member({n: float(v[row]) for n, v in values.items()}, is_rough=True)
+            except NumericalFailure:
+                continue
+            score, information = member.quadratic(self.tangent.columns)
+            if np.isfinite(information).all() and np.isfinite(score).all():
+                found.log_evidence[row], found.score[row] = member.log_evidence, score
+                found.information[row] = information
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Hyperparameters:
+    """Those to integrate over, and what the fit found of them."""
+
+    free: Sequence[Parameter]
+    values: Mapping[str, float]  # of them all, typical ones
+    members: Sequence[Mapping[str, float]]
+    weights: Floats
+    log_evidences: Floats  # of those members, in the fit
+
+
+class JointModel(Protocol):
+    beliefs: Beliefs
+    hyperparameters: Hyperparameters
+
+    @property
+    def fitted(self) -> Tangent:
+        """At the best fit under M alone."""
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether each curve runs a solver, so that few should be asked for."""
+
+    def curve(self, values: Floats) -> Floats:
+        """With NaN in it, if these parameters are impossible."""
+
+    def tangent(self, values: Floats) -> Tangent | None:
+        """None where the curve has no slope."""
+
+    def around(self, tangent: Tangent) -> Members: ...

@@ -1,0 +1,199 @@
+"""The posterior under a tangent, which is nearly normal for each set of hyperparameters."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from tgp_widgets._types import Floats, Indices
+from tgp_widgets.engine.hyperparameters.rule import position_of, prior_at, short_path, values_at
+from tgp_widgets.engine.inference.latent import NumericalFailure
+from tgp_widgets.engine.numerics.adaptive_sampling import Mixture, Sampler, moments
+from tgp_widgets.engine.numerics.progress import checkpoint
+from tgp_widgets.engine.parameters.beliefs import Beliefs
+from tgp_widgets.engine.parameters.joint_model import Hyperparameters, Member, Members, Quadratics
+from tgp_widgets.engine.parameters.tangent import Tangent
+
+_CHEAP_ROUNDS = (256, 256, 512, 1024)
+_ROUNDS = (32, 32, 64, 64)  # for up to three hyperparameters
+_MAX_WORK = 4e10
+_MORE_ROUNDS = 6  # while a few points hold all the weight
+
+
+@dataclass(frozen=True, eq=False)
+class Normals:
+    """Of the offsets along a tangent's directions, for each of several members."""
+
+    log_mass: Floats  # of the prior times the likelihood, over the likelihood at the centre
+    means: Floats
+    covariances: Floats
+
+    @classmethod
+    def of(cls, quadratics: Quadratics, tangent: Tangent, beliefs: Beliefs) -> Self:
+        """Each prior in turn is replaced by the normal factor that gives the same moments."""
+        sizes, vectors = np.linalg.eigh(quadratics.information * ~tangent.is_silent)
+        information = (vectors * np.abs(sizes)[:, None]) @ vectors.swapaxes(1, 2)
+        floor = 1e-13 * np.abs(sizes).max(axis=1)[:, None] + 1e-200
+        ridge = np.where(tangent.is_silent, 1.0, floor)
+        information += ridge[:, None] * np.eye(len(tangent.is_silent))
+        covariances = np.linalg.inv(information)
+        covariances = (covariances + covariances.swapaxes(1, 2)) / 2
+        means = np.einsum("mij,mj->mi", covariances, quadratics.score)
+        log_mass = ((means * quadratics.score).sum(1) - np.linalg.slogdet(information)[1]) / 2
+        is_moved = tangent.directions.any(axis=0)
+        for index in np.flatnonzero(beliefs.is_constrained & is_moved).tolist():
+            along = tangent.directions[:, index]
+            shared = covariances @ along
+            mean, variance = tangent.centre[index] + means @ along, shared @ along
+            mass, moved, left = beliefs.tilted(index, mean, np.sqrt(variance))
+            gain, left = shared / variance[:, None], np.maximum(left, 1e-12 * variance)
+            log_mass, means = log_mass + mass, means + gain * (moved - mean)[:, None]
+            covariances += (left - variance)[:, None, None] * gain[:, None] * gain[..., None]
+        return cls(log_mass, means, covariances)
+
+    def joined(self, other: Self) -> Self:
+        pairs = ((getattr(self, f.name), getattr(other, f.name)) for f in fields(self))
+        return type(self)(*(np.concatenate(pair) for pair in pairs))
+
+    def take(self, rows: Indices) -> Self:
+        return type(self)(*(getattr(self, f.name)[rows] for f in fields(self)))
+
+    def spreads(self, weights: Floats, tangent: Tangent) -> Floats:
+        """Each member's mean square about the overall mean, as a share of each variance."""
+        directions = tangent.directions[:, tangent.directions.any(axis=0)]
+        own = np.einsum("ki,mki->mi", directions, self.covariances @ directions)
+        squares = own + ((self.means - weights @ self.means) @ directions) ** 2
+        return np.asarray(squares / (weights @ squares))
+
+
+def quadratics_of(members: list[Member], tangent: Tangent) -> Quadratics:
+    scores, informations = zip(*(each.quadratic(tangent.columns) for each in members), strict=True)
+    evidences = [each.log_evidence for each in members]
+    return Quadratics(np.array(evidences), np.array(scores), np.array(informations))
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """A mixture over the hyperparameters."""
+
+    hyperparameters: Hyperparameters
+    positions: Floats  # of the free ones
+    weights: Floats
+    normals: Normals
+    is_reliable: bool = True
+    proposal: Mixture | None = None  # from which to start, under another tangent
+
+    def values(self, position: Floats) -> dict[str, float]:
+        own = values_at(self.hyperparameters.free, position)
+        return {**self.hyperparameters.values, **{name: float(v) for name, v in own.items()}}
+
+    @property
+    def typical(self) -> dict[str, float]:
+        """The member that is nearest to the middle."""
+        mean, covariance = moments(self.positions, self.weights)
+        distances = ((self.positions - mean) ** 2 / covariance.diagonal().clip(1e-12)).sum(1)
+        return self.values(self.positions[np.argmin(distances)])
+
+
+def _columns(known: Hyperparameters, positions: Floats) -> Mapping[str, Floats]:
+    held = {name: np.full(len(positions), value) for name, value in known.values.items()}
+    return held | values_at(known.free, positions)
+
+
+def _found(known: Hyperparameters) -> Floats:
+    return np.array([position_of(known.free, each) for each in known.members])
+
+
+def _first_proposal(known: Hyperparameters) -> Mixture:
+    """Where the fit found them; and around that, more widely, with larger amplitudes."""
+    mean, covariance = moments(_found(known), known.weights)
+    is_kernel = np.array([p.role in ("amplitude", "lengthscale") for p in known.free])
+    guess = np.array([1 if p.positive else (p.high - p.low) / 10 for p in known.free])
+    guess = guess * np.where(
+        is_kernel, 0.5, [0.01 if p.role == "period" else 0.1 for p in known.free]
+    )
+    is_spread = covariance.diagonal() > 1e-12
+    covariance += np.diag(np.where(is_spread, 0.03 * covariance.diagonal(), guess**2))
+    sd = np.sqrt(covariance.diagonal())
+    is_amplitude = np.array([p.role == "amplitude" for p in known.free])
+    longer = is_kernel * np.minimum(1.2 * sd, 1.5) * (1 + is_amplitude)
+    means = np.array([mean - longer / 3, mean + longer / 2, mean + 1.5 * longer])
+    covariances = np.array([0.8 * covariance, 0.8 * covariance, 1.5 * covariance])
+    return Mixture.heavy_tailed(np.array([0.4, 0.35, 0.25]), means, covariances)
+
+
+def _rounds(members: Members, dimensions: int, work: float) -> list[int]:
+    """None at all, if too few points could be afforded."""
+    if members.are_cheap:
+        return list(_CHEAP_ROUNDS)
+    wanted = np.array(_ROUNDS) * (0.5 if dimensions == 1 else 1 if dimensions <= 3 else 2)
+    share = min(_MAX_WORK / work / wanted.sum(), 1)
+    return [] if share < 0.45 else [int(size) for size in wanted / (1 if share == 1 else 2)]
+
+
+def _reweighted(members: Members, beliefs: Beliefs, known: Hyperparameters) -> Linear:
+    """The fit's own members, by what each makes of the joint model."""
+    positions = _found(known)
+    quadratics = members.quadratics(_columns(known, positions))
+    normals = Normals.of(quadratics, members.tangent, beliefs)
+    heights = quadratics.log_evidence + normals.log_mass - known.log_evidences
+    if not np.isfinite(heights.max()):
+        raise NumericalFailure("The parameters' posterior fails at these hyperparameters.")
+    weights = special.softmax(heights + np.log(known.weights))
+    return Linear(known, positions, weights, normals, is_reliable=not known.free)
+
+
+def integrate(
+    members: Members,
+    beliefs: Beliefs,
+    known: Hyperparameters,
+    work: float,
+    proposal: Mixture | None = None,
+) -> Linear:
+    """Over the hyperparameters, with most points where most of a parameter's variance comes from.
+
+    That is often far in the tail of the amplitude, which the fit's own members need not reach.
+    """
+    if not known.free or not (rounds := _rounds(members, len(known.free), work)):
+        return _reweighted(members, beliefs, known)
+    sampler, tangent = Sampler(proposal or _first_proposal(known)), members.tangent
+    normals, rows, extra = None, np.empty(0, dtype=np.intp), 0
+    enough = 4 * len(known.free) + 4
+    while rounds:
+        checkpoint()
+        positions = sampler.draw(rounds[0])
+        with np.errstate(over="ignore"):
+            heights = prior_at(known.free, values_at(known.free, positions))
+        if len(inside := np.flatnonzero(np.isfinite(heights))):
+            if not members.are_cheap:
+                inside = inside[short_path(positions[inside], positions[inside].mean(axis=0))]
+            quadratics = members.quadratics(_columns(known, positions[inside]))
+            fresh = Normals.of(quadratics, tangent, beliefs)
+            heights[inside] += quadratics.log_evidence + fresh.log_mass
+            normals = normals.joined(fresh) if normals else fresh
+            rows = np.append(rows, inside + len(sampler.points))
+        sampler.record(positions, heights)
+        emphasis = np.ones(len(sampler.points))
+        if normals and sampler.effective_size > enough / 2:
+            emphasis[rows] += normals.spreads(sampler.weights[rows], tangent).mean(axis=1)
+        sampler.adapt(emphasis)
+        is_lost = sampler.effective_size < max(enough / 2, len(sampler.points) / 20)
+        if is_lost and extra < _MORE_ROUNDS:
+            extra += 1
+        else:
+            rounds.pop(0)
+    if normals is None or not sampler.weights.any():
+        return _reweighted(members, beliefs, known)
+    weights = sampler.weights[rows]
+    kept = np.flatnonzero(weights > 1e-12 * weights.max())
+    return Linear(
+        known,
+        sampler.points[rows[kept]],
+        weights[kept] / math.fsum(weights[kept]),
+        normals.take(kept),
+        sampler.effective_size > enough,
+        sampler.proposal,
+    )

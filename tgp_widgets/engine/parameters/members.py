@@ -1,0 +1,152 @@
+"""The members of one problem, around a curve that need not be the fitted one."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tgp_widgets._types import Floats, Indices
+from tgp_widgets.data.covariance import Correlation
+from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.engine.hyperparameters.spectrum import has_spectrum
+from tgp_widgets.engine.inference.evidence import evidence_of, evidence_on
+from tgp_widgets.engine.inference.inducing import InducedLatent
+from tgp_widgets.engine.inference.latent import Evidence, Latent, NumericalFailure
+from tgp_widgets.engine.inference.sequential import RUN, SequentialLatent
+from tgp_widgets.engine.inference.tied import FAILED
+from tgp_widgets.engine.model.group_blocks import Blocks
+from tgp_widgets.engine.model.likelihoods import PooledGaussian
+from tgp_widgets.engine.model.noise import error_bars
+from tgp_widgets.engine.model.parameters import Parameter
+from tgp_widgets.engine.numerics.progress import checkpoint
+from tgp_widgets.engine.numerics.tensors import Values, array, tensor, tensors
+from tgp_widgets.engine.numerics.triangular import solve_lower
+from tgp_widgets.engine.parameters.joint_model import GaussianMember, Member, Members, Quadratics
+from tgp_widgets.engine.parameters.tangent import Tangent
+from tgp_widgets.engine.parameters.variational_member import VariationalMembers
+from tgp_widgets.engine.problem.record import Problem
+from tgp_widgets.engine.problem.sites import Sites
+
+_Whiten = Callable[[Tensor], Tensor]
+
+
+def _noise(problem: Problem, values: Values) -> tuple[Tensor, Indices, _Whiten]:
+    """What was observed, at which of the sites, and how to whiten all but r."""
+    rows = problem.rows
+    if isinstance(rows.ties, Correlation):
+        root, sd = rows.ties.root, tensor(error_bars(rows))[:, None]
+        return tensor(rows.y), problem.design.of_row, lambda d: solve_lower(root, d / sd)
+    sites = problem.sites if problem.groups is None else problem.cells.sites
+    pooled = cast(PooledGaussian, sites.pooled)
+    precision = pooled.noise_variance(values).reciprocal()
+    if problem.groups is None:
+        return pooled.means, np.arange(len(sites)), lambda d: precision.sqrt()[:, None] * d
+    if (given := Blocks.build(problem.cells.layout, values).given(precision)) is None:
+        raise NumericalFailure(FAILED)
+    return pooled.means, problem.cells.place, given.whiten
+
+
+def _gaussian_member(problem: Problem, latent: Latent) -> GaussianMember:
+    sites, rank = problem.sites, len(latent.inducing_points)
+    if not isinstance(latent, InducedLatent):
+        errors = cast(PooledGaussian, sites.pooled).means - tensor(sites.model)
+        rank = min(rank, 2 * RUN) if isinstance(latent, SequentialLatent) else rank
+        sizes = len(sites) * rank**2, len(sites) * rank
+        whitened = latent.whiten(errors[:, None])[:, 0]
+        return GaussianMember(sites.model, latent.whiten, whitened, latent.log_evidence, *sizes)
+    observed, where, of_noise = _noise(problem, latent.values)
+    place = torch.from_numpy(where)
+    features = solve_lower(latent.inducing_cholesky, latent.cross_covariance(sites.x)).T
+    features = of_noise(features[place])
+
+    def whiten(columns: Tensor) -> Tensor:
+        columns = of_noise(columns)
+        weights = torch.cholesky_solve(features.T @ columns, latent.precision_cholesky)
+        return torch.cat([columns - features @ weights, weights])
+
+    width = rank + len(place) * isinstance(problem.rows.ties, Correlation) / 2
+    return GaussianMember(
+        sites.model,
+        lambda columns: whiten(columns[place]),
+        whiten((observed - tensor(sites.model)[place])[:, None])[:, 0],
+        latent.log_evidence,
+        3 * len(features) * rank * (width + 50 * (problem.groups is not None)),
+        features.numel(),
+    )
+
+
+class ProblemMembers(Members):
+    def __init__(
+        self, problem: Problem, sites: Sites, tangent: Tangent, free: Sequence[Parameter]
+    ) -> None:
+        self._problem, self.tangent = problem.about(replace(sites, model=tangent.curve)), tangent
+        sites = self._problem.sites
+        self._evidence: Evidence | VariationalMembers
+        if not problem.is_gaussian:
+            self._evidence = VariationalMembers(self._problem, tangent.columns)
+        elif problem.compressor:  # which has had its say
+            self._evidence = evidence_on(self._problem, sites)
+        else:
+            self._evidence = evidence_of(self._problem)
+        self._has_spectrum = bool(free) and has_spectrum(problem, sites, free)
+        self._spectra: dict[float, tuple[Floats, Floats]] = {}
+
+    @property
+    def are_cheap(self) -> bool:
+        return self._has_spectrum
+
+    def member(self, values: Mapping[str, float], is_rough: bool = False) -> Member:
+        checkpoint()
+        problem, evidence = self._problem, self._evidence
+        own = tensors({name: values[name] for name in problem.parameters})
+        with torch.no_grad():
+            if isinstance(evidence, VariationalMembers):
+                return evidence.member(own, values, is_rough)
+            latent = evidence.member(own) if is_rough else evidence.latent(own)
+            return _gaussian_member(problem, latent)
+
+    def _spectrum(self, values: Mapping[str, float]) -> tuple[Floats, Floats]:
+        """At unit amplitude and noise: eigenvalues, and the columns and errors in that basis."""
+        if (length := values.get("lengthscale", 1.0)) not in self._spectra:
+            checkpoint()
+            sites = self._problem.sites
+            pooled, unit = cast(PooledGaussian, sites.pooled), tensors({**values, "amplitude": 1})
+            roots = pooled.weights.sqrt()[:, None]
+            gram = self._problem.kernel.matrix(unit, sites.x, sites.x) * roots * roots.T
+            sizes, vectors = torch.linalg.eigh(gram)
+            both = np.column_stack([self.tangent.columns, array(pooled.means) - sites.model])
+            self._spectra[length] = (
+                array(sizes.clamp_min(0)),
+                array(vectors.T @ (roots * tensor(both))),
+            )
+        return self._spectra[length]
+
+    def quadratics(self, values: Mapping[str, Floats]) -> Quadratics:
+        """With a spectrum, the lengthscales are rounded so that many share each."""
+        if not self._has_spectrum:
+            return super().quadratics(values)
+        pooled, amplitudes = cast(PooledGaussian, self._problem.sites.pooled), values["amplitude"]
+        lengths, noises = (
+            values.get(n, np.ones(len(amplitudes))) for n in ("lengthscale", NOISE_SD)
+        )
+        if (spread := float(np.log(lengths).std())) > 1e-9:
+            step, origin = (
+                2.0 ** math.floor(math.log2(min(spread / 3, 0.25))),
+                self._problem.scales.span,
+            )
+            lengths = origin * np.exp(step * np.rint(np.log(lengths / origin) / step))
+        first, rank = {n: float(v[0]) for n, v in values.items()}, self.tangent.columns.shape[1]
+        products, volumes = np.empty((len(lengths), rank + 1, rank + 1)), np.empty(len(lengths))
+        for length in np.unique(lengths):
+            rows = lengths == length
+            sizes, both = self._spectrum(first | {"lengthscale": length})
+            variances = noises[rows, None] ** 2 + amplitudes[rows, None] ** 2 * sizes
+            products[rows] = (both.T / variances[:, None]) @ both
+            volumes[rows] = np.log(variances).sum(1)
+        scatter = pooled.constant / noises**2 - (pooled.rows - len(pooled.means)) * np.log(noises)
+        log_evidence = scatter - (products[:, -1, -1] + volumes) / 2
+        return Quadratics(log_evidence, products[:, -1, :-1], products[:, :-1, :-1])

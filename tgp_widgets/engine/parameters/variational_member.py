@@ -1,0 +1,207 @@
+"""A member whose posterior of r is variational. Its ELBO is followed as the curve moves.
+
+The Gaussian factors are fitted with the tangent's directions free, so that they describe the data
+where the joint posterior lies. The covariance of r is then held. When the prior mean at the sites
+moves by d, r takes up s = Φv of that, where v = (I + ΦᵀΛΦ)⁻¹Φᵀg for some push g, and the sites see
+d - s. Under the factors themselves, g = Λd is best.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.inference.arrow import Arrow
+from tgp_widgets.engine.inference.elbo import Expectation, Objective
+from tgp_widgets.engine.inference.factors import Approximation, times
+from tgp_widgets.engine.inference.grouped_variational import (
+    GroupedObjective,
+    GroupedVariationalEvidence,
+)
+from tgp_widgets.engine.inference.inducing import Basis
+from tgp_widgets.engine.inference.latent import NumericalFailure
+from tgp_widgets.engine.inference.tied import FAILED
+from tgp_widgets.engine.inference.variational import VariationalEvidence
+from tgp_widgets.engine.model.corrections import Prior
+from tgp_widgets.engine.numerics.tensors import Values, array, recording, runs, tensor
+from tgp_widgets.engine.problem.record import Problem
+
+_NUDGE = 0.01  # in r, over which the slope of the correction is taken
+_WIDE = 5.0  # of the prior that frees the tangent's directions, in sizes of r
+_POOR_NATS = 0.3  # a miss of the Gaussian factors, beyond which the response is improved
+_IMPROVEMENTS = 3
+_MAX_NODES = 1_000_000  # at a time
+
+
+class _Freed(VariationalEvidence):
+    """With features of the curve's beside those of r."""
+
+    freed: Tensor
+
+    def objective(self, data: Expectation, basis: Basis) -> Objective:
+        features = torch.cat([basis.features, self.freed], dim=1)
+        return super().objective(data, replace(basis, features=features))
+
+    def held(self, objective: Objective) -> Objective:
+        features = objective.basis.features[:, : len(objective.basis.inducing_points)]
+        return super().objective(objective.data, replace(objective.basis, features=features))
+
+
+class _GroupsFreed(_Freed, GroupedVariationalEvidence):
+    pass
+
+
+def _response(objective: Objective, q: Approximation) -> tuple[Callable[[Tensor], Tensor], Tensor]:
+    """From columns of g to those of s; and how much of r each site sees."""
+    features = objective.features.flatten(0, 1)
+    if not isinstance(objective, GroupedObjective):
+        return lambda g: q.spread @ (q.spread.T @ g), features.new_ones(len(features))
+    scaled, precision = objective.scale[:, None] * features, q.factors.precision[:, 0, 0]
+    if (arrow := Arrow.of(objective.blocks, scaled, precision, objective.pull(q.factors))) is None:
+        raise NumericalFailure(FAILED)
+
+    def respond(g: Tensor) -> Tensor:
+        shared = torch.cholesky_solve(arrow.unexplained.T @ g, arrow.cholesky)
+        return arrow.unexplained @ shared + arrow.given.explain(g)[1]
+
+    return respond, objective.scale
+
+
+def _gain(prior: Prior, correction: str) -> Tensor:
+    """Of h⁻¹(M) + μ along h⁻¹(M). The step is inwards, where there are digits to spare."""
+    step = torch.full_like(prior.base, _NUDGE).copysign(-prior.base)
+    nearby = prior.transform.forward(prior.base + step)
+    moved = Prior.at(prior.transform, correction, array(nearby), prior.variance)
+    return 1 + ((moved.mean - prior.mean) / (moved.base - prior.base)).nan_to_num(0, 0, 0)
+
+
+class VariationalMember:
+    is_exact = False
+
+    def __init__(self, evidence: _Freed, values: Values, columns: Floats, tolerance: float) -> None:
+        problem, sites = evidence.problem, evidence.problem.sites
+        self._prior = prior = problem.prior(values, sites.x, sites.model)
+        self._gain = _gain(prior, problem.correction)
+        self._slope = prior.transform.derivatives(prior.base)[0].clamp_min(1e-300)
+        shapes, sizes, _ = torch.linalg.svd(self._in_r(columns), full_matrices=False)
+        size = problem.scales.amplitude + prior.variance.mean().sqrt()
+        evidence.freed = shapes * (sizes > 1e-9 * sizes[0]) * (_WIDE * size * len(sites) ** 0.5)
+        found = evidence.settle(values, tolerance)
+        objective, factors = evidence.held(found.objective), found.best.q.factors
+        if (q := objective.gaussian(factors)) is None:
+            raise NumericalFailure(FAILED)
+        self._data, self._q, self._reads = objective.data, q, objective.data.reads.flatten()
+        self._respond, self._scale = _response(objective, q)
+        self._pull = (factors.shift - times(factors.precision, q.mean)).flatten()
+        score, information = self._quadratic(evidence.freed)
+        information += np.eye(len(score))
+        freeing = score @ np.linalg.solve(information, score) - np.linalg.slogdet(information)[1]
+        self.log_evidence = found.best.elbo - float(freeing) / 2
+
+        is_pooled = problem.likelihood.can_pool and not problem.rows.is_censored
+        terms, rank = max(len(self._reads), 0 if is_pooled else len(problem.rows)), len(q.weights)
+        self._nodes, self.entries = len(self._data.weights) * terms, 3 * len(self._reads) * rank
+        self.work = 5.0 * (len(self._reads) * rank**2 + 200 * self._nodes)
+
+    def _in_r(self, columns: Floats) -> Tensor:
+        return tensor(columns) * (self._gain / self._slope)[:, None]
+
+    def _at_sites(self, by_x: Tensor) -> Tensor:
+        return self._scale[:, None] * by_x[self._reads]
+
+    def _weighed(self, columns: Tensor) -> Tensor:
+        """Λ times these."""
+        precision = self._q.factors.precision
+        if precision.shape[1] == 1:
+            return precision[:, 0] * columns
+        return (precision @ columns.reshape(*precision.shape[:2], -1)).flatten(0, 1)
+
+    def _left(self, d: Tensor) -> Tensor:
+        return self._weighed(d - self._respond(self._weighed(d)))
+
+    def _quadratic(self, in_r: Tensor) -> tuple[Floats, Floats]:
+        d = self._at_sites(in_r)
+        information = d.T @ self._left(d)
+        return array(self._pull @ d), array(information + information.T) / 2
+
+    def quadratic(self, columns: Floats) -> tuple[Floats, Floats]:
+        return self._quadratic(self._in_r(columns))
+
+    def _under_factors(self, d: Tensor) -> Tensor:
+        # A factor with a negative precision would reward any move that is large enough.
+        return self._pull @ d - (d * self._left(d)).sum(0).abs() / 2
+
+    def roughly(self, curves: Floats) -> Floats:
+        moved = self._prior.transform.inverse(tensor(curves)) - self._prior.base
+        return array(self._under_factors(self._at_sites((moved * self._gain).T)))
+
+    def _expected(self, seen: Tensor) -> Tensor:
+        mean = self._q.mean + seen.T.reshape(-1, 1, *self._q.mean.shape)
+        return self._data.expected(mean, self._q.covariance)
+
+    @cached_property
+    def _floor(self) -> float:
+        return float(self._q.kl) + self.log_evidence
+
+    def _height(self, d: Tensor, g: Tensor) -> Tensor:
+        s = self._respond(g)
+        cost = (s * (g - self._weighed(s))).sum(0) / 2 - self._pull @ s
+        return (self._expected(d - s) - cost - self._floor).nan_to_num(-math.inf, -math.inf)
+
+    def _improved(self, d: Tensor, g: Tensor, height: Tensor) -> Tensor:
+        """By Newton's steps with the factors' own curvature, which shorten where they fail."""
+        still = self._height(d, 0 * g)
+        g, height, reach = g * (height > still), height.maximum(still), torch.ones_like(height)
+        for _ in range(_IMPROVEMENTS):
+            with recording():
+                seen = (d - (s := self._respond(g))).clone().requires_grad_()
+                (slope,) = torch.autograd.grad(self._expected(seen).sum(), seen)
+            wanted = (self._weighed(s) + self._pull[:, None] - slope).nan_to_num()
+            there = self._height(d, trial := g + reach * (wanted - g))
+            is_higher = there > height
+            g, height = trial.where(is_higher, g), there.where(is_higher, height)
+            reach = reach.where(is_higher, reach / 4)
+        return height
+
+    def _moves(self, curves: Floats) -> Tensor:
+        """d for each curve, with the correction worked out anew."""
+        prior, correction, size = self._prior, self._data.problem.correction, len(curves)
+        moved = Prior.at(prior.transform, correction, curves.ravel(), prior.variance.repeat(size))
+        centre = moved.base + moved.mean
+        if prior.shift.any():  # Taylor's correction, which is made on f
+            slope = prior.transform.derivatives(moved.base)[0]
+            centre = centre - (moved.shift - prior.shift.repeat(size)) / slope
+        return self._at_sites((centre.view(size, -1) - prior.base - prior.mean).T)
+
+    def exactly(self, curves: Floats) -> Floats:
+        found = np.empty(len(curves))
+        for run in runs(len(curves), max(_MAX_NODES // self._nodes, 1)):
+            d = self._moves(curves[run])
+            height, foreseen = self._height(d, g := self._weighed(d)), self._under_factors(d)
+            is_poor = ((height - foreseen).abs() > _POOR_NATS) & (height.maximum(foreseen) > -30)
+            if is_poor.any():
+                height[is_poor] = self._improved(d[:, is_poor], g[:, is_poor], height[is_poor])
+            found[run] = array(height)
+        return found
+
+
+class VariationalMembers:
+    """Each starts from the last."""
+
+    def __init__(self, problem: Problem, columns: Floats) -> None:
+        self._problem, self._columns = problem, columns
+        is_grouped = problem.groups is not None
+        self._evidence = _GroupsFreed(problem) if is_grouped else _Freed(problem, problem.sites)
+
+    def member(self, own: Values, values: Mapping[str, float], is_rough: bool) -> VariationalMember:
+        """`values` may hold a component's parameters, beside the problem's `own`."""
+        problem = self._problem
+        component = {name: values[name] for name in problem.component_params}
+        self._evidence.problem = problem.about(problem.sites, component) if component else problem
+        tolerance = 3e-3 if is_rough else max(problem.design.tolerance, 1e-6)
+        return VariationalMember(self._evidence, own, self._columns, tolerance)

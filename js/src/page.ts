@@ -3,9 +3,10 @@
 
 import { Track } from "./ahead/track";
 import { offlineSlider } from "./controls/offline_slider";
-import { h } from "./dom";
+import { h, showText } from "./dom";
 import { Link } from "./link";
 import { panels } from "./panels";
+import { parameterTable } from "./parameters";
 import { inflate, type Model, panelsOf, type Range, type SliderSpec, type State } from "./protocol";
 import { messages, notes, readout } from "./report";
 import { mount, rootElement } from "./shell";
@@ -45,6 +46,8 @@ link.onRefresh(() => {
     ...pairs.map(([name, value]) => h("span", {}, h("span", { class: "tgp-label" }, name), value)),
   );
 });
+const confounded = h("p", { class: "tgp-finding", hidden: "" });
+link.onRefresh(() => showText(confounded, link.frame?.parameters ? link.frame.tab.says : ""));
 const controls: HTMLElement[] = [];
 if (page.slider && page.frames && page.stretches?.length) {
   const track = new Track(page.slider);
@@ -68,6 +71,8 @@ root.append(
   readout(link),
   messages(link),
   ...panels(link, false),
+  confounded,
+  parameterTable(link),
   notes(link),
 );
 mount(

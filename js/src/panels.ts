@@ -37,6 +37,8 @@ export function panels(link: Link, editable = true): HTMLElement[] {
   const curves = h("div", { class: "tgp-curves" });
   const inputs = h("div", { class: "tgp-inputs" });
   const checks = h("div", { class: "tgp-checks" });
+  // An exported page has no tabs, so what one held comes under the checks.
+  const diagnostics = editable ? checks : h("div", { class: "tgp-checks" });
   const plots = new Map<string, Plot>();
   const plotFor = (name: string, parent: HTMLElement): Plot => {
     const known = plots.get(name);
@@ -77,7 +79,7 @@ export function panels(link: Link, editable = true): HTMLElement[] {
     const frame = link.frame;
     const shown = panelsOf(frame).map((panel) => ({
       panel,
-      plot: plotFor(panel.name, panel.section === "inputs" ? inputs : checks),
+      plot: plotFor(panel.name, { inputs, diagnostics }[panel.section as string] ?? checks),
     }));
     for (const plot of plots.values()) {
       plot.element.hidden = !!frame && !shown.some((each) => each.plot === plot);
@@ -108,7 +110,7 @@ export function panels(link: Link, editable = true): HTMLElement[] {
   });
   if (!editing) {
     const tools = h("div", { class: "tgp-row tgp-toolbar" }, zoomButtons(zoom));
-    return [tools, h("div", { class: "tgp-plots" }, curves, inputs, checks)];
+    return [tools, h("div", { class: "tgp-plots" }, curves, inputs, checks, diagnostics)];
   }
   return [
     ...(hasInputs ? [slices(link)] : []),

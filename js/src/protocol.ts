@@ -80,6 +80,9 @@ export interface Frame {
   described?: [name: string, value: string][];
   readings: Reading[];
   tab: { name: string; readings: Reading[]; says: string };
+  /** While their tab is open. The table's first row has the headings. */
+  parameters: { table: string[][]; pair: string[]; has_solver: boolean } | null;
+  has_parameters: boolean;
   where: string;
   verdict: string;
   status: string;
@@ -187,6 +190,7 @@ export type State = Record<MenuName, string> &
     _by_group: boolean;
     /** Null unless "Where next?" is open. */
     _next: Wish | null;
+    _parameters: { pair: string[]; solves: boolean } | null;
     _options: {
       menus: Record<MenuName, string[]>;
       help: Record<string, string>;

@@ -4,6 +4,7 @@ import { compare } from "./compare";
 import { whereNext } from "./controls/where_next";
 import { button, h, setText, showText } from "./dom";
 import type { Link } from "./link";
+import { parameterControls, parameterTable } from "./parameters";
 import { showReadings } from "./report";
 
 const TABS = [
@@ -14,6 +15,7 @@ const TABS = [
     "Training fit",
     "Is there any discrepancy, which lengthscales fit, and is the noise even?",
   ],
+  ["parameters", "Parameters", "What the model’s parameters are worth, if it may be wrong."],
   ["compare", "Compare", "Rank the models, transforms and kernels."],
 ] as const;
 
@@ -23,6 +25,7 @@ function tabList(link: Link): HTMLElement {
     element.setAttribute("role", "tab");
     link.onRefresh(() => {
       const isOpen = link.get("_tab") === name;
+      if (name === "parameters") element.hidden = !isOpen && !link.frame?.has_parameters;
       if (element.ariaSelected === String(isOpen)) return;
       element.ariaSelected = String(isOpen);
       element.tabIndex = isOpen ? 0 : -1;
@@ -33,9 +36,8 @@ function tabList(link: Link): HTMLElement {
   list.addEventListener("keydown", (event) => {
     const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     if (!step) return;
-    const next = buttons.at(
-      (buttons.indexOf(event.target as HTMLButtonElement) + step) % TABS.length,
-    );
+    const shown = buttons.filter(({ hidden }) => !hidden);
+    const next = shown.at((shown.indexOf(event.target as HTMLButtonElement) + step) % shown.length);
     next?.focus();
     next?.click();
   });
@@ -68,7 +70,8 @@ function actions(link: Link): HTMLElement[] {
 export function tabs(link: Link, plots: HTMLElement): HTMLElement[] {
   const [numbers, sentence] = [h("span"), h("span")];
   const finding = h("p", { class: "tgp-finding", hidden: "" }, numbers, sentence);
-  const [drawn, table] = [h("div", {}, finding, plots), compare(link)];
+  const drawn = h("div", {}, finding, plots, parameterControls(link), parameterTable(link));
+  const table = compare(link);
   link.onRefresh(() => {
     const [open, tab] = [link.get("_tab"), link.frame?.tab];
     table.hidden = open !== "compare";

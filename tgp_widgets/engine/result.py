@@ -384,7 +384,8 @@ class Fit:
 
         Args:
             panel: "fit", "discrepancy", "evidence" or "scatter"; with several inputs, also "map",
-                "ranking" and such as "discrepancy[age]". None draws the usual ones.
+                "ranking" and such as "discrepancy[age]"; for a `Curve`, "parameters", "region" and
+                such as "region[a, k]". None draws the usual ones.
             ax: Axes of your own, to draw one panel in.
 
         Returns:

@@ -27,6 +27,7 @@ from tgp_widgets.panels.inputs import (
 )
 from tgp_widgets.panels.layout import with_points
 from tgp_widgets.panels.observations import point_layer, shown_rows
+from tgp_widgets.panels.parameters import ParameterPanels
 from tgp_widgets.panels.rates import rates_panel
 
 Makers = dict[str, Callable[[], Panel]]
@@ -97,13 +98,29 @@ def _several_inputs(solution: Solution) -> Catalogue:
     return Catalogue(plain | makers, (*(f"discrepancy[{n}]" for n in names), "map", "ranking"))
 
 
+def parameter_makers(solution: Solution) -> Makers:
+    """None without a fitted curve. Without brackets, the region is that of the first two."""
+    if (jacobian := solution.problem.jacobian) is None:
+        return {}
+
+    def panels() -> ParameterPanels:
+        return ParameterPanels(jacobian.curve, solution.parameters)
+
+    regions: Makers = {
+        f"region[{', '.join(pair)}]": functools.partial(lambda pair: panels().region(*pair), pair)
+        for pair in itertools.permutations(jacobian.curve.formula.names, 2)
+    }
+    first = {"region": next(iter(regions.values()))} if regions else {}
+    return {"parameters": lambda: panels().intervals()} | first | regions
+
+
 def fit_catalogue(solution: Solution) -> Catalogue:
     found = _several_inputs(solution) if solution.problem.rows.axis.inputs else _one_input(solution)
     others: Makers = {
         "evidence": lambda: traced_evidence(solution),
         "scatter": lambda: scatter_panel(solution),
     }
-    return replace(found, makers=others | found.makers)
+    return replace(found, makers=others | found.makers | parameter_makers(solution))
 
 
 def check_catalogue(check: Calibration) -> Catalogue:

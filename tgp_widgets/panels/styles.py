@@ -41,6 +41,8 @@ STYLES = {
     "hand": Style(PURPLE, symbol="triangle", size=10, hollow=True),
     "pooled": Style("#333a44", width=1.2, size=7),
     "alone": Style(VERMILION, width=1.2, symbol="cross"),
+    "honest": Style(BLUE, size=7),
+    "naive": Style(VERMILION, width=1.6, dashed=True, symbol="cross"),
     "seen": Style(width=1),
     "guide": Style(width=1),
     "range": Style(opacity=0.35, width=6, symbol="none"),

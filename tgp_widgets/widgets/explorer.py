@@ -24,7 +24,17 @@ from tgp_widgets.widgets.session.setting_table import SETTINGS
 from tgp_widgets.widgets.session.settings import NAMED
 
 _PATIENCE_SECONDS = 4.0  # for a result that a picture or a download is waiting for
-_OF_THE_PAGE = ("dragging", "blending", "moving", "tab", "slice", "zoom", "by_group", "next")
+_OF_THE_PAGE = (
+    "dragging",
+    "blending",
+    "moving",
+    "tab",
+    "slice",
+    "zoom",
+    "by_group",
+    "next",
+    "parameters",
+)
 
 
 class _Checked(traitlets.Any):
@@ -100,6 +110,7 @@ class Explorer(anywidget.AnyWidget):
     _zoom = traitlets.Any(None).tag(sync=True)
     _by_group = traitlets.Bool(False).tag(sync=True)
     _next = traitlets.Any(None).tag(sync=True)
+    _parameters = traitlets.Any(None).tag(sync=True)
 
     _options = _output("_options")
     _rows = _output("_rows")

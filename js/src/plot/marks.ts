@@ -20,6 +20,8 @@ const SYMBOLS: Record<string, string> = {
   pooled: "m-3.5,0a3.5,3.5 0 1,0 7,0a3.5,3.5 0 1,0 -7,0",
   alone: "m-3,-3l6,6m0,-6l-6,6",
   next: "m0,-7l7,7l-7,7l-7,-7z",
+  honest: "m-2.5,0a2.5,2.5 0 1,0 5,0a2.5,2.5 0 1,0 -5,0",
+  naive: "m-3,-3l6,6m0,-6l-6,6",
   range: "m0,0",
   target: "m-6,0h12m-6,-6v12",
 };

@@ -95,7 +95,7 @@ class RowFit:
                 trail = [(self._logs + leap).clip(*self._bounds)]
         return values, False, at_bound
 
-    def standard_errors(self, values: Floats, steps: Floats, low: Floats, high: Floats) -> Floats:
+    def covariance(self, values: Floats, steps: Floats, low: Floats, high: Floats) -> Floats:
         """From the observed information, allowing for the fitted scatter. NaN if there is none."""
         likelihood, f, logs = self._likelihood, self._inside(values), self._logs
         nudge = 30 * likelihood.nudge(f, self._scatter(logs))
@@ -107,7 +107,7 @@ class RowFit:
 
         is_free = self._mean(values) == f
         curvature = -np.diff(slopes(logs), axis=0)[0] / gaps.mean(axis=0) * is_free
-        unknown, most = np.full(len(values), np.nan), float(np.abs(curvature).max())
+        unknown, most = np.full((len(values),) * 2, np.nan), float(np.abs(curvature).max())
         if not 0 < most < np.inf:
             return unknown
         weights = np.sqrt(np.abs(curvature) / most + 1e-14)
@@ -143,4 +143,4 @@ class RowFit:
             information -= cross.T @ np.linalg.solve(own, cross)
         if not np.isfinite(information).all() or np.linalg.eigvalsh(information)[0] <= 0:
             return unknown
-        return np.sqrt(np.einsum("kp,kp->p", shifts, np.linalg.solve(information, shifts)))
+        return np.asarray(shifts.T @ np.linalg.solve(information, shifts))

@@ -39,6 +39,7 @@ class CurveFit:
     axis: Axis  # of the rows that it was fitted to
     notes: Notes
     ends: Sequence[Ends] | None = None  # of the fit's own differences, where new ones take solves
+    correlation: Floats | None = None  # that goes with the standard errors
 
     def evaluate(self, x: Any) -> Any:
         """For the engine, whose x needs no reading."""
@@ -148,4 +149,5 @@ def fit_curve(
         axis=rows.axis,
         notes=tuple(notes),
         ends=ends,
+        correlation=found.correlation,
     )

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -34,6 +34,12 @@ class Optimum:
     steps: Floats  # the change in each that would matter
     separates: bool = False  # it fits counts at their limits perfectly, so has no optimum
     noise: float = 0.0  # of the function itself, as a share of the spread of the data
+    correlation: Floats | None = None
+
+
+def correlation_of(covariance: Floats) -> Floats:
+    sd = np.sqrt(covariance.diagonal())
+    return np.asarray(covariance / sd / sd[:, None]) if sd.all() else np.nan * covariance
 
 
 class ModelFit:
@@ -143,19 +149,20 @@ class ModelFit:
         if self._rows.is_censored or not self._likelihood.has_deviance:
             by_row = self._by_row(values)
             values, converged, at_bound = by_row.run(values, descent(low, high, noise), bool(noise))
-            errors = by_row.standard_errors(values, steps, low, high)
+            covariance = by_row.covariance(values, steps, low, high)
         elif self._likelihood.has_heavy_tails:
             values, converged, at_bound, information = self._robustly(values, low, high, noise)
-            errors = self._standard_errors(values, steps, information, low, high)
+            covariance = self._covariance(values, steps, information, low, high)
         else:
-            errors = self._standard_errors(values, steps, self._information(values), low, high)
+            covariance = self._covariance(values, steps, self._information(values), low, high)
         separates = (
             self._likelihood.is_discrete
             and np.isin(self.rates, self._likelihood.support).sum() >= max(len(self.rates) - 1, 1)
             and scale * float(np.linalg.norm(residuals(values))) < 0.05
         )
-        errors = np.where(at_bound | separates, np.nan, errors)
-        return Optimum(values, errors, at_bound, converged, steps, bool(separates), noise)
+        errors = np.where(at_bound | separates, np.nan, np.sqrt(covariance.diagonal()))
+        found = Optimum(values, errors, at_bound, converged, steps, bool(separates), noise)
+        return replace(found, correlation=correlation_of(covariance))
 
     @property
     def _noise_level(self) -> float | None:
@@ -202,22 +209,23 @@ class ModelFit:
                 break
         return values, converged and settled, at_bound, tails.information(self._weights)
 
-    def _standard_errors(
+    def _covariance(
         self, values: Floats, steps: Floats, information: Floats, low: Floats, high: Floats
     ) -> Floats:
         """NaN where the data do not tell the parameters apart."""
         most = float(information.max())
         if not 0 < most < np.inf:
-            return np.full(len(values), np.nan)
+            return np.full((len(values),) * 2, np.nan)
         weights = np.sqrt(information / most)
         differences = independent_differences(
             lambda v: weights * self._predictor(v), values, steps, low, high
         )
         if len(differences) < len(values):
-            return np.full(len(values), np.nan)
+            return np.full((len(values),) * 2, np.nan)
         columns, shifts = effects(differences)
         _, singular, directions = np.linalg.svd(columns, full_matrices=False)
-        return np.linalg.norm(directions / singular[:, None] @ shifts, axis=0) / np.sqrt(most)
+        factor = directions / singular[:, None] @ shifts / np.sqrt(most)
+        return np.asarray(factor.T @ factor)
 
 
 def descent(low: Floats, high: Floats, noise: float) -> Descent:

@@ -12,7 +12,7 @@ from tgp_widgets._types import Floats
 from tgp_widgets.data.covariance import Correlation
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.curves.guard import inner_limits
-from tgp_widgets.engine.curves.maximum_likelihood import Optimum, descent
+from tgp_widgets.engine.curves.maximum_likelihood import Optimum, correlation_of, descent
 from tgp_widgets.engine.curves.tied_residuals import Whitening, whitening, working_residuals
 from tgp_widgets.engine.model.corrections import slope_at
 from tgp_widgets.engine.model.likelihoods import Likelihood
@@ -84,13 +84,18 @@ class TiedFit:
                 break
         return found, weigh
 
-    def _standard_errors(self, found: Optimum, weigh: _Weighting, errors: Floats) -> Floats:
-        """For groups, the larger of the covariance's own and of how their pulls really scatter."""
+    def _standard_errors(
+        self, found: Optimum, weigh: _Weighting, errors: Floats
+    ) -> tuple[Floats, Floats | None]:
+        """For groups, the larger of the covariance's own and of how their pulls really scatter.
+
+        With them comes the correlation, which is the covariance's own.
+        """
         differences = independent_differences(
             lambda values: weigh(self.mean(values)), found.values, found.steps, *self.bounds
         )
         if len(differences) < len(found.values):
-            return np.full(len(found.values), np.nan)
+            return np.full(len(found.values), np.nan), None
         columns, shifts = effects(differences)
         influence = np.linalg.pinv(columns).T @ shifts
         variances = np.sum(influence**2, axis=0)
@@ -98,7 +103,7 @@ class TiedFit:
             pulls = np.array([np.bincount(owners, each) for each in influence.T * weigh(errors)])
             size = pulls.shape[1]
             variances = np.maximum(variances, np.sum(pulls**2, axis=1) * size / (size - 1))
-        return np.asarray(np.sqrt(variances))
+        return np.sqrt(variances), correlation_of(influence.T @ influence)
 
     def run(self, independent: Optimum) -> Optimum:
         """From the fit that takes the rows as independent."""
@@ -115,6 +120,7 @@ class TiedFit:
             else self._reweighted(independent)
         )
         misses = weigh.errors if is_kept else self.rows.rate - self.mean(found.values)
-        errors = self._standard_errors(found, weigh, misses)
+        errors, correlation = self._standard_errors(found, weigh, misses)
         errors = np.maximum(errors, independent.standard_errors) if is_kept else errors
-        return replace(found, standard_errors=np.where(found.at_bound, np.nan, errors))
+        errors = np.where(found.at_bound, np.nan, errors)
+        return replace(found, standard_errors=errors, correlation=correlation)

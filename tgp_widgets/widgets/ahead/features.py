@@ -10,6 +10,7 @@ from tgp_widgets.widgets.background.outcome import Outcome
 
 _OF_THE_AXIS = 0.01
 _OF_A_NUMBER = 0.02
+_OF_SAMPLED = 0.03  # of the axis, for what has noise of its own
 _PLACES = 200
 _FOLLOWED = ("mean", "band", "observation-band")
 
@@ -24,12 +25,23 @@ def _curves(outcome: Outcome, heights: dict[str, float]) -> Iterator[Floats]:
                     yield drawn / heights[panel.name] / _OF_THE_AXIS
 
 
+def _intervals(outcome: Outcome, heights: dict[str, float]) -> Iterator[Floats]:
+    """A parameter's can go on growing where the curves have long settled."""
+    for panel in outcome.tab.panels:
+        if panel.name == "parameters" and panel.name in heights:
+            layer, ends = panel.layers[-1], np.zeros((2, len(panel.x.names)))
+            ends[:, np.rint(layer.x).astype(int)] = layer.low, layer.high
+            yield (ends / heights[panel.name]).clip(-1, 1).ravel() / _OF_SAMPLED
+
+
 def axis_heights(outcome: Outcome) -> dict[str, float]:
-    return {panel.name: float(np.ptp(y_range(panel))) for panel in outcome.curves}
+    panels = *outcome.curves, *outcome.tab.panels
+    return {panel.name: float(np.ptp(y_range(panel))) for panel in panels}
 
 
 def features(outcome: Outcome, heights: dict[str, float]) -> Floats:
     """`heights` are those of the axes, which hold still during a drag."""
     solution, check = outcome.solution, outcome.calibration
     numbers = np.array([solution.delta, solution.u_delta, check.chi2 if check else 1])
-    return np.concatenate([np.log(numbers.clip(1e-300)) / _OF_A_NUMBER, *_curves(outcome, heights)])
+    drawn = *_curves(outcome, heights), *_intervals(outcome, heights)
+    return np.concatenate([np.log(numbers.clip(1e-300)) / _OF_A_NUMBER, *drawn])

@@ -21,8 +21,9 @@ _SECONDS = 15.0
 
 
 def _frame(outcome: Outcome) -> dict[str, Any]:
-    """Whichever tab is open, the page has the checks."""
+    """Whichever tab is open, the page has the checks. If it is theirs, also the parameters."""
     panels = bare_panels(outcome, "Nothing was held out.")
+    panels += outcome.tab.panels if outcome.tab.parameters else ()
     found = contents(outcome) | {"panels": panels, "described": described(outcome)}
     return found | {"warning": outcome.shortfall_warning or found["warning"]}  # it has no auto
 
@@ -61,7 +62,8 @@ def as_page(outcome: Outcome, settings: Settings) -> bytes:
     title, points = outcome.solution.report()[0], encode(points_by_panel(outcome))
     state = {"title": title, "frame": compressed(_frame(outcome)), "points": points}
     if slider := _lengthscale(outcome):
-        plain = replace(outcome, request=replace(outcome.request, tab="checks", overlay=None))
+        tab = "parameters" if outcome.tab.parameters else "checks"
+        plain = replace(outcome, request=replace(outcome.request, tab=tab, overlay=None))
         track = Track(slider, settings, plain, lambda each: compressed(_frame(each)))
         room = MAX_BYTES - len(page(title, summary(outcome), state))
         _fill(track, int(0.74 * room))  # base64 takes the rest

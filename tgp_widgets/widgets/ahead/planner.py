@@ -51,6 +51,7 @@ class Planner:
     def _conditions(self, slider: Mapping[str, Any]) -> dict[str, Any]:
         settings, view = self._session.settings, self._session.view
         found = settings.as_json() | {"_tab": view.tab, "_slice": view.slice, "_zoom": view.zoom}
+        found["_parameters"] = view.parameters
         pins = found.pop(slider["trait"])
         if slider["key"] is not None:
             pins = pins or {}

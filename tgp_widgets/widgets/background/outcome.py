@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from tgp_widgets._notes import Note
 from tgp_widgets._text import number
@@ -29,6 +30,7 @@ class Tab:
     panels: tuple[Panel, ...] = ()
     readings: tuple[Reading, ...] = ()
     sentence: str = ""
+    parameters: Mapping[str, Any] | None = None  # their table, and the state of its controls
 
 
 @dataclass(frozen=True, eq=False)

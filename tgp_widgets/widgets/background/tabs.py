@@ -18,6 +18,7 @@ from tgp_widgets.panels.diagnostics import coverage_panel, ecdf_panel, evidence_
 from tgp_widgets.panels.readout import Reading
 from tgp_widgets.widgets.background.fitter import Fitted
 from tgp_widgets.widgets.background.outcome import Tab
+from tgp_widgets.widgets.background.parameter_tab import ParameterTab
 from tgp_widgets.widgets.session.request import Request
 
 _TEST_HELP = (
@@ -47,13 +48,18 @@ def _test_key(fitted: Fitted) -> Hashable:
 class Tabs:
     def __init__(self) -> None:
         self._profile, self._test = Memo[tuple[Floats, Floats]](), Memo[DiscrepancyTest]()
-        self._scatter = Memo[Panel]()
+        self._scatter, self._parameters = Memo[Panel](), ParameterTab()
 
     def forget_result(self) -> None:
-        self._scatter = Memo()
+        self._scatter, self._parameters = Memo(), ParameterTab()
 
-    def shown(self, request: Request, fitted: Fitted, check: Calibration | None) -> Tab:
+    def shown(
+        self, request: Request, fitted: Fitted, check: Calibration | None, tasks: Tasks
+    ) -> Tab:
         """What takes no search. `refinements` fills in the rest."""
+        if request.tab == "parameters":
+            # Not as a refinement: a stand-in would flash between a blend and the exact result.
+            return self._parameters.shown(request, fitted.solution, tasks)
         empty = when_none_held_out(request)
         if request.tab == "checks":
             return Tab(calibration_panels(check, empty))

@@ -116,7 +116,7 @@ class Workbench:
             ),
             offers=self._offers.get(entry, lambda: offers(entry.problem, request)),
             shortfall=best - fitted.evidence,
-            tab=self._tabs.shown(request, fitted, check),
+            tab=self._tabs.shown(request, fitted, check, tasks),
         )
         yield outcome
         if request.dragging:
@@ -124,10 +124,10 @@ class Workbench:
         if thin:
             tasks("Checking the held-out points")(STARTING)
             check = self._check(solution, request, False, tasks)
-            tab = self._tabs.shown(request, fitted, check)
+            tab = self._tabs.shown(request, fitted, check, tasks)
             yield (outcome := replace(outcome, calibration=check, is_thinned=False, tab=tab))
         for _ in self._tabs.refinements(request, fitted, tasks):
-            yield (outcome := replace(outcome, tab=self._tabs.shown(request, fitted, check)))
+            yield (outcome := replace(outcome, tab=self._tabs.shown(request, fitted, check, tasks)))
         if entry.best_evidence is None:
             best = entry.find_best(tasks("Comparing with the best fit"))
             yield replace(outcome, shortfall=best - fitted.evidence)

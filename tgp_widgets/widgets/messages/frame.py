@@ -113,6 +113,8 @@ def contents(outcome: Outcome) -> dict[str, Any]:
         "panels": [*with_overlay(outcome.curves, outcome.overlay), *tab.panels],
         **sentences(outcome),
         "tab": {"name": outcome.request.tab, "readings": tab.readings, "says": tab.sentence},
+        "parameters": tab.parameters,
+        "has_parameters": solution.problem.jacobian is not None,
         "slice": outcome.request.view,
         "next": {
             "goals": goals_of(outcome),

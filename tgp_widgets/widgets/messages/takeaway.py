@@ -56,7 +56,8 @@ def described(outcome: Outcome) -> list[tuple[str, str]]:
     found = {"model": named} | dict(outcome.solution.report()[1])
     if not found["model"].startswith(named):
         found["model"] = f"{named}: {found['model']}"
-    return [pair for pair in found.items() if pair[0] not in ("δ", "u_δ", "log evidence")]
+    elsewhere = "δ", "u_δ", "log evidence", *["parameters"] * bool(outcome.tab.parameters)
+    return [pair for pair in found.items() if pair[0] not in elsewhere]
 
 
 def _on_screen(outcome: Outcome) -> list[Panel]:
@@ -73,6 +74,11 @@ def _table_lines(table: Mapping[str, Any]) -> list[str]:
     return [table["finding"], table["caption"], *("; ".join(row) for row in cells)]
 
 
+def _parameter_lines(sheet: Mapping[str, Any] | None) -> list[str]:
+    headings, *rows = sheet["table"] if sheet else [[]]
+    return [f"{row[0]}: {headings[1]} {row[1]}; {headings[2]} {row[2]}" for row in rows]
+
+
 def as_picture(
     outcome: Outcome, file_format: str, dpi: int = 200, comparison: Mapping[str, Any] | None = None
 ) -> bytes:
@@ -85,6 +91,7 @@ def as_picture(
         f"{said['where']} {said['verdict']}",
         said["warning"],
         outcome.tab.sentence,
+        *_parameter_lines(outcome.tab.parameters),
         *(_table_lines(comparison) if comparison and outcome.request.tab == "compare" else ()),
         *(f"Note: {note}" for note in said["notes"]),
     ]

@@ -36,6 +36,7 @@ class Request:
     fit_caveats: Notes  # what only the explorer knows of how the result came about
     check_caveats: Notes
     wish: Mapping[str, Any] | None = None  # for where to measure next: its n and its goal
+    parameters: Mapping[str, Any] | None = None  # as in `Viewing`
 
     @cached_property
     def likelihood(self) -> str:

@@ -44,6 +44,7 @@ class Viewing:
     by_group: bool = False  # whole groups are held out
     overlay: Solution | None = None
     next: Any = None  # while "Where next?" is open: its n and its goal
+    parameters: Any = None  # of that tab: the `pair` on show, and whether an ODE `solves` for it
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,6 +247,7 @@ class Session:
             tab=view.tab,
             overlay=view.overlay,
             wish=view.next,
+            parameters=view.parameters,
             model_name=settings.name_of("model"),
             problem_names=editor.grouping.names,
             fit_caveats=editor.fit_caveats()

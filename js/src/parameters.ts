@@ -1,0 +1,72 @@
+// The table and the controls of the Parameters tab. The other side is background/parameter_tab.py.
+
+import { field } from "./controls/menu";
+import { checkbox } from "./controls/switches";
+import { h, setText } from "./dom";
+import type { Link } from "./link";
+
+/** In a blend it has the figures of the nearer frame, and says so. */
+export function parameterTable(link: Link): HTMLElement {
+  const table = h("table", { class: "tgp-table", "aria-label": "Parameter intervals" });
+  const element = h("div", { class: "tgp-scroller tgp-parameters", hidden: "" }, table);
+  let shape = "";
+  link.onRefresh(() => {
+    const [[corner = "", ...headings] = [], ...rows] = link.frame?.parameters?.table ?? [];
+    element.hidden = !rows.length;
+    if (shape !== String([rows.length, headings.length])) {
+      shape = String([rows.length, headings.length]);
+      const row = (first: string, cell: () => HTMLElement): HTMLElement =>
+        h("tr", {}, h("th", { scope: first }), ...headings.map(cell));
+      const head = row("col", () => h("th", { scope: "col" }));
+      const body = rows.map(() => row("row", () => h("td")));
+      table.replaceChildren(h("thead", {}, head), h("tbody", {}, ...body));
+    }
+    const near = link.frame?.words_at;
+    const texts = [near ? `at ${near}` : corner, ...headings, ...rows.flat()];
+    table.querySelectorAll("th, td").forEach((cell, index) => {
+      setText(cell, texts[index] ?? "");
+    });
+  });
+  return element;
+}
+
+export function parameterControls(link: Link): HTMLElement {
+  const across = h("select", { "aria-label": "Region across" });
+  const up = h("select", { "aria-label": "Region up" });
+  const [solveLabel, solves] = checkbox(
+    "Solve again",
+    "Show what fit.parameters gives, without linearising. Every change then takes many solves.",
+  );
+  const menus = [across, up];
+  const picker = field("Region", "The pair on show.", across, h("span", {}, "×"), up);
+  const element = h("div", { class: "tgp-row tgp-pair", hidden: "" }, solveLabel, picker);
+  let [names, pair]: [string[], string[]] = [[], []];
+  for (const [side, menu] of menus.entries()) {
+    menu.addEventListener("change", () => {
+      const other = pair[1 - side] === menu.value ? pair[side] : pair[1 - side];
+      const chosen = side ? [other ?? "", menu.value] : [menu.value, other ?? ""];
+      link.set({ _parameters: { pair: chosen, solves: solves.checked } });
+    });
+  }
+  solves.addEventListener("change", () => {
+    link.set({ _parameters: { pair, solves: solves.checked } });
+  });
+  link.onRefresh(() => {
+    const [sheet, wish] = [link.frame?.parameters, link.get("_parameters")];
+    const present = sheet?.table.slice(1).map(([name = ""]) => name) ?? [];
+    if (String(present) !== String(names)) {
+      names = present;
+      for (const menu of menus) menu.replaceChildren(...present.map((n) => h("option", {}, n)));
+    }
+    const isWished = wish?.pair.length === 2 && wish.pair.every((name) => present.includes(name));
+    pair = isWished ? wish.pair : (sheet?.pair ?? []);
+    for (const [side, menu] of menus.entries()) {
+      if (menu.value !== pair[side]) menu.value = pair[side] ?? "";
+    }
+    solves.checked = !!wish?.solves;
+    picker.hidden = present.length < 3;
+    solveLabel.hidden = !sheet?.has_solver;
+    element.hidden = picker.hidden && solveLabel.hidden;
+  });
+  return element;
+}

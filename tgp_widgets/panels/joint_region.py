@@ -1,0 +1,123 @@
+"""The outline of the smallest region that holds 95% of a pair of parameters."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import contourpy
+import numpy as np
+
+from tgp_widgets._types import Floats, Indices
+from tgp_widgets.engine.parameters.distribution import ParameterPosterior, weighted_quantiles
+
+LEVEL = 0.95
+_RADIUS = float(np.sqrt(-2 * np.log(1 - LEVEL)))  # of a standard normal's region
+_CORNERS = 121  # of each loop. Always as many, so that two outlines can be blended
+_NORMALS, _DRAWS, _POINTS, _CELLS = 300, 1_000, 4_000, 57
+_BANDWIDTH = 0.28  # of the bump that stands for a central draw, in SDs
+_SPECK = 0.05  # of the largest loop's area
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def ellipse(centre: Floats, sd: Floats, correlation: float) -> Floats:
+    """That of a normal distribution, with a row for each corner."""
+    angles = np.linspace(0, 2 * np.pi, _CORNERS)
+    turn = np.arccos(np.clip(correlation, -1, 1))
+    return centre + _RADIUS * sd * np.column_stack([np.cos(angles), np.cos(angles - turn)])
+
+
+def _frame(centres: Floats, factors: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """An origin and axes in which the bulk is round. Far tails have no say."""
+    origin = np.array([weighted_quantiles(each, weights, np.array([0.5]))[0] for each in centres.T])
+    rows = np.concatenate([(centres - origin)[:, None], factors], axis=1)
+    sizes = np.abs(rows).max(axis=1)
+    limits = np.array([weighted_quantiles(each, weights, np.array([0.97]))[0] for each in sizes.T])
+    shares = np.sqrt(weights) / np.maximum((sizes / np.maximum(limits, 1e-300)).max(axis=1), 1)
+    axes = np.linalg.qr((rows * shares[:, None, None]).reshape(-1, 2)).R.astype(np.float64)
+    return origin, axes * np.where(axes.diagonal() < 0, -1, 1)[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class _Bumps:
+    """A mixture of normal distributions that is small enough to draw."""
+
+    means: Floats
+    roots: Floats  # lower Cholesky factors
+    counts: Indices
+
+    @classmethod
+    def of(cls, centres: Floats, factors: Floats, weights: Floats) -> Self:
+        covariances = factors.swapaxes(1, 2) @ factors
+        order = np.argsort((centres**2).sum(axis=1) + np.trace(covariances, axis1=1, axis2=2))
+        size = _NORMALS if factors.shape[1] else _DRAWS
+        places = np.searchsorted(np.cumsum(weights[order]), (np.arange(size) + 0.5) / size)
+        chosen, counts = np.unique(order[places], return_counts=True)
+        # Draws are sparse in the tails, where wider bumps keep the outline from following each.
+        widths = _BANDWIDTH**2 * (1 + (centres[chosen] ** 2).sum(axis=1) / 2)
+        floor = (1e-6 if factors.shape[1] else widths[:, None, None]) * np.eye(2)
+        return cls(centres[chosen], np.linalg.cholesky(covariances[chosen] + floor), counts)
+
+    @property
+    def _peaks(self) -> Floats:
+        return self.counts / (self.roots[:, 0, 0] * self.roots[:, 1, 1])
+
+    def density(self, points: Floats) -> Floats:
+        """Up to a factor."""
+        means, roots = self.means, self.roots
+        first = (points[:, :1] - means[:, 0]) / roots[:, 0, 0]
+        second = (points[:, 1:] - means[:, 1] - roots[:, 1, 0] * first) / roots[:, 1, 1]
+        heights = np.exp(np.maximum(-(first**2 + second**2) / 2, -60))
+        return np.asarray(np.einsum("pm,m->p", heights, self._peaks))
+
+    def spiral(self) -> tuple[Floats, Floats]:
+        """Points that stand for it more evenly than random ones would, and the density at each."""
+        index, parts = np.arange(_POINTS), np.arange(len(self.means)).repeat(self.counts)
+        radii, angles = np.sqrt(-2 * np.log((index + 0.5) / _POINTS)), 2 * np.pi * _GOLDEN * index
+        unit = radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+        part = parts[(index * 2**0.5 % 1 * len(parts)).astype(int)]
+        points = self.means[part] + np.einsum("pij,pj->pi", self.roots[part], unit)
+        return points, self.density(points)
+
+    def draws(self) -> tuple[Floats, Floats]:
+        """The same where each bump stands for a draw, which must not vouch for itself."""
+        heights = self.density(self.means) - self._peaks
+        return self.means.repeat(self.counts, axis=0), heights.repeat(self.counts)
+
+
+def _area(loop: Floats) -> float:
+    return float(np.sum(loop[:-1, 0] * loop[1:, 1] - loop[1:, 0] * loop[:-1, 1]) / 2)
+
+
+def _evenly(loop: Floats) -> Floats:
+    """From its rightmost corner, in equal steps."""
+    loop = np.roll(loop[:-1], -int(np.argmax(loop[:-1, 0])), axis=0)
+    loop = np.vstack([loop, loop[:1]])
+    along = np.append(0, np.cumsum(np.linalg.norm(np.diff(loop, axis=0), axis=1)))
+    steps = np.linspace(0, along[-1], _CORNERS)
+    return np.column_stack([np.interp(steps, along, each) for each in loop.T])
+
+
+def joint_region(posterior: ParameterPosterior, pair: list[int]) -> Floats:
+    """A row for each corner, with NaN between loops. No rows if one parameter fixes the other."""
+    weights, factors = posterior.weights, posterior.factors[:, :, pair]
+    origin, axes = _frame(posterior.centres[:, pair], factors, weights)
+    if len(axes) < 2 or not (axes.diagonal() > 1e-13 * np.abs(axes).max(axis=0)).all():
+        return np.empty((0, 2))
+    inverse = np.linalg.inv(axes)
+    bumps = _Bumps.of((posterior.centres[:, pair] - origin) @ inverse, factors @ inverse, weights)
+    points, heights = bumps.spiral() if posterior.is_normal_mixture else bumps.draws()
+    level = max(float(np.quantile(heights, 1 - LEVEL)), 1e-9 * heights.max(), 1e-12)
+    inside = points[heights >= level]
+    ends = zip(inside.min(axis=0) - _BANDWIDTH, inside.max(axis=0) + _BANDWIDTH, strict=True)
+    x, y = (low + (high - low) * np.linspace(-0.15, 1.15, _CELLS) for low, high in ends)
+    within = np.stack(np.meshgrid(x[1:-1], y[1:-1]), axis=-1)
+    grid = np.log(bumps.density(within.reshape(-1, 2)) / level).reshape(within.shape[:2])
+    grid = np.pad(grid, 1, constant_values=-9)  # which closes every loop
+    loops = [np.asarray(each) for each in contourpy.contour_generator(x, y, grid).lines(0)]
+    largest = max((abs(_area(loop)) for loop in loops), default=0)
+    drawn = [
+        np.vstack([origin + _evenly(loop) @ axes, [np.nan] * 2])
+        for loop in sorted(loops, key=_area, reverse=True)
+        if abs(_area(loop)) > _SPECK * largest
+    ]
+    outline = np.vstack([np.empty((0, 2)), *drawn])[:-1]
+    return np.asarray(outline.clip(posterior.beliefs.low[pair], posterior.beliefs.high[pair]))

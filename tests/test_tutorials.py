@@ -223,6 +223,32 @@ def test_real_data(run):
     assert names["naive"].model(150) / names["censored"].model(150) == pytest.approx(0.5, abs=0.03)
 
 
+def test_parameters(run):
+    names = run("12_parameters")
+    early, late = (names[half].parameters.loc["acceleration"] for half in ("early", "late"))
+    naive = [
+        round(half[name], 3) for half in (early, late) for name in ("naive_estimate", "naive_sd")
+    ]
+    assert naive == [0.046, 0.005, 0.006, 0.008]
+    assert early.lower < late.upper
+
+    def widening(row):
+        return (row.upper - row.lower) / (2 * 1.96 * row.naive_sd)
+
+    assert [widening(early), widening(late)] == pytest.approx([2, 2], abs=0.5)
+    for lengthscale, expected in ((0.5, 1), (20, 8)):
+        found = after(names["explorer"], lengthscale=lengthscale).fit.parameters
+        assert widening(found.loc["acceleration"]) == pytest.approx(expected, rel=0.2)
+
+    free, informed = (100 * names[fit].parameters.loc["rate"] for fit in ("free", "informed"))
+    assert (free.estimate, informed.estimate) == pytest.approx((1.6, 2.2), abs=0.06)
+    assert widening(informed) / widening(free) == pytest.approx(0.5, abs=0.15)
+    assert 0 < free.upper - informed.lower < 0.2
+    ranking = names["ranking"].set_index("model")
+    assert ranking.model_behind.idxmin() == "parabola"
+    assert ranking.model_behind["line"] / ranking.behind["line"] == pytest.approx(10, abs=2)
+
+
 def test_cpc18(run):
     path = repr(str(external("cpc18_raw.csv.xz")))
     names = run("08_cpc18", lambda code: code.replace("None", path).replace("= 12", "= 1"))

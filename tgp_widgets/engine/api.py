@@ -1,6 +1,6 @@
 """`tgp.fit`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from gpytorch.kernels import Kernel
@@ -39,6 +39,7 @@ def fit(
     x_scale: str | Mapping[str, str] = "linear",
     groups: Any = None,
     noise_cov: Any = None,
+    envelope: Callable[[Any], Any] | None = None,
 ) -> Fit:
     """Fit the discrepancy between a model M and data: f = h(h⁻¹(M) + r), with r a Gaussian process.
 
@@ -81,6 +82,8 @@ def fit(
         groups: Subjects, batches or runs, whose rows deviate together: a column, columns or
             labels. The discrepancy is then what all the groups share.
         noise_cov: The (n, n) covariance of Gaussian errors, in the units of y squared.
+        envelope: A function of x that multiplies r. Where it is zero, the model is known to be
+            right. Only its shape matters.
 
     Returns:
         The `Fit`: δ and u_δ, the bands, the stretches where M is off, and the checks.
@@ -117,5 +120,6 @@ def fit(
         x_scale=x_scale,
         groups=groups,
         noise_cov=noise_cov,
+        envelope=envelope,
     )
     return Fit(solve(arguments))

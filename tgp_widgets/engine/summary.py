@@ -52,6 +52,8 @@ def likely_sentence(
         said = f"{off}, though no one {one} is certain. Most likely it is {fault}."
     else:
         said = f"{off}, but this fit cannot say where."
+    if problem.kernel.envelope:
+        said += " It may be off where the envelope says that it is right."
     # One lengthscale can miss what the test finds in the ranks of x.
     could_be_log = not (rows.axis.is_log or rows.axis.is_time) and rows.x.min() >= 0
     remedy = "try x_scale='log', or " * bool(could_be_log)
@@ -76,7 +78,7 @@ def report(
     rows += [
         ("transform", f"{problem.transform.name}, {problem.correction} correction"),
         ("likelihood", problem.likelihood.name),
-        ("kernel", problem.kernel.name),
+        ("kernel", problem.kernel.name + ", times the envelope" * bool(problem.kernel.envelope)),
         ("δ", f"{number(means.delta)} (mean size of the discrepancy)"),
         ("u_δ", f"{number(means.u_delta)} (mean width of its 95% band)"),
         ("log evidence", f"{posterior.log_evidence:.1f}{bound}"),

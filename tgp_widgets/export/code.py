@@ -127,7 +127,8 @@ def code(
     caveats: Sequence[str],
 ) -> str:
     """`given` has all the user's rows, and `training` picks the fit's among them."""
-    source, rows = Source(function_of(solution.arguments.model)), solution.problem.rows
+    source = Source(function_of(solution.arguments.model), solution.arguments.envelope)
+    rows = solution.problem.rows
     names = _distinct_names(given, rows)
     fitted, checked, trained, held_rows, is_held = map(source.fresh, _ASSIGNED)
     held = np.flatnonzero(~training)

@@ -64,11 +64,11 @@ def _model_for_drawing(posterior: Posterior, x: Floats) -> Floats:
     """NaN where M is undefined or out of the transform's range, as it may be beyond the data."""
     problem = posterior.problem
     try:
-        model = problem.model.where_defined(x)
+        model = problem.where_defined(x)
     except ValueError:  # an interpolator, say, which refuses to extrapolate
         seen = (x >= problem.scales.x[0]) & (x <= problem.scales.x[-1])
         model = np.full(len(x), np.nan)
-        model[seen] = problem.model.where_defined(x[seen])
+        model[seen] = problem.where_defined(x[seen])
     return np.where(outside_range(problem.transform, model), np.nan, model)
 
 

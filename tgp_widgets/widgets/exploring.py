@@ -41,6 +41,7 @@ def explore(
     x_scale: str | Mapping[str, str] = "linear",
     groups: Any = None,
     noise_cov: Any = None,
+    envelope: Callable[[Any], Any] | None = None,
     held_out: Any = None,
     split_by: Any = None,
     truth: Callable[..., Any] | None = None,
@@ -88,6 +89,7 @@ def explore(
         x_scale=x_scale,
         groups=groups,
         noise_cov=noise_cov,
+        envelope=envelope,
     )
     if not isinstance(data, Cohort):
         return Explorer(Session(given, held_out, split_by, truth))

@@ -20,7 +20,7 @@ from tgp_widgets.data.per_row import NOISE_SD, PER_ROW
 from tgp_widgets.data.reading import read_observations
 from tgp_widgets.engine.model.transforms import Transform
 
-UNCOPIED = ("model", "transform")
+UNCOPIED = ("model", "transform", "envelope")
 
 
 def is_array_or_column(value: Any) -> bool:
@@ -53,6 +53,7 @@ class Arguments:
     x_scale: Any = "linear"
     groups: Any = None
     noise_cov: Any = None  # kept as a `Correlation`, with the error bars in noise_sd
+    envelope: Any = None
     axis: Axis | None = None  # no argument: see `on_axis`
 
     def on_axis(self, axis: Axis) -> Self:

@@ -8,6 +8,7 @@ the state that is carried from one evaluation to the next.
 import copy
 import math
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -44,6 +45,7 @@ _MEMORY = 4
 _FIRST_STEP = 0.6
 _PLAIN_STEPS = 5  # before any extrapolation, which misleads far from the top
 _JITTER = 1e-9  # a site may read one x twice, which makes its covariance singular
+_LEAST_VARIANCE = 1e-12  # of the largest
 _NEWTON_STEPS, _SETBACKS = 40, 5
 _FAR_NATS = 20.0
 
@@ -65,6 +67,13 @@ class Expectation:
         z = self.nodes.T
         higher = [z * z - 1, z * (z * z - 3)] if len(z) == 1 else []
         self._polynomials = torch.cat([torch.ones_like(z[:1]), z, *higher])
+
+    @cached_property
+    def _floor(self) -> Tensor | None:
+        """Where an envelope leaves r no room, the nodes must still spread to show a curvature."""
+        variance = self.prior.variance.detach()
+        least = _LEAST_VARIANCE * variance.max()
+        return (least * (variance < least)).diag_embed() if (variance < least).any() else None
 
     def log_likelihood(self, r: Tensor) -> Tensor:
         """r has shape (..., sites, inputs)."""
@@ -110,6 +119,7 @@ class Expectation:
     @np.errstate(all="ignore")  # an overflow shows in the result
     def derivatives(self, mean: Tensor, covariance: Tensor) -> tuple[float, Factors, Tensor | None]:
         """The same, and the `bends` of `Scored`."""
+        covariance = covariance if self._floor is None else covariance + self._floor
         centre, matrices, bends = array(mean).T, array(covariance).transpose(1, 2, 0), None
         if len(centre) == 1:
             sd = np.sqrt(np.maximum(matrices, 1e-200))

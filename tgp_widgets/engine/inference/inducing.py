@@ -29,7 +29,8 @@ class Basis:
     @classmethod
     def build(cls, kernel: Kernel, values: Values, inducing_points: Tensor, x: Tensor) -> Self:
         gram = kernel.matrix(values, inducing_points, inducing_points)
-        unit = gram.diagonal().mean() * torch.eye(len(inducing_points), dtype=torch.float64)
+        size = gram.diagonal().mean().clamp_min(1e-200)  # an envelope may be zero at them all
+        unit = size * torch.eye(len(inducing_points), dtype=torch.float64)
         for jitter in _JITTERS:
             cholesky, failed = torch.linalg.cholesky_ex(gram + jitter * unit)
             if not failed:

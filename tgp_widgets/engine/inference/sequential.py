@@ -74,7 +74,7 @@ class _Runs:
         own = slice(self.state.size)
         found = (matrix.reading[1:, 1, own] * matrix.writing[:-1, -1, own]).sum(1)
         wanted = self.own_pairs(self.x[1:, 1], self.x[:-1, -1])
-        return bool((found - wanted).abs().max() <= 1e-10 * matrix.diagonal[0, 0, 0])
+        return bool((found - wanted).abs().max() <= 1e-10 * matrix.diagonal[:, 0, 0].max())
 
 
 @dataclass(frozen=True, eq=False)

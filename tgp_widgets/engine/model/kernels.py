@@ -5,8 +5,9 @@ import functools
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -71,6 +72,18 @@ class _Levels(_Factor):
 
 
 @dataclass(frozen=True, eq=False)
+class EnvelopeFactor:
+    """e(x)·e(x′), for a known function e."""
+
+    at: Callable[[Tensor], Tensor]
+    names: dict[int, str] = field(default_factory=dict)  # it has no hyperparameters
+
+    def __call__(self, values: Values, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
+        left = self.at(x1)
+        return (left if diag else left[:, None]) * (left if x1 is x2 else self.at(x2))
+
+
+@dataclass(frozen=True, eq=False)
 class CurveTerm:
     """The uncertainty of a fitted curve's parameters, linearised: sd² J(x) J(x′)ᵀ."""
 
@@ -81,7 +94,7 @@ class CurveTerm:
 @dataclass(frozen=True, eq=False)
 class Kernel:
     name: str
-    factors: list[_Factor]
+    factors: Sequence[_Factor | EnvelopeFactor]  # an envelope is the last, and in every term
     terms: list[tuple[str | None, tuple[int, ...]]]  # amplitude, and positions in `factors`
     is_users: bool = False
     notes: Notes = ()
@@ -91,6 +104,20 @@ class Kernel:
     def names(self) -> list[str]:
         own = [name for factor in self.factors for name in factor.names.values()]
         return [*dict.fromkeys(own), *(name for name, _ in self.terms if name is not None)]
+
+    @property
+    def envelope(self) -> Callable[[Tensor], Tensor] | None:
+        return last.at if isinstance(last := self.factors[-1], EnvelopeFactor) else None
+
+    def with_envelope(self, envelope: Callable[[Tensor], Tensor] | None) -> Self:
+        """In place of any that it has."""
+        own = [factor for factor in self.factors if isinstance(factor, _Factor)]
+        added = [] if envelope is None else [EnvelopeFactor(envelope)]
+        terms = [
+            (amplitude, (*(p for p in positions if p < len(own)), *[len(own)] * len(added)))
+            for amplitude, positions in self.terms
+        ]
+        return replace(self, factors=[*own, *added], terms=terms)
 
     def _evaluate(self, values: Values, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
         parts = [factor(values, x1, x2, diag) for factor in self.factors]
@@ -128,12 +155,14 @@ class Kernel:
         slots = {
             name: (position, factor.pure.slots[slot])
             for position, factor in enumerate(self.factors)
+            if isinstance(factor, _Factor)
             for slot, name in factor.names.items()
         }
         amplitudes += [name for name, (_, slot) in slots.items() if slot.role == "amplitude"]
         # A user's kernel need not have unit variance at unit amplitude.
         own = {name: slot.value for name, (_, slot) in slots.items()} | dict.fromkeys(amplitudes, 1)
-        variance = float(self.diagonal(tensors(own), tensor(thinned(scales.x, 5_000))).mean())
+        x = tensor(thinned(scales.x, 5_000))
+        variance = float(self.with_envelope(None).diagonal(tensors(own), x).mean())
         if not 0 < variance < math.inf:
             raise ValueError(f"kernel: {self.name} has a variance of {variance} on these x.")
         found = [scales.parameter(name, "amplitude", math.sqrt(variance)) for name in amplitudes]

@@ -16,7 +16,7 @@ from gpytorch import kernels
 from scipy import special
 from torch import Tensor
 
-from tgp_widgets.engine.model.kernels import Kernel
+from tgp_widgets.engine.model.kernels import EnvelopeFactor, Kernel
 from tgp_widgets.engine.numerics.tensors import Values, tensor
 
 _MATERN_WEIGHTS = {0.5: (1.0,), 1.5: (1.0, 1.0), 2.5: (1.0, 1.0, 2 / 3)}
@@ -180,6 +180,8 @@ class _Sum(State):
 
 def _of_factor(kernel: Kernel, position: int, values: Values) -> State | None:
     factor = kernel.factors[position]
+    if isinstance(factor, EnvelopeFactor):
+        return _Features(lambda x: factor.at(x.flatten()).view(*x.shape, 1), tensor([1]))
     module, centre, scale = factor.pure.module, factor.centre, factor.scale
     own = {factor.pure.slots[slot].label: values[name] for slot, name in factor.names.items()}
     match type(module):

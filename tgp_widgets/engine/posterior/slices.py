@@ -27,7 +27,7 @@ class Slice:
 
 def is_defined(problem: Problem, x: Floats) -> Mask:
     """Away from the data, M may have no value, or one outside the range of the transform."""
-    model = problem.model.where_defined(x)
+    model = problem.where_defined(x)
     return np.isfinite(model) & ~outside_range(problem.transform, model)
 
 

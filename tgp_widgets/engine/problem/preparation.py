@@ -27,13 +27,14 @@ from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column
 from tgp_widgets.engine.arguments.ties import check_ties
 from tgp_widgets.engine.curves.calling import Model
 from tgp_widgets.engine.curves.curve import Curve, FittedCurve, formula_of
+from tgp_widgets.engine.curves.envelope import Envelope, check_envelope
 from tgp_widgets.engine.curves.fitting import fit_curve
 from tgp_widgets.engine.curves.formula import Formula
 from tgp_widgets.engine.curves.guard import EPSILON, guard_limits
 from tgp_widgets.engine.curves.jacobian import Jacobian
 from tgp_widgets.engine.model.corrections import CORRECTIONS
 from tgp_widgets.engine.model.group_kernel import GroupKernel
-from tgp_widgets.engine.model.kernels import read_kernel
+from tgp_widgets.engine.model.kernels import Kernel, read_kernel
 from tgp_widgets.engine.model.likelihoods import Likelihood
 from tgp_widgets.engine.model.noise import read_noise_model
 from tgp_widgets.engine.model.ranges import check_range, check_transform, limit_note
@@ -43,7 +44,7 @@ from tgp_widgets.engine.model.transforms import (
     read_limits,
     read_transform,
 )
-from tgp_widgets.engine.numerics.tensors import thinned
+from tgp_widgets.engine.numerics.tensors import tensor, thinned
 from tgp_widgets.engine.problem.domain import read_domain
 from tgp_widgets.engine.problem.notes import density_notes, held_notes, spacing_notes
 from tgp_widgets.engine.problem.notices import scatter_notes
@@ -87,6 +88,7 @@ def check_settings(arguments: Arguments) -> None:
     likelihood = read_likelihood(arguments.likelihood, rows)
     _read_transform(arguments, likelihood, rows)
     read_kernel(arguments.kernel, np.arange(2.0), rows.axis.inputs)
+    check_envelope(arguments.envelope)
     read_methods(arguments)
     read_seed(arguments.seed)
     model_pins(arguments, rows)
@@ -116,6 +118,14 @@ def _read_transform(
             "Leave it None."
         )
     return transform, correction
+
+
+def kernel_for(arguments: Arguments, rows: Observations) -> Kernel:
+    is_shared = arguments.shares_lengthscale(rows.axis)
+    kernel = read_kernel(arguments.kernel, rows.inputs, rows.axis.inputs, is_shared)
+    if arguments.envelope is None:
+        return kernel
+    return kernel.with_envelope(Envelope(arguments.envelope, rows.axis, rows.distinct_inputs()))
 
 
 def _check_size(
@@ -152,9 +162,7 @@ def prepare(arguments: Arguments) -> Problem:
         notes += (Note("unused_limits", text),)
     inference, seen = read_methods(arguments)[1], rows.distinct_inputs()
     _check_size(rows, len(seen), transform, likelihood, inference)
-    kernel = read_kernel(
-        arguments.kernel, rows.inputs, rows.axis.inputs, arguments.shares_lengthscale(rows.axis)
-    )
+    kernel = kernel_for(arguments, rows)
     domain, seed = read_domain(arguments.domain, rows), read_seed(arguments.seed)
 
     pins, formula = model_pins(arguments, rows), formula_of(arguments.model)
@@ -167,6 +175,8 @@ def prepare(arguments: Arguments) -> Problem:
     x = domain.joined(seen)
     model.check_pointwise(thinned(x, 5_000))
     check_range(transform, model(x), x, rows.axis)
+    if kernel.envelope is not None:
+        kernel.envelope(tensor(x))  # which refuses a domain on which it is not finite
     fitted = curve
     if fitted is None and rows.own_parameters:
         fitted = fit_curve(Formula.fixed(model.predict), rows, likelihood, pins)

@@ -18,6 +18,7 @@ from tgp_widgets.engine.arguments.pairing import is_conjugate
 from tgp_widgets.engine.arguments.pins import read_pins
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.curves.calling import Model
+from tgp_widgets.engine.curves.envelope import Envelope
 from tgp_widgets.engine.curves.jacobian import Jacobian
 from tgp_widgets.engine.model.corrections import Prior
 from tgp_widgets.engine.model.design import Design, design_of
@@ -138,6 +139,13 @@ class Problem:
     def prior(self, values: Values, x: Tensor, model: Floats) -> Prior:
         return Prior.at(self.transform, self.correction, model, self.kernel.own_variance(values, x))
 
+    def where_defined(self, x: Floats) -> Floats:
+        """M; NaN where it or the envelope has no finite value."""
+        model = self.model.where_defined(x)
+        if isinstance(envelope := self.kernel.envelope, Envelope):
+            return np.where(np.isnan(envelope.where_defined(x)), np.nan, model)
+        return model
+
     def model_at(self, x: Floats) -> Floats:
         model = self.model(x)
         check_range(self.transform, model, x, self.rows.axis)
@@ -163,7 +171,7 @@ class Problem:
     def with_kernel(self, kernel: Kernel) -> Self:
         """A copy, which shares all that the kernel has no say in."""
         other = self.with_term(None)
-        vars(other).update(kernel=kernel)
+        vars(other).update(kernel=kernel.with_envelope(self.kernel.envelope))
         del vars(other)["parameters"]
         return other
 

@@ -10,6 +10,7 @@ from tgp_widgets._types import Floats
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.curves.calling import Model
 from tgp_widgets.engine.curves.curve import Curve, formula_of
+from tgp_widgets.engine.curves.envelope import envelope_values
 
 _POINTS = 16
 _TOLERANCE = 1e-6  # of the largest value
@@ -63,6 +64,25 @@ def fingerprint(model: Any, rows: Observations) -> dict[str, Any]:
     ]
     found = {"parameters": parameters.tolist(), "values": values}
     return found | ({"priors": priors} if (priors := _priors(model)) else {})
+
+
+def envelope_print(envelope: Any, rows: Observations) -> list[float] | None:
+    """Its shape, which is all that matters of it."""
+    if envelope is None:
+        return None
+    values = np.nan_to_num(envelope_values(envelope, _inputs(rows), rows.axis))
+    return list(map(float, values / (values[np.argmax(np.abs(values))] or 1)))
+
+
+def envelope_difference(saved: list[Any] | None, envelope: Any, rows: Observations) -> str:
+    """Empty if this is the envelope that was saved."""
+    now = envelope_print(envelope, rows)
+    if saved is None or now is None:
+        return "" if saved is now else "without an envelope" if now else "with an envelope"
+    if np.shape(then := np.array(saved, dtype=float)) != (len(now),):
+        raise ValueError("It is damaged: 'envelope' is malformed.")
+    is_same = min(np.abs(then - now).max(), np.abs(then + now).max()) <= _TOLERANCE
+    return "" if is_same else "with another envelope"
 
 
 def difference(saved: Mapping[str, Any], model: Any, rows: Observations) -> str:

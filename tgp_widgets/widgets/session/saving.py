@@ -12,7 +12,12 @@ from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments.tables import table_of
 from tgp_widgets.export.files import PathLike, write_atomically
-from tgp_widgets.widgets.session.fingerprint import difference, fingerprint
+from tgp_widgets.widgets.session.fingerprint import (
+    difference,
+    envelope_difference,
+    envelope_print,
+    fingerprint,
+)
 from tgp_widgets.widgets.session.held_out import ORIGINS, HeldOut, Repaired
 from tgp_widgets.widgets.session.inputs import read_view
 from tgp_widgets.widgets.session.readings import BY_ROW, READ, Reading
@@ -43,7 +48,7 @@ class Saved:
     held_out: HeldOut
     view: Any
     by_group: bool | None
-    note: str  # if the model is not the one that was saved
+    note: str  # if the model or the envelope is not the one that was saved
 
 
 def _repair_record(held_out: HeldOut) -> dict[str, Any] | None:
@@ -80,6 +85,8 @@ def write(path: PathLike, settings: Settings, held_out: HeldOut, view: Any, by_g
         "absorbed": points_record(absorbed),
         "correlations": correlations_record(absorbed.joined(held_out.added)),
     }
+    if envelope := envelope_print(settings.arguments().envelope, rows):
+        document["envelope"] = envelope
     content = f"{json.dumps(document, indent=1, allow_nan=False)}\n".encode()
     if len(content) > _MAX_BYTES:
         raise ValueError(
@@ -138,6 +145,15 @@ def _with_model(
     return saved, (
         f"The loaded file was saved with another model of this name: {unlike}. So these are not "
         "the numbers that were on the screen then."
+    )
+
+
+def _envelope_note(document: dict[str, Any], settings: Settings) -> str:
+    saved, rows = optional(document, "envelope", list), settings.reading.rows
+    unlike = envelope_difference(saved, settings.arguments().envelope, rows)
+    return unlike and (
+        f"The loaded file was saved {unlike}. So these are not the numbers that were on the screen "
+        "then."
     )
 
 
@@ -216,7 +232,7 @@ def read(path: PathLike, settings: Settings) -> Saved:
             _held_out(document, settings.reading),
             _view(document, rows.axis),
             optional(document["held_out"], "by_group", bool),
-            note,
+            note or _envelope_note(document, settings),
         )
     except (ValueError, TypeError, OverflowError) as error:
         raise ValueError(f"{str(path)!r} cannot be loaded. {error} Nothing was changed.") from None

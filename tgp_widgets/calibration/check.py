@@ -39,6 +39,7 @@ class Statistics:
     reliability: Reliability | None = None
     roughness: SupportsFloat = np.nan  # its p-value
     roughness_counts: bool = False
+    of_parts: tuple[verdict.Test, ...] = ()  # where several outputs are checked together
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -261,6 +262,7 @@ def conclude(found: Statistics, basis: str, notes: Notes) -> Calibration:
                 _ROUGHNESS_WEIGHT,
             )
         )
+    tests += found.of_parts
     rejected = verdict.first_rejected(tests)
     status = rejected.status if rejected else "ok"
     bias = found.bias.finding if found.bias and found.bias.p_value < 0.01 else ""

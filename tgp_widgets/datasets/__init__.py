@@ -18,9 +18,11 @@ __all__ = [
     "cpc18",
     "dnase",
     "growth",
+    "lynx_hare",
     "menarche",
     "motors",
     "orange_trees",
+    "pinene",
     "puromycin",
     "rough_function",
 ]
@@ -167,3 +169,34 @@ def motors() -> pd.DataFrame:
         (40, 3)
     """
     return _read("motors")
+
+
+def lynx_hare() -> pd.DataFrame:
+    """Thousands of `hare` and `lynx` pelts in each `year` from 1900 to 1920.
+
+    The Hudson's Bay Company, in Hewitt 1921.
+
+    Returns:
+        A new table of 21 rows.
+
+    Example:
+        >>> tgp.datasets.lynx_hare().shape
+        (21, 3)
+    """
+    return _read("lynx_hare")
+
+
+def pinene() -> pd.DataFrame:
+    """Five species, in percent, after eight spans of `minutes` of α-pinene's isomerisation.
+
+    They are `pinene`, `dipentene`, `alloocimene`, `pyronene` and `dimer`. Fuguitt and Hawkins 1947,
+    in Box, Hunter, MacGregor and Erjavec 1973.
+
+    Returns:
+        A new table of 8 rows.
+
+    Example:
+        >>> tgp.datasets.pinene().shape
+        (8, 6)
+    """
+    return _read("pinene")

@@ -6,9 +6,12 @@ from typing import Any
 from gpytorch.kernels import Kernel
 
 from tgp_widgets._keywords import suggests_keywords
+from tgp_widgets.engine.arguments.outputs import output_names
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.fit import solve
 from tgp_widgets.engine.model.transforms import Transform
+from tgp_widgets.engine.outputs.pipeline import solve_outputs
+from tgp_widgets.engine.outputs.result import JointFit
 from tgp_widgets.engine.result import Fit
 
 
@@ -19,13 +22,13 @@ def fit(
     x: Any,
     y: Any,
     model: Any,
-    transform: str | Transform | None = None,
-    limits: tuple[float, float] | None = None,
+    transform: str | Transform | Mapping[str, str | Transform] | None = None,
+    limits: tuple[float, float] | Mapping[str, tuple[float, float]] | None = None,
     correction: str = "exact",
     kernel: str | Kernel = "rbf",
     kernel_params: Mapping[str, float | None] | None = None,
     lengthscale: Any = None,
-    amplitude: float | None = None,
+    amplitude: Any = None,
     noise_sd: Any = None,
     likelihood: Any = None,
     trials: Any = None,
@@ -40,7 +43,8 @@ def fit(
     groups: Any = None,
     noise_cov: Any = None,
     envelope: Callable[[Any], Any] | None = None,
-) -> Fit:
+    coupling: Any = "estimate",
+) -> Fit | Any:  # so that programs with one output need not tell it from a `JointFit`
     """Fit the discrepancy between a model M and data: f = h(h⁻¹(M) + r), with r a Gaussian process.
 
     Args:
@@ -49,7 +53,9 @@ def fit(
             an (n, d) array. Or `Lotteries`, or another `Component`, when each observation depends
             on f at several places. Text and Categorical columns may be among several; the model
             then gets a DataFrame.
-        y: The observations: a column name or an array.
+        y: The observations: a column name or an array. Several outputs: a list of columns or an
+            (n, k) array, in which cells may be empty. The model then returns a column for each,
+            and the arguments that describe an output take one value or a dict by output.
         model: A function of an array, an object with `predict`, or a `Curve` to fit first.
         transform: h: "identity", "exp", "sigmoid", or a `Transform`. None suits the likelihood.
         limits: The range of the sigmoid, if not (0, 1).
@@ -84,9 +90,12 @@ def fit(
         noise_cov: The (n, n) covariance of Gaussian errors, in the units of y squared.
         envelope: A function of x that multiplies r. Where it is zero, the model is known to be
             right. Only its shape matters.
+        coupling: For several outputs, the correlation of their discrepancies: "estimate",
+            "independent", or a matrix, which pins it.
 
     Returns:
-        The `Fit`: δ and u_δ, the bands, the stretches where M is off, and the checks.
+        The `Fit`: δ and u_δ, the bands, the stretches where M is off, and the checks. For several
+        outputs, a `JointFit`.
 
     Example:
         >>> growth = tgp.datasets.growth()
@@ -121,5 +130,6 @@ def fit(
         groups=groups,
         noise_cov=noise_cov,
         envelope=envelope,
+        coupling=coupling,
     )
-    return Fit(solve(arguments))
+    return JointFit(solve_outputs(arguments)) if output_names(arguments) else Fit(solve(arguments))

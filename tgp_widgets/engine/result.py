@@ -25,9 +25,22 @@ from tgp_widgets.engine.parameters.tables import (
 )
 from tgp_widgets.engine.planning.suggestions import read_among, suggest
 from tgp_widgets.engine.posterior.tables import prediction_table, region_table
+from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.solution import Solution
 
 MAX_DRAWN = 50_000_000
+
+
+def drawing_seed(problem: Problem, size: Any, points: int, seed: int | None) -> int:
+    """For that many draws, if so many may be made."""
+    if not isinstance(size, int | np.integer) or size < 1:
+        raise ValueError(f"size must be a whole number, one or more, not {size!r}.")
+    if int(size) * points > MAX_DRAWN:
+        raise ValueError(
+            f"size={size:,} draws at {points:,} x are more than the limit of "
+            f"{MAX_DRAWN:,} values. Draw in batches, each with its own seed."
+        )
+    return problem.seed if seed is None else read_seed(seed)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -228,16 +241,9 @@ class Fit:
             >>> fit.sample(np.linspace(0, 20, 50), size=10).shape
             (10, 50)
         """
-        if not isinstance(size, int | np.integer) or size < 1:
-            raise ValueError(f"size must be a whole number, one or more, not {size!r}.")
         solution = self._solution
         inputs = solution.reader.joint_inputs(x)
-        if int(size) * len(inputs) > MAX_DRAWN:
-            raise ValueError(
-                f"size={size:,} draws at {len(inputs):,} x are more than the limit of "
-                f"{MAX_DRAWN:,} values. Draw in batches, each with its own seed."
-            )
-        random = np.random.default_rng(solution.problem.seed if seed is None else read_seed(seed))
+        random = np.random.default_rng(drawing_seed(solution.problem, size, len(inputs), seed))
         return solution.posterior.joint(inputs).sample(size, random)
 
     @suggests_keywords

@@ -101,7 +101,10 @@ class Solution:
         found = find_regions(self.searched, self.score)
         # With several inputs, the slices and the map shade by the band alone, and must agree.
         is_doubted = found and not self.problem.rows.axis.inputs
-        return [] if is_doubted and not is_supported(self.posterior, self.estimated) else found
+        return [] if is_doubted and not self.has_support() else found
+
+    def has_support(self) -> bool:
+        return is_supported(self.posterior, self.estimated)
 
     @cached_property
     def importance(self) -> Floats:

@@ -16,6 +16,7 @@ from tgp_widgets.data.columns import as_series, as_table, column, lists_columns
 from tgp_widgets.data.covariance import BOTH_ERRORS, read_covariance, require_size
 from tgp_widgets.data.inputs import as_input_table
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.outputs import output_columns
 from tgp_widgets.data.per_row import NOISE_SD, PER_ROW
 from tgp_widgets.data.reading import read_observations
 from tgp_widgets.engine.model.transforms import Transform
@@ -54,6 +55,7 @@ class Arguments:
     groups: Any = None
     noise_cov: Any = None  # kept as a `Correlation`, with the error bars in noise_sd
     envelope: Any = None
+    coupling: Any = "estimate"
     axis: Axis | None = None  # no argument: see `on_axis`
 
     def on_axis(self, axis: Axis) -> Self:
@@ -128,7 +130,17 @@ class Arguments:
         pairs = {name: (getattr(self, name), getattr(Arguments, name)) for name in ARGUMENTS}
         return [n for n, (a, b) in pairs.items() if not (type(a) is type(b) and a == b)]
 
+    def require_one_output(self) -> None:
+        if output_columns(self.data, self.y) is not None:
+            raise ValueError(
+                "y has several outputs, which tgp.fit, tgp.explore, tgp.Monitor and Curve.fit "
+                "take. Here rows are scored or split for one output: give one column as y."
+            )
+        if not (isinstance(self.coupling, str) and self.coupling == Arguments.coupling):
+            raise ValueError("coupling is for several outputs, as y=[...] gives. Leave it out.")
+
     def read_rows(self) -> Observations:
+        self.require_one_output()
         ties = self.groups if self.noise_cov is None else self.noise_cov
         return read_observations(
             self.data, self.x, self.y, self.per_row, None, self.x_scale, self.axis, ties
@@ -136,7 +148,8 @@ class Arguments:
 
     @property
     def given_rows(self) -> int:
-        return len(column(self.data, self.y, "y"))
+        y = next(iter((output_columns(self.data, self.y) or {"": self.y}).values()))
+        return len(column(self.data, y, "y"))
 
     def take(self, rows: Indices) -> Self:
         """The same arguments for some of the user's rows."""

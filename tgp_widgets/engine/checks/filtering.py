@@ -4,7 +4,9 @@ Assumed-density filtering: after each point, the latent variable is replaced by 
 the same moments. Given a right model, the results are independent and uniform.
 """
 
+import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -12,6 +14,7 @@ from scipy import special
 
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.model.likelihoods import Likelihood, Scatter
+from tgp_widgets.engine.model.likelihoods.base import of_rows
 from tgp_widgets.engine.numerics.progress import checkpoint
 from tgp_widgets.engine.numerics.tensors import array, tensor
 from tgp_widgets.engine.posterior.predictive import Predictive
@@ -32,6 +35,12 @@ def _narrow(rows: Floats, direction: Floats, change: float) -> Floats:
     return array(parts)
 
 
+def _f_at(
+    at: Predictive, site: int, centre: float, sd: float, limits: tuple[float, float], z: Floats
+) -> Floats:
+    return at.link(centre + sd * z, site).clip(*limits)
+
+
 def conditional_residuals(
     predictive: Predictive,
     y: Floats,
@@ -41,6 +50,16 @@ def conditional_residuals(
     random: np.random.Generator,
 ) -> Floats:
     """Normal scores of those CDFs, randomised where y is discrete. f is kept within `limits`."""
+    return filtered(predictive, y, lambda row: (likelihood, of_rows(settings, row), limits), random)
+
+
+def filtered(
+    predictive: Predictive,
+    y: Floats,
+    noise_of: Callable[[int], tuple[Likelihood, Scatter, tuple[float, float]]],
+    random: np.random.Generator,
+) -> Floats:
+    """The same, for rows that differ in their likelihood."""
     values, vectors = torch.linalg.eigh(tensor(predictive.latent_covariance))
     kept = values > 1e-10 * values.max()
     # The latent variable is mean + root·v, with v standard normal.
@@ -51,12 +70,10 @@ def conditional_residuals(
     for row in random.permutation(len(y)):
         checkpoint()
         site, point = int(predictive.site[row]), y[row : row + 1]
-        own = {name: v[row] if isinstance(v, np.ndarray) else v for name, v in settings.items()}
+        likelihood, own, limits = noise_of(row)
         sd = math.sqrt(rows[site] @ rows[site])
 
-        def f_at(z: Floats, site: int = site, sd: float = sd, centre: float = mean[site]) -> Floats:
-            return predictive.link(centre + sd * z, site).clip(*limits)
-
+        f_at = functools.partial(_f_at, predictive, site, mean[site], sd, limits)
         f = f_at(_COARSE)
         levels[row] = likelihood.cdf(point, f, own) @ prior
         if likelihood.is_discrete:

@@ -91,7 +91,7 @@ def validate_rows(
         covariance=covariance,
         noise=noise,
         simulated=simulated,
-        bins=_bins(site, rows.x if rows.is_plottable else f_mean),
+        bins=neighbouring_bins(site, rows.x if rows.is_plottable else f_mean),
         is_discrete=likelihood.is_discrete,
         trials=size if likelihood.counts_successes else None,
         neighbours=neighbours,
@@ -100,7 +100,7 @@ def validate_rows(
     return check_simulation(simulation, residuals[np.argsort(order)], notes)
 
 
-def _bins(site: Indices, position: Floats) -> Indices:
+def neighbouring_bins(site: Indices, position: Floats) -> Indices:
     """The sites if they are few; otherwise about ten runs of neighbouring ones."""
     if site.max() < 20:
         return site

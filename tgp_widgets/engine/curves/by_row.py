@@ -78,13 +78,25 @@ class RowFit:
 
         return residuals
 
+    @property
+    def has_free_scatter(self) -> bool:
+        return bool(self._free)
+
+    def rescatter(self, values: Floats) -> float:
+        """Fits the scatter around the curve at these values, and gives the log likelihood."""
+        self._logs = self._best_scatter(values)
+        return float(self._log_probability(self._inside(values), self._logs).sum())
+
+    def residuals(self) -> Residuals:
+        """At the scatter that was fitted last. Their squares are a mean over the rows."""
+        return self._residuals(self._logs)
+
     def run(self, values: Floats, descend: Descent, is_rough: bool) -> tuple[Floats, bool, Mask]:
         """Alternates between the curve and the scatter, and leaps to where that is heading."""
         height, trail = -np.inf, [self._best_scatter(values)]
         for _ in range(4 if is_rough else _ROUNDS):
             values, converged, at_bound = descend(self._residuals(trail[-1]), values)
-            self._logs = self._best_scatter(values)
-            previous, height = height, self._log_probability(self._inside(values), self._logs).sum()
+            previous, height = height, self.rescatter(values)
             if not self._free or abs(height - previous) < _SETTLED + 1e-11 * abs(height):
                 return values, converged, at_bound
             trail.append(self._logs)

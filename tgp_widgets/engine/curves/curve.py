@@ -7,18 +7,22 @@ from typing import Any
 import numpy as np
 
 from tgp_widgets._keywords import suggests_keywords
+from tgp_widgets._notes import Notes
 from tgp_widgets._text import number
 from tgp_widgets._types import Floats
 from tgp_widgets.data.inputs import axis_of, input_columns, read_columns
 from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.reading import require_measured
 from tgp_widgets.data.tying import check_groups
+from tgp_widgets.engine.arguments.output_rows import read_output_rows
+from tgp_widgets.engine.arguments.outputs import output_names
 from tgp_widgets.engine.arguments.pairing import read_likelihood
 from tgp_widgets.engine.arguments.pins import model_pins
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.curves.declaration import read_formula
 from tgp_widgets.engine.curves.fitting import CurveFit, fit_curve
 from tgp_widgets.engine.curves.formula import Formula, Guess
+from tgp_widgets.engine.curves.shared_fit import fit_shared
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,6 +88,21 @@ class FittedCurve:
         return f"{self._fit.formula.title}({values}){caveat}"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class _SideBySide(FittedCurve):
+    """For several outputs: its last axis runs over them."""
+
+    _columns: Sequence[FittedCurve] = ()
+
+    def __call__(self, x: Any) -> Floats:
+        return np.stack([column(x) for column in self._columns], axis=-1)
+
+
+def side_by_side_curves(columns: Sequence[FittedCurve], more: Notes = ()) -> FittedCurve:
+    notes = dict.fromkeys([*more, *(note for column in columns for note in column._fit.notes)])
+    return _SideBySide(replace(columns[0]._fit, notes=tuple(notes)), columns)
+
+
 class Curve:
     """A model with free parameters, written as for `scipy.optimize.curve_fit`.
 
@@ -142,7 +161,7 @@ class Curve:
         Args:
             data: A table. Optional when x and y are arrays.
             x: The input or inputs, as for `tgp.fit`.
-            y: The observations: a column name or an array.
+            y: The observations, of one output or several, as for `tgp.fit`.
             likelihood: As for `tgp.fit`.
             noise_sd: Error bars for each row, or one number.
             trials: For binomial counts: how many trials each is out of.
@@ -173,6 +192,10 @@ class Curve:
             noise_cov=noise_cov,
             inverse_temperature=inverse_temperature,
         )
+        if output_names(arguments):
+            read = read_output_rows(arguments, is_trainable=False)
+            fits = fit_shared(self._formula, read.each, list(read.rows.values()))
+            return side_by_side_curves(list(map(FittedCurve, fits)), read.notes)
         rows = arguments.read_rows()
         if len(rows) == 0:
             raise ValueError("Too few rows: none is complete.")

@@ -52,18 +52,16 @@ class CurveFit:
 
     def differences(self, x: Floats, axis: Axis) -> list[Difference]:
         """Along the independent ways in which the parameters can move the curve at these x."""
+        return self.differences_of(lambda values: self.at(values, x, axis))
+
+    def differences_of(self, function: Values) -> list[Difference]:
         if self.ends is not None:
-            return [
-                Difference(down, up, self.at(up, x, axis) - self.at(down, x, axis))
-                for down, up in self.ends
-            ]
+            return [Difference(down, up, function(up) - function(down)) for down, up in self.ends]
         bounds = self.formula.low, self.formula.high
-        return independent_differences(
-            lambda v: self.at(v, x, axis), self.values, self.steps, *bounds
-        )
+        return independent_differences(function, self.values, self.steps, *bounds)
 
 
-def _cannot_start(formula: Formula, start: Floats) -> ValueError:
+def cannot_start(formula: Formula, start: Floats) -> ValueError:
     if formula.solver and (failure := formula.solver.failure(start)):
         values = ", ".join(f"{n}={v:g}" for n, v in zip(formula.names, start, strict=True))
         error = ValueError(
@@ -77,6 +75,15 @@ def _cannot_start(formula: Formula, start: Floats) -> ValueError:
         f"model: {formula} returns NaN or infinity at its starting values. Check p0, and "
         "that the curve is defined at every x."
     )
+
+
+def cut_off_notes(fitted: Floats, rows: Observations, likelihood: Likelihood) -> list[Note]:
+    text = (
+        f"The fitted curve leaves the range of a {likelihood.name} mean, and is cut off at its "
+        "limit there."
+    )
+    is_cut = (fitted != fitted.clip(*support_of_f(likelihood, rows))).any()
+    return [Note("curve_cut_off", text)] * bool(is_cut)
 
 
 def fit_curve(
@@ -124,20 +131,15 @@ def fit_curve(
     else:
         found = best(model, *starts)
     if found is None:
-        raise _cannot_start(formula, starts[0])
+        raise cannot_start(formula, starts[0])
 
     size, names = len(formula.names), [*formula.names, *fitter.free]
     values = dict(zip(names, found.values.tolist(), strict=True))
-    support, fitted = support_of_f(likelihood, rows), model(found.values[:size])
+    fitted = model(found.values[:size])
     if formula.solver:
         formula.solver.keep([found.values[:size], *itertools.chain(*ends or ())])
     notes = estimate_notes(found, values, size, len(design.reads), rows)
-    if (fitted != fitted.clip(*support)).any():
-        text = (
-            f"The fitted curve leaves the range of a {likelihood.name} mean, and is cut off at its "
-            "limit there."
-        )
-        notes.append(Note("curve_cut_off", text))
+    notes += cut_off_notes(fitted, rows, likelihood)
     return CurveFit(
         formula=formula,
         values=found.values[:size],
@@ -145,7 +147,7 @@ def fit_curve(
         standard_errors=dict(zip(names, found.standard_errors.tolist(), strict=True)),
         steps=found.steps[:size],
         at_bound=bool(found.at_bound.any()),
-        support=support,
+        support=support_of_f(likelihood, rows),
         axis=rows.axis,
         notes=tuple(notes),
         ends=ends,

@@ -1,5 +1,7 @@
 """How r would move with the parameters of a fitted curve."""
 
+import copy
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +13,21 @@ from tgp_widgets.engine.curves.calling import Model
 from tgp_widgets.engine.curves.fitting import CurveFit
 from tgp_widgets.engine.model.corrections import slope_at
 from tgp_widgets.engine.model.transforms import Bijector
-from tgp_widgets.engine.numerics.finite_differences import Difference, effects
+from tgp_widgets.engine.numerics.finite_differences import (
+    Difference,
+    effects,
+    independent_differences,
+)
 from tgp_widgets.engine.numerics.tensors import array, tensor
+
+
+def _whitener(differences: list[Difference]) -> Floats:
+    """The mixtures of them that are orthonormal."""
+    if not differences:
+        return np.empty((0, 0))
+    norms = np.array([np.linalg.norm(difference.change) for difference in differences])
+    _, sizes, directions = np.linalg.svd(effects(differences)[0], full_matrices=False)
+    return np.asarray(directions.T / sizes / norms[:, None])
 
 
 class Jacobian:
@@ -39,14 +54,28 @@ class Jacobian:
 
     @cached_property
     def _basis(self) -> tuple[list[Difference], Floats]:
-        """Finite differences, and the mixtures of them that are orthonormal."""
         differences = self.differences
-        if not differences:
-            return differences, np.empty((0, 0))
-        norms = np.array([np.linalg.norm(difference.change) for difference in differences])
-        _, sizes, directions = np.linalg.svd(effects(differences)[0], full_matrices=False)
-        reach = np.linalg.norm(self._slope(self._reference))
-        return differences, directions.T / sizes / norms[:, None] * reach
+        return differences, _whitener(differences) * np.linalg.norm(self._slope(self._reference))
+
+    @staticmethod
+    def in_common(each: Sequence["Jacobian"], sds: Sequence[float]) -> list["Jacobian"]:
+        """For outputs that share a curve: with the same directions of its parameters in all.
+
+        Each is then scaled by its own SD, and counts in the directions by that.
+        """
+        reaches = [np.linalg.norm(j._slope(j._reference)) for j in each]
+
+        def together(values: Floats) -> Floats:
+            parts = (j.curve.at(values, j._reference, j._model.axis) for j in each)
+            scaled = zip(parts, sds, reaches, strict=True)
+            return np.concatenate([part / (sd * (reach or 1)) for part, sd, reach in scaled])
+
+        differences = each[0].curve.differences_of(together)
+        whitener, found = _whitener(differences) * len(each) ** 0.5, list(map(copy.copy, each))
+        for jacobian, sd in zip(found, sds, strict=True):
+            vars(jacobian).update(differences=differences, _basis=(differences, whitener / sd))
+            jacobian._known = Memo(64)
+        return found
 
     def of_f(self, x: Floats) -> Floats:
         """Zero where the curve is not defined."""

@@ -147,7 +147,7 @@ class ModelFit:
             converged |= bool(at_bound.any())
         steps = natural_steps(residuals, values, low, high)
         if self._rows.is_censored or not self._likelihood.has_deviance:
-            by_row = self._by_row(values)
+            by_row = self.by_row(values)
             values, converged, at_bound = by_row.run(values, descent(low, high, noise), bool(noise))
             covariance = by_row.covariance(values, steps, low, high)
         elif self._likelihood.has_heavy_tails:
@@ -168,7 +168,7 @@ class ModelFit:
     def _noise_level(self) -> float | None:
         return read_noise_model(self._rows, self._likelihood.has_noise).known_level(self._pins)
 
-    def _by_row(self, start: Floats) -> RowFit:
+    def by_row(self, start: Floats) -> RowFit:
         def mean(values: Floats) -> Floats:
             return self._design.mean(self._predictor(values))[self._design.of_row]
 

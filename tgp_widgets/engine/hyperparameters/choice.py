@@ -21,7 +21,7 @@ from tgp_widgets.engine.numerics.tensors import thinned
 from tgp_widgets.engine.posterior.mixture import Posterior
 from tgp_widgets.engine.problem.record import Problem
 
-_CLEAR_NATS = 20.0  # over no discrepancy; with less, the amplitude is not well determined
+CLEAR_NATS = 20.0  # over no discrepancy; with less, the amplitude is not well determined
 _WIDER = 1.05  # what a curve's parameters may add to the band, and be left out
 _MAX_POINTS = 1_500  # in one factorisation, of which a mixture keeps seven or more
 _UNDETERMINED = {COLLAPSED.code, NOISE_COLLAPSED, UNIDENTIFIED}
@@ -54,7 +54,7 @@ def _matters(plug_in: Posterior, best: Estimate, pins: Mapping[str, float]) -> b
     if problem.groups is not None:
         return True  # however many the rows, the spread of the groups rests on far fewer
     peak = Point(dict(best.values), plug_in.log_evidence)
-    if gain_over_none(problem, peak, set(problem.parameters) - set(pins)) < _CLEAR_NATS:
+    if gain_over_none(problem, peak, set(problem.parameters) - set(pins)) < CLEAR_NATS:
         return True
     if problem.jacobian is None:
         return False

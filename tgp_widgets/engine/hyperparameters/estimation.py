@@ -37,7 +37,7 @@ _NO_NOISE = (
     "the discrepancy takes up all the scatter. If the data are noisy, pin noise_sd, use a "
     "smoother kernel, or average over the hyperparameters"
 )
-_UNCONVERGED = Note(
+UNCONVERGED = Note(
     "search_unconverged",
     "The search for hyperparameters did not converge, so a better fit may exist. Pin "
     "some of them, or use a simpler kernel.",
@@ -86,7 +86,7 @@ def estimate(problem: Problem, pins: Mapping[str, float], progress: Progress) ->
             for name in collapsed
         ]
     if not best.converged:
-        notes.append(_UNCONVERGED)
+        notes.append(UNCONVERGED)
     for parameter in free:
         if parameter not in idle and parameter.name not in collapsed:
             notes += _bound_note(parameter, searched, values)

@@ -1,7 +1,7 @@
 """Integrate over many hyperparameters, by adaptive importance sampling on fixed points."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +23,7 @@ from tgp_widgets.engine.hyperparameters.rule import (
 )
 from tgp_widgets.engine.hyperparameters.search import SKETCH, Search
 from tgp_widgets.engine.inference.latent import NumericalFailure
+from tgp_widgets.engine.model.parameters import Parameter
 from tgp_widgets.engine.numerics.tensors import Values, array, recording, tensor, tensors
 
 _ROUND = 64  # points
@@ -49,12 +50,24 @@ def _laplace(search: Search, values: Mapping[str, float]) -> tuple[Floats, Float
 
     guess = search.curvatures(free, start) + 0.5
     mode = ascend(posterior, start, free, guess, 2 * SKETCH).values
+    return position_of(free, mode), inverse_curvature(posterior, free, mode, guess)
+
+
+def inverse_curvature(
+    posterior: Callable[[Values], torch.Tensor],
+    free: Sequence[Parameter],
+    mode: Mapping[str, float],
+    guess: Floats,
+) -> Floats:
+    """Of a log density at its mode, by differences of its slopes. `guess` is for its diagonal."""
     centre = position_of(free, mode)
 
     def slope(position: Floats) -> Floats:
         with recording():
             moved, at = tensor(position).requires_grad_(), tensors(mode)
-            at |= {p.name: v.exp() if p.positive else v for p, v in zip(free, moved, strict=True)}
+            # The clone keeps a slope along one value from running through the others' graph.
+            pairs = zip(free, moved, strict=True)
+            at |= {p.name: v.exp() if p.positive else v.clone() for p, v in pairs}
             return array(torch.autograd.grad(posterior(at), moved)[0])
 
     is_low = [
@@ -72,7 +85,7 @@ def _laplace(search: Search, values: Mapping[str, float]) -> tuple[Floats, Float
     except NumericalFailure:
         curvature = np.diag(guess)
     sizes, vectors = np.linalg.eigh(np.nan_to_num(curvature))
-    return centre, vectors / np.maximum(sizes, 0.3) @ vectors.T
+    return np.asarray(vectors / np.maximum(sizes, 0.3) @ vectors.T)
 
 
 def sampled_rule(search: Search, values: Mapping[str, float]) -> Rule:

@@ -80,6 +80,12 @@ class Expectation:
         predictor = self.design.predictor(self.prior.f(r), self.problem.component_params)
         return self.pooled.log_likelihood(predictor, self.values)
 
+    def without_tails(self) -> "Expectation":
+        """With Gaussian noise in place of heavy tails."""
+        stand_in, problem = copy.copy(self), self.problem
+        stand_in.pooled = LIKELIHOODS["gaussian"].pool(problem.weighted_rows, problem.design.of_row)
+        return stand_in
+
     def _offsets(self, covariance: Tensor) -> Tensor:
         """Of the nodes: (nodes, sites, inputs). Unlike `derivatives`, this can be traced."""
         if covariance.shape[1] == 1:
@@ -188,9 +194,7 @@ class Objective:
 
     def gaussian_start(self) -> Factors:
         """From M, heavy tails can take a real discrepancy for a run of outliers."""
-        stand_in, problem = copy.copy(self.data), self.data.problem
-        stand_in.pooled = LIKELIHOODS["gaussian"].pool(problem.weighted_rows, problem.design.of_row)
-        return Objective(stand_in, self.basis).maximise(None, 1e-6)[0].q.factors
+        return Objective(self.data.without_tails(), self.basis).maximise(None, 1e-6)[0].q.factors
 
     def score(self, factors: Factors) -> Scored | None:
         checkpoint()

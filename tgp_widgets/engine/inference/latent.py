@@ -1,6 +1,7 @@
 """What every inference method provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, cast
 
@@ -70,6 +71,21 @@ class Latent(ABC):
         prior = (pairs.view(runs, -1) * weights[:, i] * weights[:, j] * (1 + (i != j))).sum(1)
         return (prior + added.square().sum(0) - removed.square().sum(0)).clamp_min(0)
 
+    def blocks(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """For x of shape (k, n, inputs): the means (n, k), and the covariances (n, k, k)."""
+        size, means, covariances = len(x), [], []
+        i, j = torch.cartesian_prod(*[torch.arange(size)] * 2).T
+        for part in x.split(max(2**21 // len(self.inducing_points) // size, 1), dim=1):
+            mean, *roots = self._condition(self.cross_covariance(part.flatten(0, 1)))
+            removed, added = (root.unflatten(1, part.shape[:2]).permute(2, 1, 0) for root in roots)
+            prior = self.kernel.pairs(self.values, part[i].flatten(0, 1), part[j].flatten(0, 1))
+            block = prior.view(size, size, -1).permute(2, 0, 1) + added @ added.mT
+            block -= removed @ removed.mT
+            block.diagonal(dim1=1, dim2=2).clamp_(min=0)
+            means.append(mean.view(size, -1).T)
+            covariances.append(block)
+        return torch.cat(means), torch.cat(covariances)
+
     def joint(self, x: Tensor) -> tuple[Tensor, Tensor]:
         mean, removed, added = self._condition(self.cross_covariance(x))
         change = inner_products(added, added) - inner_products(removed, removed)
@@ -108,6 +124,24 @@ class Latent(ABC):
 
     def cross_covariance(self, x: Tensor) -> Tensor:
         return self.kernel.matrix(self.values, x, self.inducing_points).T
+
+
+@dataclass(frozen=True, eq=False)
+class PartOfLatent(Latent):
+    """The marginal posterior of one part of a larger r, under that part's own kernel."""
+
+    whole: Latent
+    place: Callable[[Tensor], Tensor]  # from its x to the whole's
+
+    @property
+    def coefficients(self) -> Tensor:
+        return self.whole.coefficients
+
+    def _condition(self, cross: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return self.whole._condition(cross)
+
+    def cross_covariance(self, x: Tensor) -> Tensor:
+        return self.whole.cross_covariance(self.place(x))
 
 
 class Evidence(Protocol):

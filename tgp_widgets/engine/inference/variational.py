@@ -58,6 +58,7 @@ def _sketched(objective: Objective, narrow: Factors) -> Factors:
 class VariationalEvidence(Evidence):
     def __init__(self, problem: Problem, sites: Sites, is_preview: bool = False) -> None:
         self.problem, self.sites, self._is_preview = problem, sites, is_preview
+        self.kernel = problem.kernel
         self._allowed = allowed_trace_term(len(sites), is_preview)
         uses_all = problem.forces_exact or len(sites) <= _FEW_SITES
         self._fewest = len(sites) if uses_all else _FIRST_INDUCING
@@ -79,17 +80,16 @@ class VariationalEvidence(Evidence):
 
     def converge(self, values: Values, tolerance: float) -> Converged:
         """Adds inducing points until the variance they miss costs next to nothing."""
-        problem, sites = self.problem, self.sites
-        data, lengths = Expectation(problem, sites, values), problem.lengthscales(values)
+        problem, sites, data = self.problem, self.sites, self.expectation(values)
         with torch.no_grad():
             warm = self._start(data)
             factors = warm or data.narrow_start()
         # Heavy tails give several maxima, and the start decides between them.
         may_sketch = warm is None and not problem.likelihood.has_heavy_tails
         while True:
-            inducing_points = sites.spread_out(self._inducing, lengths)
+            inducing_points = self.spread_out(self._inducing, values)
             objective = self.objective(
-                data, Basis.build(problem.kernel, values, inducing_points, sites.x)
+                data, Basis.build(self.kernel, values, inducing_points, sites.x)
             )
             exhausted = self._inducing >= self.most_points
             if exhausted or objective.trace_term(factors) < self._allowed:
@@ -102,6 +102,12 @@ class VariationalEvidence(Evidence):
                 factors, may_sketch = _sketched(objective, factors), False
                 continue
             self._add_points()
+
+    def expectation(self, values: Values) -> Expectation:
+        return Expectation(self.problem, self.sites, values)
+
+    def spread_out(self, size: int, values: Values) -> Tensor:
+        return self.sites.spread_out(size, self.problem.lengthscales(values))
 
     def objective(self, data: Expectation, basis: Basis) -> Objective:
         return Objective(data, basis)
@@ -177,7 +183,7 @@ class VariationalEvidence(Evidence):
     def posterior(self, found: Converged, values: Values, notes: Notes) -> InducedLatent:
         basis, q = found.objective.basis, found.best.q
         return InducedLatent(
-            self.problem.kernel,
+            self.kernel,
             values,
             basis.inducing_points,
             found.best.elbo,

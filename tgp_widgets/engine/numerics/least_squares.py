@@ -106,3 +106,23 @@ def minimise(
         _, best, converged, at_bound = _descend(residuals, best, low, high, 1000)
     best = _polish(residuals, best, at_bound, low, high)
     return best, converged, at_bound | (best == low) | (best == high)
+
+
+def gauss_newton(
+    residuals: Residuals, values: Floats, steps: Floats, low: Floats, high: Floats
+) -> Floats:
+    """One step downhill, for residuals that have changed a little since their last minimum."""
+    here, columns = residuals(values), []
+    for change in np.diag(1e-4 * steps):
+        checkpoint()
+        up, down = np.minimum(values + change, high), np.maximum(values - change, low)
+        columns.append((residuals(up) - residuals(down)) / ((up - down) / steps).sum())
+    slopes = np.nan_to_num(np.column_stack(columns), posinf=0, neginf=0)
+    room = (low - values) / steps, (high - values) / steps
+    step = steps * optimize.lsq_linear(slopes, -here, room, method="bvls").x
+    for share in 0.5 ** np.arange(8):
+        trial = np.clip(values + share * step, low, high)
+        with contextlib.suppress(ValueError), np.errstate(all="ignore"):
+            if np.sum(residuals(trial) ** 2) < np.sum(here**2):
+                return trial
+    return values

@@ -14,7 +14,7 @@ from tgp_widgets.engine.model.likelihoods import LIKELIHOODS
 
 _CHOICES = ("model", "transform", "limits", "kernel")
 # These have a say only as set out in `Keys.of`. Any other argument makes a new problem.
-_PINS = (*TOP_LEVEL, "kernel_params", "inverse_temperature", "likelihood")
+_PINS = (*TOP_LEVEL, "kernel_params", "inverse_temperature", "likelihood", "coupling")
 _METHODS = ("hyperparameters", "inference")
 
 

@@ -1,6 +1,6 @@
 """From the arguments of `tgp.fit` to a checked `Problem`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from tgp_widgets.engine.arguments.ties import check_ties
 from tgp_widgets.engine.curves.calling import Model
 from tgp_widgets.engine.curves.curve import Curve, FittedCurve, formula_of
 from tgp_widgets.engine.curves.envelope import Envelope, check_envelope
-from tgp_widgets.engine.curves.fitting import fit_curve
+from tgp_widgets.engine.curves.fitting import CurveFit, fit_curve
 from tgp_widgets.engine.curves.formula import Formula
 from tgp_widgets.engine.curves.guard import EPSILON, guard_limits
 from tgp_widgets.engine.curves.jacobian import Jacobian
@@ -45,7 +45,7 @@ from tgp_widgets.engine.model.transforms import (
     read_transform,
 )
 from tgp_widgets.engine.numerics.tensors import tensor, thinned
-from tgp_widgets.engine.problem.domain import read_domain
+from tgp_widgets.engine.problem.domain import Domain, read_domain
 from tgp_widgets.engine.problem.notes import density_notes, held_notes, spacing_notes
 from tgp_widgets.engine.problem.notices import scatter_notes
 from tgp_widgets.engine.problem.record import Problem
@@ -75,6 +75,7 @@ def _guarded(model: Model, likelihood: Likelihood, rows: Observations) -> tuple[
 
 def check_settings(arguments: Arguments) -> None:
     """Raise what would be wrong with any rows at all."""
+    arguments.require_one_output()
     series = {"y": arguments.y, **arguments.per_row}
     if not isinstance(arguments.x, Component):
         series["x"] = input_columns(arguments.data, arguments.x)[0]
@@ -150,7 +151,16 @@ def _check_size(
         )
 
 
-def prepare(arguments: Arguments) -> Problem:
+@dataclass(frozen=True, eq=False)
+class Shared:
+    """What one output has in common with the others."""
+
+    kernel: Kernel
+    domain: Domain
+    curve: CurveFit | None  # its column of a curve that was fitted to them all
+
+
+def prepare(arguments: Arguments, shared: Shared | None = None) -> Problem:
     """Check the arguments, and fit whatever parameters the model has."""
     rows = arguments.read_rows()
     notes = rows.notes + check_trainable(rows)
@@ -162,11 +172,13 @@ def prepare(arguments: Arguments) -> Problem:
         notes += (Note("unused_limits", text),)
     inference, seen = read_methods(arguments)[1], rows.distinct_inputs()
     _check_size(rows, len(seen), transform, likelihood, inference)
-    kernel = kernel_for(arguments, rows)
-    domain, seed = read_domain(arguments.domain, rows), read_seed(arguments.seed)
-
-    pins, formula = model_pins(arguments, rows), formula_of(arguments.model)
-    curve = fit_curve(formula, rows, likelihood, pins, transform) if formula else None
+    seed, pins = read_seed(arguments.seed), model_pins(arguments, rows)
+    if shared:
+        kernel, domain, curve = shared.kernel, shared.domain, shared.curve
+    else:
+        kernel, domain = kernel_for(arguments, rows), read_domain(arguments.domain, rows)
+        formula = formula_of(arguments.model)
+        curve = fit_curve(formula, rows, likelihood, pins, transform) if formula else None
     model = (
         Model(FittedCurve(curve), rows.axis, shortcut=curve.evaluate)
         if curve

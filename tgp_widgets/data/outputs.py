@@ -1,0 +1,61 @@
+"""The y argument, where it has several outputs."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets.data.columns import as_series, as_table, column, is_table, lists_columns, renamed
+from tgp_widgets.data.units import unwrap
+
+MAX_OUTPUTS = 12
+
+
+def _check_count(size: int) -> None:
+    if size > MAX_OUTPUTS:
+        raise ValueError(
+            f"y has {size:,} columns; the limit is {MAX_OUTPUTS} outputs. Give a row for each "
+            "observation and a column for each output: transpose it, or choose fewer."
+        )
+
+
+def _names_columns(table: pd.DataFrame | None, y: Any) -> bool:
+    """Text that is too short for a column must be names, even if all are misspelt."""
+    if table is None or not isinstance(y, list | tuple) or not y:
+        return False
+    return lists_columns(table, y) or (len(y) != len(table) and all(isinstance(n, str) for n in y))
+
+
+def side_by_side(values: Any, argument: str) -> list[tuple[Any, pd.Series]] | None:
+    """The columns of a table or a 2-D array, with their names if they have any."""
+    if is_table(values) and (table := as_table(values, argument)) is not None:
+        return [(name, column(table, name, argument)) for name in table.columns]
+    if isinstance(values, list | tuple):
+        if values and all(isinstance(each, pd.Series) for each in values):
+            return [(each.name, each) for each in values]
+        if not (values and np.ndim(values[0])):
+            return None
+    elif np.ndim(values) != 2:
+        return None
+    array, unit = unwrap(values, argument)
+    if array.ndim != 2:
+        return None
+    _check_count(array.shape[1])
+    return [(None, renamed(as_series(each, argument), None, unit)) for each in array.T]
+
+
+def output_columns(table: pd.DataFrame | None, y: Any) -> dict[str, Any] | None:
+    """By output: its column name or its values. None if y is one plain column."""
+    pairs: list[tuple[Any, Any]]
+    if _names_columns(table, y):
+        pairs = [(name, name) for name in y]
+    elif len(found := side_by_side(y, "y") or []) > 1:
+        names = [f"y{index}" if name is None else name for index, (name, _) in enumerate(found)]
+        pairs = [(name, renamed(each, name)) for name, (_, each) in zip(names, found, strict=True)]
+    else:
+        return None
+    _check_count(len(pairs))
+    columns = {str(name): each for name, each in pairs}
+    if len(columns) < len(pairs):
+        raise ValueError("y must list each output only once, under a name of its own.")
+    return columns

@@ -1,0 +1,172 @@
+"""The rows of several outputs: read from the arguments, read later, and as a table again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._notes import Note, Notes
+from tgp_widgets._text import count, listing, suggestion
+from tgp_widgets.data.columns import (
+    as_table,
+    column,
+    is_column_name,
+    is_table,
+    unit_of,
+    with_units,
+)
+from tgp_widgets.data.headers import header_of
+from tgp_widgets.data.inputs import is_unnamed
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.outputs import output_columns, side_by_side
+from tgp_widgets.data.per_row import CENSORED, PER_ROW
+from tgp_widgets.data.reading import check_trainable, read_observations, require_measured
+from tgp_widgets.engine.arguments.outputs import blaming, by_output, each_output
+from tgp_widgets.engine.arguments.reader import Reader
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.arguments.tables import column_names, trained_on
+
+Cells = Mapping[str, Observations]  # by output; their `positions` tell which share a row
+
+
+@dataclass(frozen=True, eq=False)
+class OutputRows:
+    each: Mapping[str, Arguments]  # on one axis
+    rows: Cells
+    any: Observations  # the rows that have any output; their y means nothing
+
+    @property
+    def notes(self) -> Notes:
+        dropped = tuple(note for note in self.any.notes if note.code == "dropped_rows")
+        return dropped + empty_cell_notes(self.rows)
+
+
+def empty_cell_notes(cells: Cells) -> Notes:
+    size = len(np.unique(np.concatenate([rows.positions for rows in cells.values()])))
+    empty = [f"{size - len(rows):,} of {name}" for name, rows in cells.items() if len(rows) < size]
+    text = f"Empty cells were left out, and the rest of their rows used: {listing(empty)}."
+    return (Note("empty_cells", text),) * bool(empty)
+
+
+def _rows_with(arguments: Arguments, is_seen: Any) -> Observations:
+    y = pd.Series(np.where(is_seen, 0.0, np.nan), name="every output")
+    given = arguments.data, arguments.x, y
+    return read_observations(*given, {}, None, arguments.x_scale, arguments.axis)
+
+
+def read_output_rows(arguments: Arguments, is_trainable: bool = True) -> OutputRows:
+    each, rows = by_output(arguments), {}
+    is_seen = np.zeros(arguments.given_rows, dtype=bool)
+    _rows_with(replace(arguments, x_scale="linear"), ~is_seen)  # no output is to blame for x
+    for name, own in each.items():
+        with blaming(name):
+            rows[name] = own.read_rows()
+            if is_trainable:
+                check_trainable(rows[name])
+            elif not len(rows[name]):
+                raise ValueError("Too few rows: none is complete.")
+            require_measured(rows[name])
+        is_seen[rows[name].positions] = True
+    together = _rows_with(arguments, is_seen)
+    if any(together.axis.codings):
+        for name, own in each.items():
+            each[name] = own.on_axis(replace(together.axis, y_unit=rows[name].axis.y_unit))
+            rows[name] = each[name].read_rows()
+    return OutputRows(each, rows, together)
+
+
+def _later_y(readers: Mapping[str, Reader], table: pd.DataFrame | None, y: Any) -> dict[str, Any]:
+    """By output, for those that are there."""
+    names = list(readers)
+    if y is None:
+        if table is None:
+            raise TypeError("y is missing. Give a table, or y= with a column for each output.")
+        wanted = {name: column_names(reader.arguments)["y"] for name, reader in readers.items()}
+        found = {name: c for name, c in wanted.items() if header_of(table, c) is not None}
+        if not found:
+            raise ValueError(f"The table has none of the outputs' columns: {listing(names)}.")
+        return found
+    if isinstance(y, Mapping):
+        given = {str(name): values for name, values in y.items()}
+    elif is_table(y):
+        given = {str(name): values for name, values in side_by_side(y, "y") or ()}
+    elif (several := output_columns(table, y)) is not None:
+        given = several
+    else:
+        own = y if is_column_name(y, table) else getattr(y, "name", None)
+        given = {"y0" if own is None else str(own): y}
+    is_by_position = is_unnamed([name.replace("y", "x") for name in given])
+    if len(given) == len(names) and (is_by_position or not given.keys() & set(names)):
+        if is_by_position or is_unnamed([name.replace("y", "x") for name in names]):
+            return dict(zip(names, given.values(), strict=True))
+    elif is_by_position:
+        raise ValueError(
+            f"y has {count(len(given), 'column')}, but the fit has {count(len(names), 'output')}: "
+            f"{listing(names)}. Give a column for each, or a dict by output."
+        )
+    for name in given:
+        if name not in names:
+            raise ValueError(f"y: there is no output {name!r}. {suggestion(name, names)}")
+    return {name: given[name] for name in names if name in given}
+
+
+def later_cells(
+    readers: Mapping[str, Reader], data: Any, *, may_join: bool = False, **columns: Any
+) -> dict[str, Observations]:
+    """Rows that arrive after training, for the outputs that have any. None is as in training."""
+    table, names = as_table(data), list(readers)
+    y, x = _later_y(readers, table, columns.pop("y", None)), columns.pop("x", None)
+    for name in ("groups", "noise_cov"):
+        if columns.pop(name, None) is not None:
+            raise ValueError(f"{name} has no meaning for a fit of several outputs. Leave it out.")
+    per_row = {name: each_output(name, value, names) for name, value in columns.items()}
+    cells = {}
+    for name, values in y.items():
+        if column(table, values, "y").isna().all():
+            continue
+        own = {argument: each[names.index(name)] for argument, each in per_row.items()}
+        read = readers[name].alike if may_join else readers[name].held_out
+        with blaming(name):
+            rows = read(table, x=x, y=values, **own)
+        if len(rows):
+            notes = tuple(note for note in rows.notes if note.code != "dropped_rows")
+            cells[name] = replace(rows, notes=notes, y_name=name)
+    return cells
+
+
+def joined_cells(first: Cells, second: Cells) -> dict[str, Observations]:
+    """The second's rows come after the first's."""
+    after = 1 + max(int(rows.positions.max()) for rows in first.values())
+    moved = {name: replace(rows, positions=rows.positions + after) for name, rows in second.items()}
+    return {
+        name: rows.joined(moved[name]) if name in moved else rows for name, rows in first.items()
+    }
+
+
+def outputs_trained_on(arguments: Arguments, cells: Cells) -> Arguments:
+    """The same arguments with other training rows, as one table with a column for each output."""
+    given, parts = by_output(arguments), dict[Any, list[pd.Series]]()
+    per_row: dict[str, dict[str, Any]] = {name: {} for name in PER_ROW}
+    for output, own in given.items():
+        rows = cells[output]
+        trained = trained_on(own, rows)
+        table, names = trained.data, {trained.y: output}
+        assert table is not None
+        for quantity, found in per_row.items():
+            value = getattr(trained, quantity)
+            if isinstance(value, str) and value in table:
+                # Limits written as text differ between outputs that share a column of flags.
+                is_own = quantity == CENSORED or not is_column_name(getattr(own, quantity), table)
+                value = names[value] = f"{quantity}[{output}]" if is_own else value
+            found |= {} if value is None else {output: value}
+        for name in table.columns:
+            values = column(table, name, "y").set_axis(rows.positions)
+            parts.setdefault(names.get(name, name), []).append(values)
+    merged = {name: pd.concat(each) for name, each in parts.items()}
+    whole = pd.DataFrame({name: each[~each.index.duplicated()] for name, each in merged.items()})
+    whole = whole.sort_index().reset_index(drop=True)
+    data = with_units(whole, [unit_of(each[0]) for each in parts.values()])
+    quantities: dict[str, Any] = {name: found or None for name, found in per_row.items()}
+    return replace(arguments, data=data, x=trained.x, y=list(given), **quantities)

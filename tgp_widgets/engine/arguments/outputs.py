@@ -1,0 +1,133 @@
+"""Arguments with several outputs, as ordinary ones for each."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._text import count, listing, suggestion
+from tgp_widgets.data.columns import column
+from tgp_widgets.data.components import Component
+from tgp_widgets.data.outputs import output_columns, side_by_side
+from tgp_widgets.data.per_row import PER_ROW
+from tgp_widgets.engine.arguments.methods import read_methods
+from tgp_widgets.engine.arguments.record import Arguments
+
+BY_OUTPUT = ("transform", "limits", "correction", "likelihood", "amplitude", *PER_ROW)
+
+
+def output_names(arguments: Arguments) -> tuple[str, ...]:
+    """Empty if y is one plain column."""
+    return tuple(output_columns(arguments.data, arguments.y) or ())
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Says which output a message is about."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if type(error) in (TypeError, ValueError):
+            error.args = (f"For the output {name}: {error}",)
+        raise
+
+
+def _is_by_name(value: Any, names: Sequence[str]) -> bool:
+    is_labelled = isinstance(value, pd.Series) and 0 < len(value) <= len(names)
+    return isinstance(value, Mapping) or (is_labelled and set(map(str, value.index)) <= set(names))
+
+
+def each_output(argument: str, value: Any, names: Sequence[str], default: Any = None) -> list[Any]:
+    """From one value for them all, or a dict, or a column for each."""
+    if isinstance(value, pd.DataFrame) and value.shape[1] > 1:
+        value = dict(side_by_side(value, argument) or ())
+    if _is_by_name(value, names):
+        given = dict(value.dropna() if isinstance(value, pd.Series) else value)
+        for name in given:
+            if str(name) not in names:
+                raise ValueError(
+                    f"{argument}: there is no output {name!r}. {suggestion(name, names)}"
+                )
+        by_name = {str(name): each for name, each in given.items()}
+        return [by_name.get(name, default) for name in names]
+    if argument in PER_ROW and len(columns := side_by_side(value, argument) or []) > 1:
+        if len(columns) != len(names):
+            raise ValueError(
+                f"{argument} has {count(len(columns), 'column')}, for "
+                f"{count(len(names), 'output')}. Give one for each, or a dict by output."
+            )
+        return [each for _, each in columns]
+    is_list = isinstance(value, list | tuple | np.ndarray) and np.shape(value) == (len(names),)
+    if is_list and argument != "limits" and len(names) > 1:
+        raise ValueError(
+            f"{argument} is a list. Give one value for all the outputs, or a dict by output: "
+            f"{{{names[0]!r}: ..., {names[1]!r}: ...}}."
+        )
+    return [value] * len(names)
+
+
+def _each_kernel_params(given: Any, names: Sequence[str]) -> list[Any]:
+    """A further term's amplitude is an output's own: as "name[output]", or as a dict."""
+    if not isinstance(given, Mapping):
+        return [given] * len(names)
+    found: list[dict[Any, Any]] = [{} for _ in names]
+    for name, value in given.items():
+        stem, _, rest = str(name).partition("[")
+        if not stem.endswith(".amplitude"):
+            values = [value] * len(names)
+        else:
+            name, values = stem, each_output(stem, {rest[:-1]: value} if rest else value, names)
+        for own, each in zip(found, values, strict=True):
+            own |= {} if each is None else {name: each}
+    return found
+
+
+def _refuse_what_takes_one(arguments: Arguments) -> None:
+    reasons = {
+        "groups": (arguments.groups is not None, "each output would need groups of its own"),
+        "noise_cov": (arguments.noise_cov is not None, "it has a row for each row, not each cell"),
+        "a component as x": (isinstance(arguments.x, Component), "it reads a single f"),
+        "inference='mcmc'": (read_methods(arguments)[1] == "mcmc", "it samples a single f"),
+        "a kernel of your own": (
+            not isinstance(arguments.kernel, str),
+            "its terms cannot each be given a coupling",
+        ),
+    }
+    for what, (is_given, reason) in reasons.items():
+        if is_given:
+            raise ValueError(
+                f"Several outputs cannot go with {what}: {reason}. Leave it out, or fit each "
+                "output by itself."
+            )
+
+
+def by_output(arguments: Arguments) -> dict[str, Arguments]:
+    """Each keeps the whole model, of which it is to take one column."""
+    columns = output_columns(arguments.data, arguments.y) or {}
+    _refuse_what_takes_one(arguments)
+    names = list(columns)
+    for each in columns.values():
+        column(arguments.data, each, "y")
+    values = {
+        name: each_output(name, getattr(arguments, name), names, getattr(Arguments, name))
+        for name in BY_OUTPUT
+    }
+    values["kernel_params"] = _each_kernel_params(arguments.kernel_params, names)
+    found = {
+        output: replace(
+            arguments,
+            y=columns[output],
+            coupling=Arguments.coupling,
+            **{name: each[index] for name, each in values.items()},
+        )
+        for index, output in enumerate(names)
+    }
+    if varying := [name for name, each in found.items() if each.noise_varies]:
+        raise ValueError(
+            "Several outputs cannot go with noise_sd='varying', which is estimated from one "
+            f"output's residuals. Give {listing(varying)} error bars, or likelihood='lognormal'."
+        )
+    return found

@@ -1,0 +1,208 @@
+"""Maximum likelihood under M alone, for parameters that several outputs share.
+
+Each output has its own scatter, so the fit alternates between the curve and the scatters.
+"""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tgp_widgets._memo import Memo
+from tgp_widgets.engine.curves.sparing_fit import Ends, SparingFit, Values
+from tgp_widgets._notes import Note
+from tgp_widgets._text import listing
+from tgp_widgets._types import Floats
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.arguments.outputs import blaming
+from tgp_widgets.engine.arguments.pairing import read_likelihood
+from tgp_widgets.engine.arguments.pins import model_pins
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.curves.by_row import RowFit
+from tgp_widgets.engine.curves.calling import call_for_numbers
+from tgp_widgets.engine.curves.columns import OutputColumn
+from tgp_widgets.engine.curves.fitting import CurveFit, cannot_start, cut_off_notes, fit_curve
+from tgp_widgets.engine.curves.formula import Formula
+from tgp_widgets.engine.curves.maximum_likelihood import ModelFit, Optimum, descent
+from tgp_widgets.engine.curves.notes import estimate_notes
+from tgp_widgets.engine.model.design import Design, design_of
+from tgp_widgets.engine.model.likelihoods import Likelihood
+from tgp_widgets.engine.numerics.finite_differences import effects, independent_differences
+from tgp_widgets.engine.numerics.least_squares import Residuals, gauss_newton, natural_steps
+from tgp_widgets.engine.numerics.noisy_functions import noise_of
+
+_ROUNDS = 60
+_SETTLED = 1e-7  # nats
+
+
+@dataclass(frozen=True, eq=False)
+class _Output:
+    formula: Formula  # of its column
+    rows: Observations
+    likelihood: Likelihood
+    pins: Mapping[str, float]
+
+    @cached_property
+    def design(self) -> Design:
+        return design_of(self.rows)
+
+    def model(self, values: Floats) -> Floats:
+        return call_for_numbers(self.formula.at(values), self.design.x, self.rows.axis, "model")
+
+
+def _together(parts: Sequence[Residuals], weights: Floats) -> Residuals:
+    return lambda v: np.concatenate([w * part(v) for part, w in zip(parts, weights, strict=True)])
+
+
+def _standard_errors(
+    residuals: Residuals, sizes: Floats, is_free: Floats, found: Optimum, formula: Formula
+) -> tuple[Floats, Floats]:
+    """And each output's degrees of freedom. A fitted scatter is too small by their share."""
+    differences = independent_differences(
+        residuals, found.values, found.steps, formula.low, formula.high
+    )
+    unknown = np.full(len(found.values), np.nan)
+    if not differences:
+        return unknown, sizes
+    (columns, shifts), output = effects(differences), np.repeat(range(len(sizes)), sizes)
+    spare = sizes - np.bincount(output, (np.linalg.qr(columns)[0] ** 2).sum(axis=1))
+    if len(differences) < len(unknown):
+        return unknown, spare
+    shares = np.where(is_free, spare.clip(1e-12) / sizes, 1) * sizes.sum()
+    weighted = columns * np.sqrt(shares)[output, None]
+    _, singular, directions = np.linalg.svd(weighted, full_matrices=False)
+    errors = np.linalg.norm(directions / singular[:, None] @ shifts, axis=0)
+    return np.where(found.at_bound, np.nan, errors), spare
+
+
+def _alternate(
+    fits: Sequence[RowFit],
+    values: Floats,
+    weights: Floats,
+    step: Callable[..., Floats],
+    rounds: int,
+) -> tuple[Residuals, Floats, bool]:
+    height = -np.inf
+    for _ in range(rounds):
+        previous, height = height, sum(fit.rescatter(values) for fit in fits)
+        residuals = _together([fit.residuals() for fit in fits], weights)
+        if height - previous < _SETTLED + 1e-11 * abs(height):
+            return residuals, values, True
+        values = step(residuals, values)
+    return residuals, values, False
+
+
+class _SharedFit:
+    """A model here gives M at each output's distinct x, one output after the other."""
+
+    def __init__(self, outputs: Sequence[_Output], formula: Formula) -> None:
+        self._outputs, self._formula, self._last = outputs, formula, Memo[Floats]()
+        self._sizes = np.array([len(each.rows) for each in outputs])
+        self.spare = np.full(len(outputs), np.inf)  # degrees of freedom for each fitted scatter
+
+    def model(self, values: Floats) -> Floats:
+        def columns() -> Floats:
+            return np.concatenate([each.model(values) for each in self._outputs])
+
+        return self._last.get(values.tobytes(), columns)
+
+    def _fitters(self, model: Values) -> list[ModelFit]:
+        def part(start: int, size: int) -> Values:
+            return lambda values: model(values)[start : start + size]
+
+        sizes = [len(each.design.x) for each in self._outputs]
+        parts = map(part, np.cumsum([0, *sizes[:-1]]), sizes)
+        return [
+            ModelFit(own, each.rows, each.design, each.likelihood, each.pins)
+            for own, each in zip(parts, self._outputs, strict=True)
+        ]
+
+    def rough(self, model: Values) -> Residuals:
+        """Each output counts by its own spread, which no unit or poor start has a say in."""
+        parts = [fitter.residuals for fitter in self._fitters(model)]
+        return _together(parts, np.full(len(parts), len(parts) ** -0.5))
+
+    def best(self, model: Values, start: Floats) -> Optimum | None:
+        """None if the model is not finite at the start."""
+        formula, rough, sizes = self._formula, self.rough(model), self._sizes
+        low, high = formula.low, formula.high
+        if not np.isfinite(rough(start)).all():
+            return None
+        noise = noise_of(rough, start, low, high) if formula.is_users and not formula.solver else 0
+        descend = descent(low, high, noise)
+        values, converged, _ = descend(rough, start)
+        steps = natural_steps(rough, values, low, high)
+        fits = [fitter.by_row(values) for fitter in self._fitters(model)]
+
+        def step(residuals: Residuals, start: Floats) -> Floats:
+            if noise:
+                return descend(residuals, start)[0]
+            return gauss_newton(residuals, start, steps, low, high)
+
+        weights, rounds = np.sqrt(sizes / sizes.sum()), 3 if noise else _ROUNDS
+        residuals, values, is_settled = _alternate(fits, values, weights, step, rounds)
+        at_bound = np.minimum(values - low, high - values) <= 1e-7 * steps
+        found = Optimum(values, values, at_bound, converged and is_settled, steps, noise=noise)
+        is_free = np.array([fit.has_free_scatter for fit in fits])
+        errors, spare = _standard_errors(residuals, sizes, is_free, found, formula)
+        self.spare = np.where(is_free, spare, np.inf)
+        return replace(found, standard_errors=errors)
+
+    def run(self) -> tuple[Optimum, list[Ends] | None]:
+        formula, ends = self._formula, None
+        if formula.solver:
+            sparing = SparingFit(self.model, self.rough, self.best, False, formula.low, formula.high)
+            found, ends = sparing.run(formula.p0) or (None, None)
+        else:
+            found = self.best(self.model, formula.p0)
+        if found is None:
+            raise cannot_start(formula, formula.p0)
+        if formula.solver:
+            self.model(found.values)
+            formula.solver.keep([found.values, *itertools.chain(*ends or ())])
+        return found, ends
+
+
+def fit_shared(
+    formula: Formula, each: Mapping[str, Arguments], rows: Sequence[Observations]
+) -> list[CurveFit]:
+    """For each output, its column of the fitted curve."""
+    names, outputs, formula = list(each), [], formula.afresh()
+    for index, (name, own) in enumerate(zip(names, rows, strict=True)):
+        column = replace(formula, function=OutputColumn(formula.function, names, index))
+        with blaming(name):
+            likelihood = read_likelihood(each[name].likelihood, own)
+            outputs.append(_Output(column, own, likelihood, model_pins(each[name], own)))
+    if len(outputs) == 1:
+        return [fit_curve(o.formula, o.rows, o.likelihood, o.pins) for o in outputs]
+    found, ends = (fitter := _SharedFit(outputs, formula)).run()
+    spare = fitter.spare
+    values = dict(zip(formula.names, found.values.tolist(), strict=True))
+    sites = sum(len(output.design.x) for output in outputs)
+    notes = estimate_notes(found, values, len(values), sites, rows[0])
+    if sites > len(values) and (exact := [n for n, s in zip(names, spare, strict=True) if s < 0.5]):
+        text = (
+            f"The model can pass through every value of {listing(exact)}, which leaves nothing to "
+            "estimate the noise from, and its parameters follow those values. Give noise_sd."
+        )
+        notes.append(Note("untestable", text))
+    return [
+        CurveFit(
+            formula=output.formula,
+            values=found.values,
+            component_params={},
+            standard_errors=dict(zip(formula.names, found.standard_errors.tolist(), strict=True)),
+            steps=found.steps,
+            ends=ends,
+            at_bound=bool(found.at_bound.any()),
+            support=output.likelihood.support,
+            axis=output.rows.axis,
+            notes=(
+                *notes,
+                *cut_off_notes(output.model(found.values), output.rows, output.likelihood),
+            ),
+        )
+        for output in outputs
+    ]

@@ -1,0 +1,128 @@
+"""The prior covariance of several outputs' r: Σ B[i, j]·k(x, x′), with a B for each term."""
+
+import functools
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+import torch
+from torch import Tensor
+
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.model.kernels import CurveTerm, Kernel
+from tgp_widgets.engine.model.parameters import Parameter
+from tgp_widgets.engine.numerics.tensors import Values, tensor
+
+Value = TypeVar("Value")
+_REACH = 4.0  # of a coupling; two outputs then correlate by tanh(4) = 0.9993
+
+
+def stacked(x: Tensor, output: int) -> Tensor:
+    """x with the output's position as one more column."""
+    return torch.cat([x.reshape(len(x), -1), x.new_full((len(x), 1), output)], dim=1)
+
+
+def unstacked(x: Tensor) -> Tensor:
+    return x[:, 0] if x.shape[1] == 2 else x[:, :-1]
+
+
+def of_output(name: str, output: str) -> str:
+    """What an output's own hyperparameter is called among them all."""
+    return f"{name}[{output}]"
+
+
+def own_values(values: Mapping[str, Value], names: Sequence[str], output: str) -> dict[str, Value]:
+    """Under the `names` that they would have for that output alone."""
+    return {name: values[name if name in values else of_output(name, output)] for name in names}
+
+
+def shared_term(terms: Sequence[CurveTerm]) -> CurveTerm:
+    """From each output's, whose columns must stand for the same directions of the parameters."""
+
+    def jacobian(x: Tensor) -> Tensor:
+        rows = [(x[:, -1] == index).nonzero()[:, 0] for index in range(len(terms))]
+        parts = [
+            t.sd * t.jacobian(unstacked(x[r])) for t, r in zip(terms, rows, strict=True) if len(r)
+        ]
+        return torch.cat(parts)[torch.cat(rows).argsort()]
+
+    return CurveTerm(jacobian, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class CoupledKernel(Kernel):
+    """It takes `stacked` x. B is the outputs' amplitudes around a correlation matrix.
+
+    That matrix is exp(S), scaled to a unit diagonal, where S is symmetric with a zero diagonal.
+    Any S will do, and the order of the outputs has no say.
+    """
+
+    outputs: tuple[str, ...] = ()
+    pinned: tuple[Tensor, ...] | None = None  # a correlation matrix for each term
+
+    @classmethod
+    def of(
+        cls,
+        kernel: Kernel,
+        outputs: Sequence[str],
+        pinned: Sequence[Floats] | None,
+        term: CurveTerm | None = None,
+    ) -> Self:
+        matrices = None if pinned is None else tuple(map(tensor, pinned))
+        return cls(
+            kernel.name,
+            kernel.factors,
+            kernel.terms,
+            curve_term=term,
+            outputs=tuple(outputs),
+            pinned=matrices,
+        )
+
+    @functools.cached_property
+    def _pairs(self) -> Tensor:
+        return torch.triu_indices(len(self.outputs), len(self.outputs), 1)
+
+    def _coupling_names(self, term: int) -> list[str]:
+        return [f"coupling {term} {i} {j}" for i, j in self._pairs.T.tolist()]
+
+    @property
+    def couplings(self) -> list[Parameter]:
+        """The entries of S."""
+        terms = range(len(self.terms) if self.pinned is None else 0)
+        names = [name for term in terms for name in self._coupling_names(term)]
+        return [Parameter(n, "other", -_REACH, _REACH, (0.0,), positive=False) for n in names]
+
+    @property
+    def coupling_variance(self) -> float:
+        """Of the normal prior on each entry of S, which shrinks towards independence."""
+        return 2 / len(self.outputs)
+
+    def _correlation(self, values: Values, term: int) -> Tensor:
+        if self.pinned is not None:
+            return self.pinned[term]
+        entries = torch.stack([values[name] for name in self._coupling_names(term)])
+        upper = entries.new_zeros((len(self.outputs),) * 2).index_put(tuple(self._pairs), entries)
+        matrix = torch.linalg.matrix_exp(upper + upper.T)
+        scale = matrix.diagonal().rsqrt()
+        return (matrix + matrix.T) / 2 * torch.outer(scale, scale)
+
+    def coupling(self, values: Values, term: int) -> Tensor:
+        """B."""
+        amplitude = str(self.terms[term][0])
+        sizes = torch.stack([values[of_output(amplitude, name)] for name in self.outputs])
+        return self._correlation(values, term) * torch.outer(sizes, sizes)
+
+    def _evaluate(self, values: Values, x1: Tensor, x2: Tensor, diag: bool) -> Tensor:
+        first = unstacked(x1)
+        second = first if x1 is x2 else unstacked(x2)
+        parts = [factor(values, first, second, diag) for factor in self.factors]
+        # Products with indicators, since the gradient of indexing is many times slower.
+        positions = torch.arange(len(self.outputs))
+        left, right = ((x[:, -1:] == positions).double() for x in (x1, x2))
+        terms = []
+        for term, (_, factors) in enumerate(self.terms):
+            rows = left @ self.coupling(values, term)
+            between = (rows * right).sum(1) if diag else rows @ right.T
+            terms.append(functools.reduce(operator.mul, (parts[f] for f in factors), between))
+        return functools.reduce(torch.add, terms)

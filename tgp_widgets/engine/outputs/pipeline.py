@@ -1,0 +1,125 @@
+"""The pipeline for several outputs.
+
+Arguments ─pose_outputs→ JointProblem ─estimate, then average→ Mixture → JointSolution
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tgp_widgets._notes import Note, Notes
+from tgp_widgets.engine.arguments.methods import read_methods
+from tgp_widgets.engine.arguments.outputs import by_output
+from tgp_widgets.engine.arguments.record import UNCOPIED, Arguments
+from tgp_widgets.engine.curves.curve import Curve
+from tgp_widgets.engine.hyperparameters.choice import CLEAR_NATS, obstacle
+from tgp_widgets.engine.hyperparameters.estimation import Estimate
+from tgp_widgets.engine.inference.latent import NumericalFailure
+from tgp_widgets.engine.numerics.progress import Tasks, ticker, unwatched
+from tgp_widgets.engine.numerics.tensors import recording, tensors
+from tgp_widgets.engine.outputs.averaging import Mixture, averaged_together
+from tgp_widgets.engine.outputs.evidence import JointEvidence
+from tgp_widgets.engine.outputs.problem import JointProblem, pose_outputs
+from tgp_widgets.engine.outputs.search import JointSearch, Setup, estimate_together
+from tgp_widgets.engine.outputs.solution import JointSolution
+from tgp_widgets.engine.problem.keys import Keys
+
+_MAX_AVERAGED = 1_000  # points in one factorisation
+
+
+def joint_keys(arguments: Arguments, problem: JointProblem, split: object = None) -> Keys:
+    """As `Keys.of`. Any problem with the same data will do."""
+    each = by_output(arguments)
+    keys = [
+        Keys.of(replace(own, y=arguments.y, coupling=arguments.coupling), posed.rows, split)
+        for own, posed in zip(each.values(), problem.outputs.values(), strict=False)
+    ]
+    # The outputs' noises weigh them against each other in the fit of a curve.
+    noises = [repr(own.noise_pin) for own in each.values() if isinstance(own.model, Curve)]
+    return Keys(
+        [key.data for key in keys],
+        [key.family for key in keys],
+        ([key.problem for key in keys], noises),
+        [key.solution for key in keys],
+    )
+
+
+def _at(setup: Setup, values: Mapping[str, float], is_preview: bool = False) -> Mixture:
+    latent = JointEvidence(setup.problem, setup.kernel, is_preview).latent(tensors(values))
+    return Mixture(dict(values), (latent,), np.ones(1), latent.log_evidence)
+
+
+def _is_settled(search: JointSearch, values: Mapping[str, float]) -> bool:
+    """Whether every output has so many rows, and so clear a discrepancy, that averaging is idle."""
+    outputs = search.setup.problem.outputs
+    return all(problem.is_large for problem in outputs.values()) and all(
+        search.lead_over_none(values, name) > CLEAR_NATS for name in outputs
+    )
+
+
+def _reconsidered(
+    setup: Setup, best: Estimate, is_insisted: bool, tasks: Tasks
+) -> tuple[Mixture, bool, Notes]:
+    """The mixture to keep, and whether it is an average. If it should be one, it says so."""
+    plug_in = _at(setup, best.values)
+    if not setup.free:
+        return plug_in, setup.kernel.curve_term is not None, ()
+    search = JointSearch(setup, ticker(tasks("Averaging"), 3 * len(setup.free) + 20))
+    if not is_insisted and _is_settled(search, best.values):
+        return plug_in, False, ()
+    points = len(plug_in.members[0].inducing_points)
+    reason = max(obstacle(problem, "auto") for problem in setup.problem.outputs.values())
+    if not (reason or is_insisted) and (points > _MAX_AVERAGED or setup.affordable()[1]):
+        reason = "on so many cells it is costly; hyperparameters='average' insists"
+    if not reason:
+        try:
+            return averaged_together(search, best.values, points), True, ()
+        except NumericalFailure:
+            if is_insisted:
+                raise
+    text = (
+        "The estimates are taken as known, so the bands may be too narrow. Averaging would "
+        f"allow for them, but {reason or 'it failed on these data; pin some of them'}."
+    )
+    return plug_in, False, (Note("not_averaged", text),)
+
+
+def solve_outputs(
+    arguments: Arguments,
+    problem: JointProblem | None = None,
+    best: Estimate | None = None,
+    *,
+    is_preview: bool = False,
+    tasks: Tasks = unwatched,
+) -> JointSolution:
+    """As `solve`. A preview takes what is not pinned from `best`, and does not average."""
+    with recording():
+        problem = problem or pose_outputs(arguments)
+        treatment = max(read_methods(own)[0] for own in by_output(arguments).values())
+        setup = Setup.of(arguments, problem, treatment != "optimize")
+        if best is None:
+            best = estimate_together(setup, ticker(tasks("Fitting"), 60 * len(problem.outputs)))
+        values = {**setup.defaults, **best.values, **setup.pins}
+        best = replace(best, values=values)
+        if is_preview:
+            return JointSolution(arguments, setup, _at(setup, values, True), best, is_preview=True)
+        mixture, is_averaged, notes = (
+            _reconsidered(setup, best, treatment == "average", tasks)
+            if setup.is_bayesian
+            else (_at(setup, values), False, ())
+        )
+    # Of the members' notes on the same subject, the heaviest member's will do.
+    subjects = {note.code: note for latent in reversed(mixture.members) for note in latent.notes}
+    notes = (*best.notes, *notes, *subjects.values())
+    return JointSolution(arguments, setup, mixture, best, notes, is_averaged)
+
+
+def reusable(solution: JointSolution, arguments: Arguments, changed: Any) -> JointProblem | None:
+    """Its problem, if that holds for these arguments, of which those named were changed."""
+    # These are not copied, so the same object may have been changed since.
+    if set(changed) & {*UNCOPIED, "data", "y"}:
+        return None
+    old, new = (joint_keys(each, solution.problem) for each in (solution.arguments, arguments))
+    return solution.problem if old.problem == new.problem else None

@@ -1,0 +1,172 @@
+"""From arguments with several outputs to a `Problem` for each, and what those have in common."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tgp_widgets._notes import Notes
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.arguments.coupling import read_coupling
+from tgp_widgets.engine.arguments.methods import read_methods, read_seed
+from tgp_widgets.engine.arguments.output_rows import OutputRows, read_output_rows
+from tgp_widgets.engine.arguments.outputs import blaming
+from tgp_widgets.engine.arguments.pairing import read_likelihood
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.curves.calling import Model
+from tgp_widgets.engine.curves.columns import OutputColumn
+from tgp_widgets.engine.curves.curve import formula_of
+from tgp_widgets.engine.curves.jacobian import Jacobian
+from tgp_widgets.engine.curves.shared_fit import fit_shared
+from tgp_widgets.engine.model.coupled_kernel import of_output
+from tgp_widgets.engine.model.kernels import CurveTerm, Kernel
+from tgp_widgets.engine.model.parameters import Parameter
+from tgp_widgets.engine.problem.domain import read_domain
+from tgp_widgets.engine.problem.preparation import Shared, check_settings, kernel_for, prepare
+from tgp_widgets.engine.problem.record import Problem
+
+MAX_CELLS = 250_000
+MAX_UNPOOLED_CELLS = 20_000
+MAX_DENSE = 4_000  # distinct cells in one matrix
+
+
+@dataclass(frozen=True, eq=False)
+class JointProblem:
+    outputs: Mapping[str, Problem]  # they share a kernel, a domain and a curve's parameters
+    rows: Observations  # those with any output; their y means nothing
+    notes: Notes  # of those rows
+
+    @property
+    def first(self) -> Problem:
+        return next(iter(self.outputs.values()))
+
+    @property
+    def kernel(self) -> Kernel:
+        """Without the coupling."""
+        return self.first.kernel
+
+    @property
+    def is_gaussian(self) -> bool:
+        return all(problem.is_gaussian for problem in self.outputs.values())
+
+    @property
+    def size(self) -> int:
+        """The distinct cells."""
+        return sum(problem.size for problem in self.outputs.values())
+
+    @cached_property
+    def shared_names(self) -> list[str]:
+        """Of the hyperparameters that give the kernel its shape. Each output has the others."""
+        amplitudes = [name for name, _ in self.kernel.terms]
+        return [name for name in self.kernel.names if name not in amplitudes]
+
+    def named(self, output: str, values: Mapping[str, float]) -> dict[str, float]:
+        """One output's values, under the names that they have among them all."""
+        shared = self.shared_names
+        return {n if n in shared else of_output(n, output): v for n, v in values.items()}
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        """All but the couplings."""
+        problems, found = self.outputs.values(), {}
+        for name in self.shared_names:
+            each = [problem.parameters[name] for problem in problems]
+            densest = max(problems, key=lambda problem: problem.size).parameters[name]
+            low, high = min(p.low for p in each), max(p.high for p in each)
+            found[name] = replace(densest, low=low, high=high, scaled_by=())
+        for output, problem in self.outputs.items():
+            own = [p for p in problem.parameters.values() if p.name not in self.shared_names]
+            found |= {(n := of_output(p.name, output)): replace(p, name=n) for p in own}
+        return found
+
+    @cached_property
+    def curve_terms(self) -> list[CurveTerm] | None:
+        """Each output's part of what integrates a fitted curve's parameters out."""
+        return [term for problem in self.outputs.values() if (term := problem.curve_term())] or None
+
+    def with_kernel(self, kernel: Kernel) -> Self:
+        """A copy, which shares all that the kernel has no say in."""
+        outputs = {name: problem.with_kernel(kernel) for name, problem in self.outputs.items()}
+        other = replace(self, outputs=outputs)
+        vars(other).update(curve_terms=self.curve_terms)
+        return other
+
+    def sampled(self, size: int) -> Self:
+        """About that many of the distinct cells. Hyperparameters keep their bounds."""
+        outputs = {
+            name: problem.sampled(max(problem.size * size // self.size, 30))
+            for name, problem in self.outputs.items()
+        }
+        other = replace(self, outputs=outputs)
+        vars(other).update(curve_terms=self.curve_terms, parameters=self.parameters)
+        return other
+
+
+def _check_size(read: OutputRows, is_exact: bool) -> None:
+    cells = sum(map(len, read.rows.values()))
+    if cells > MAX_CELLS:
+        raise ValueError(
+            f"y has {cells:,} cells; with several outputs the limit is {MAX_CELLS:,}. Take a "
+            "sample."
+        )
+    distinct = sum(len(rows.sites()[0]) for rows in read.rows.values())
+    if distinct > MAX_DENSE and (is_exact or read.any.axis.inputs):
+        raise ValueError(
+            f"y has {distinct:,} cells at distinct x; with several outputs and "
+            f"{'exact inference' if is_exact else 'several inputs'} the limit is {MAX_DENSE:,}. "
+            "Take a sample."
+        )
+    unpooled = sum(
+        len(rows)
+        for name, rows in read.rows.items()
+        if rows.is_censored or not read_likelihood(read.each[name].likelihood, rows).can_pool
+    )
+    if unpooled > MAX_UNPOOLED_CELLS:
+        raise ValueError(
+            f"y has {unpooled:,} cells in outputs whose likelihood or censoring keeps them from "
+            f"being pooled; the limit is {MAX_UNPOOLED_CELLS:,}. Take a sample."
+        )
+
+
+def pose_outputs(arguments: Arguments) -> JointProblem:
+    """Check the arguments, and fit whatever parameters the model has."""
+    read_seed(arguments.seed)
+    read = read_output_rows(arguments)
+    names, rows = list(read.each), read.any
+    kernel, domain = kernel_for(arguments, rows), read_domain(arguments.domain, rows)
+    read_coupling(arguments.coupling, names, len(kernel.terms))
+    formula = formula_of(arguments.model)
+    function = formula.function if formula else Model(arguments.model, rows.axis).predict
+    each = {
+        name: replace(own, model=OutputColumn(function, names, index))
+        for index, (name, own) in enumerate(read.each.items())
+    }
+    for name, own in each.items():
+        with blaming(name):
+            check_settings(own)
+            read_likelihood(own.likelihood, read.rows[name])
+    _check_size(read, read_methods(arguments)[1] == "exact")
+    curves = fit_shared(formula, each, list(read.rows.values())) if formula else [None] * len(names)
+    outputs = {}
+    for (name, own), curve in zip(each.items(), curves, strict=True):
+        with blaming(name):
+            problem = prepare(_without_others(own, names), Shared(kernel, domain, curve))
+        notes = tuple(note for note in problem.notes if note.code != "dropped_rows")
+        outputs[name] = replace(problem, notes=notes)
+    if own_jacobians := [problem.jacobian for problem in outputs.values() if problem.jacobian]:
+        sds = [term.sd for problem in outputs.values() if (term := problem.curve_term())]
+        for name, jacobian in zip(names, Jacobian.in_common(own_jacobians, sds), strict=True):
+            outputs[name] = replace(outputs[name], jacobian=jacobian)
+    return JointProblem(outputs, rows, read.notes)
+
+
+def _without_others(own: Arguments, names: list[str]) -> Arguments:
+    """Another output that holds small counts would pass for labels by which residuals cluster."""
+    if own.data is None:
+        return own
+    given = [own.y, *own.per_row.values(), *(own.x if isinstance(own.x, list) else [own.x])]
+    used = {str(each) for each in given if np.ndim(each) == 0}
+    others = [name for name in own.data.columns if str(name) in set(names) - used]
+    return replace(own, data=own.data.drop(columns=others))

@@ -1,0 +1,341 @@
+"""`JointFit`: the public face of a `JointSolution`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._keywords import suggests_keywords
+from tgp_widgets._notes import Notes
+from tgp_widgets._plotting import draw
+from tgp_widgets._text import choice, html_report, suggestion, text_report
+from tgp_widgets._types import Floats
+from tgp_widgets.calibration.joint import JointCalibration
+from tgp_widgets.calibration.whitening import BASES
+from tgp_widgets.data.observations import MAX_JOINT
+from tgp_widgets.engine.arguments.output_rows import later_cells
+from tgp_widgets.engine.arguments.outputs import blaming, each_output, output_names
+from tgp_widgets.engine.arguments.pins import is_top_level
+from tgp_widgets.engine.checks.significance import DiscrepancyTest
+from tgp_widgets.engine.curves.curve import FittedCurve, side_by_side_curves
+from tgp_widgets.engine.outputs.pipeline import reusable, solve_outputs
+from tgp_widgets.engine.outputs.solution import JointSolution
+from tgp_widgets.engine.outputs.summary import joint_discrepancy_test, joint_report
+from tgp_widgets.engine.outputs.validation import validate_cells
+from tgp_widgets.engine.posterior.joint import Joint
+from tgp_widgets.engine.result import Fit, drawing_seed
+
+_NO_FOLDS = (
+    "cross_validate scores the rows of one output. With several, hold some rows out and use "
+    "validate, or fit each output by itself."
+)
+
+
+class _OutputFit(Fit):
+    """One output of several, for reading and plotting."""
+
+    def replace(self, **changes: Any) -> NoReturn:
+        raise ValueError("This is one output of several. Call replace on the fit of them all.")
+
+    def suggest(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise ValueError("This is one output of several. Call suggest on the fit of them all.")
+
+    def cross_validate(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise ValueError(_NO_FOLDS)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class JointFit:
+    """A model's discrepancy from several outputs, from `tgp.fit(y=[...])`. It never changes.
+
+    `fit["lynx"]` is one output's `Fit`, for reading and plotting.
+
+    Example:
+        The examples of the methods go on from here.
+
+        >>> pelts = tgp.datasets.lynx_hare()
+        >>> fit = tgp.fit(pelts[::2], x="year", y=["hare", "lynx"], model=lambda year: (34, 20))
+        >>> fit["lynx"].delta == fit.delta["lynx"]
+        np.True_
+    """
+
+    _solution: JointSolution
+    _caveats: Notes = ()  # what only the explorer knows of how it came about
+
+    def __getitem__(self, output: object) -> Fit:
+        if str(output) not in self.outputs:
+            raise KeyError(f"There is no output {output!r}. {suggestion(output, self.outputs)}")
+        return _OutputFit(self._solution.outputs[str(output)], self._caveats)
+
+    def _by_output(self, name: str) -> pd.Series:
+        values = [getattr(self[output], name) for output in self.outputs]
+        return pd.Series(values, pd.Index(self.outputs, name="output"), name=name)
+
+    def _long(self, table: Callable[[int, Fit], pd.DataFrame]) -> pd.DataFrame:
+        parts = []
+        for index, name in enumerate(self.outputs):
+            with blaming(name):
+                part = table(index, self[name]).rename(columns={"output": "x.output"})
+            part.insert(0, "output", name)
+            parts.append(part)
+        return pd.concat(parts)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """Their names, in the order of the model's columns."""
+        return tuple(self._solution.problem.outputs)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What to know about this result, in sentences."""
+        return (*self._solution.notes, *self._caveats)
+
+    @property
+    def delta(self) -> pd.Series:
+        """δ, by output, each in its own units."""
+        return self._by_output("delta")
+
+    @property
+    def u_delta(self) -> pd.Series:
+        """u_δ, by output."""
+        return self._by_output("u_delta")
+
+    @property
+    def u_predictive(self) -> pd.Series:
+        """The mean width of the 95% band of a new observation, by output."""
+        return self._by_output("u_predictive")
+
+    @property
+    def amplitude(self) -> pd.Series:
+        """The prior standard deviation of r in the kernel's first term, by output."""
+        return self._by_output("amplitude")
+
+    @property
+    def noise_sd(self) -> pd.Series:
+        """By output: one number, its error bars, or nothing where the likelihood has no such SD."""
+        return self._by_output("noise_sd")
+
+    @property
+    def output_correlation(self) -> pd.DataFrame:
+        """Of the outputs' discrepancies r at the same x, over all the terms of the kernel."""
+        names = pd.Index(self.outputs, name="output")
+        return pd.DataFrame(self._solution.correlation, names, list(names), copy=True)
+
+    @property
+    def lengthscale(self) -> float | Floats | None:
+        """As that of a `Fit`. The outputs share it."""
+        return self[self.outputs[0]].lengthscale
+
+    @property
+    def kernel_params(self) -> dict[str, float]:
+        """The kernel's other hyperparameters. A further term's amplitudes end in "[output]"."""
+        solution, found = self._solution, dict[str, float]()
+        for name, own in solution.outputs.items():
+            found |= solution.problem.named(name, own.kernel_params)
+        return {name: value for name, value in found.items() if not is_top_level(name)}
+
+    @property
+    def log_evidence(self) -> float:
+        """Of all the cells, in nats. That of an average is Laplace's approximation."""
+        return self._solution.log_evidence
+
+    @property
+    def hyperparameters(self) -> str:
+        """What was done about them: "average" or "optimize"."""
+        return "average" if self._solution.is_averaged else "optimize"
+
+    @property
+    def model(self) -> Any:
+        """The model as given; for a `Curve`, the fitted one, with its `params`."""
+        each = [self[name].model for name in self.outputs]
+        is_fitted = isinstance(each[0], FittedCurve)
+        return side_by_side_curves(each) if is_fitted else self._solution.arguments.model
+
+    @suggests_keywords
+    def predict(
+        self, x: Any, *, noise_sd: Any = None, trials: Any = None, exposure: Any = None
+    ) -> pd.DataFrame:
+        """What `Fit.predict` gives, for one output after the other.
+
+        Args:
+            x: Values of the input, or a table that has its column.
+            noise_sd: The error bars of new observations: for all outputs, or a dict by output.
+            trials: Likewise, for binomial counts.
+            exposure: Likewise, for Poisson counts.
+
+        Returns:
+            A row for each output and x, with the output's name as `output`.
+
+        Example:
+            >>> fit.predict([1905, 1910])["output"].tolist()
+            ['hare', 'hare', 'lynx', 'lynx']
+        """
+        given = {"noise_sd": noise_sd, "trials": trials, "exposure": exposure}
+        each = {name: each_output(name, value, self.outputs) for name, value in given.items()}
+        table = self._long(lambda i, fit: fit.predict(x, **{n: v[i] for n, v in each.items()}))
+        return table.reset_index(drop=True)
+
+    def _joint(self, x: Any) -> Joint:
+        inputs, size = self._solution.readers[self.outputs[0]].joint_inputs(x), len(self.outputs)
+        if len(inputs) * size > MAX_JOINT:
+            raise ValueError(
+                f"x has {len(inputs):,} values, for {size} outputs; the limit for a joint "
+                f"distribution is {MAX_JOINT:,} cells. Use fewer."
+            )
+        return self._solution.joint([inputs] * size)
+
+    def covariance(self, x: Any) -> Floats:
+        """The posterior covariance of all the outputs' f, without observation noise.
+
+        Args:
+            x: Values of the input, or a table that has its column; up to 5,000 cells.
+
+        Returns:
+            A square array, whose rows are in the order of `predict`'s.
+
+        Example:
+            >>> fit.covariance([1905, 1906, 1907]).shape
+            (6, 6)
+        """
+        return self._joint(x).covariance()
+
+    @suggests_keywords
+    def sample(self, x: Any, size: int = 1, *, seed: int | None = None) -> Floats:
+        """Draw all the outputs' curves f together from the posterior.
+
+        Args:
+            x: Values of the input, or a table that has its column; up to 5,000 cells.
+            size: How many draws.
+            seed: None takes the fit's.
+
+        Returns:
+            An array of shape (size, len(x), outputs).
+
+        Example:
+            >>> fit.sample(np.linspace(1900, 1920, 50), size=10).shape
+            (10, 50, 2)
+        """
+        joint, problem = self._joint(x), self._solution.problem.first
+        random = np.random.default_rng(drawing_seed(problem, size, len(joint.r_covariance), seed))
+        return joint.sample(size, random).reshape(size, len(self.outputs), -1).transpose(0, 2, 1)
+
+    @suggests_keywords
+    def regions(self, simultaneous: bool = True) -> pd.DataFrame:
+        """What `Fit.regions` gives, for one output after the other.
+
+        Args:
+            simultaneous: Whether each output's band holds all of its f at once.
+
+        Returns:
+            A row for each stretch, with the output's name as `output`.
+
+        Example:
+            >>> fit.regions().columns[:3].tolist()
+            ['output', 'start', 'end']
+        """
+        return self._long(lambda _, fit: fit.regions(simultaneous)).reset_index(drop=True)
+
+    def test_discrepancy(self) -> DiscrepancyTest:
+        """Test the training cells against "M is right for every output".
+
+        Returns:
+            The test's `p_value`, `verdict` and `notes`.
+
+        Example:
+            >>> fit.test_discrepancy().p_value >= fit["hare"].test_discrepancy().p_value
+            True
+        """
+        return joint_discrepancy_test(self._solution)
+
+    @suggests_keywords
+    def validate(
+        self,
+        data: Any = None,
+        *,
+        x: Any = None,
+        y: Any = None,
+        noise_sd: Any = None,
+        trials: Any = None,
+        exposure: Any = None,
+        censored: Any = None,
+        basis: str = "symmetric",
+    ) -> JointCalibration:
+        """Check the predictions against cells that the fit has not seen, together and by output.
+
+        Args:
+            data: A table with the training columns. Cells may be empty, and outputs left out.
+            x: A column name or an array. None takes the training column.
+            y: An array with a column for each output, or a dict by output. None likewise.
+            noise_sd: Error bars: for all outputs, or a dict by output. None likewise.
+            trials: Likewise, for binomial counts.
+            exposure: Likewise, for counts of events.
+            censored: Likewise, for cells that are only a limit.
+            basis: How the errors are made independent: "symmetric", "eigen" or "cholesky".
+
+        Returns:
+            The joint χ², Beta fit and verdict. `check["lynx"]` is that output's alone.
+
+        Example:
+            >>> fit.validate(pelts[1::2]).dof
+            20
+        """
+        basis = choice("basis", basis, BASES)
+        per_row = {
+            "noise_sd": noise_sd,
+            "trials": trials,
+            "exposure": exposure,
+            "censored": censored,
+        }
+        cells = later_cells(self._solution.readers, data, x=x, y=y, **per_row)
+        return validate_cells(self._solution, cells, basis)
+
+    def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
+        """Draw the result with matplotlib.
+
+        Args:
+            panel: "correlation", or one output's, such as "fit[lynx]" or "discrepancy[lynx]".
+                None draws the usual ones.
+            ax: Axes of your own, to draw one panel in.
+
+        Returns:
+            A Figure; or `ax`, if that was given.
+
+        Example:
+            >>> fit.plot("fit[lynx]").savefig("lynx.png")
+        """
+        return draw(self._solution, panel, ax)
+
+    def replace(self, **changes: Any) -> "JointFit":
+        """Fit again with some arguments changed. What was estimated is estimated again.
+
+        Args:
+            changes: Any arguments of `tgp.fit`.
+
+        Returns:
+            A new fit.
+
+        Example:
+            >>> fit.replace(coupling="independent").output_correlation.loc["hare", "lynx"]
+            np.float64(0.0)
+        """
+        arguments = self._solution.arguments.updated("replace", **changes)
+        if not output_names(arguments):
+            raise ValueError("y must stay a list of outputs. For one plain column, call tgp.fit.")
+        return JointFit(solve_outputs(arguments, reusable(self._solution, arguments, changes)))
+
+    def __getattr__(self, name: str) -> NoReturn:
+        own = f" Each output has its own: fit[output].{name}." * hasattr(Fit, name)
+        remedy = f" {_NO_FOLDS}" if name == "cross_validate" else own * (name[:1] != "_")
+        raise AttributeError(f"A fit of several outputs has no {name!r}.{remedy}")
+
+    def __repr__(self) -> str:
+        return text_report(*joint_report(self._solution, self._caveats))
+
+    def _repr_html_(self) -> str:
+        return html_report(*joint_report(self._solution, self._caveats))
+
+
+def joint_solution_of(fit: JointFit) -> JointSolution:
+    return fit._solution

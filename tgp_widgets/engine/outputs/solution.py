@@ -1,0 +1,174 @@
+"""The solved problem of several outputs. `JointFit` wraps it for users."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NoReturn
+
+import numpy as np
+import torch
+
+from tgp_widgets._notes import Note, Notes
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.arguments.outputs import by_output
+from tgp_widgets.engine.arguments.reader import Reader
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.hyperparameters.estimation import Estimate
+from tgp_widgets.engine.hyperparameters.support import is_supported
+from tgp_widgets.engine.inference.latent import Latent, PartOfLatent
+from tgp_widgets.engine.model.coupled_kernel import stacked
+from tgp_widgets.engine.numerics.tensors import array, tensor
+from tgp_widgets.engine.outputs.averaging import Mixture
+from tgp_widgets.engine.outputs.evidence import split_values
+from tgp_widgets.engine.outputs.problem import JointProblem
+from tgp_widgets.engine.outputs.search import Setup
+from tgp_widgets.engine.outputs.stacking import StackedPrior, mehler, stacked_x
+from tgp_widgets.engine.posterior.joint import Joint, MixedJoint
+from tgp_widgets.engine.posterior.marginals import Marginals
+from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.solution import Solution
+
+_KEPT_JOINT = 500  # cells, up to which the members' covariances are kept
+
+
+@dataclass(frozen=True, eq=False)
+class OutputSolution(Solution):
+    """One output's marginal. It has the log evidence of them all, and is never solved again."""
+
+    def _parameters(self, is_linear: bool) -> NoReturn:
+        raise ValueError("The outputs share the parameters. Read them from the fit of them all.")
+
+    def has_support(self) -> bool:
+        posterior = self.posterior
+        if len(posterior.members) > 1:
+            return True
+        return is_supported(Posterior.at(self.problem, posterior.values, True), self.estimated)
+
+
+@dataclass(frozen=True, eq=False)
+class JointSolution:
+    arguments: Arguments
+    setup: Setup
+    mixture: Mixture  # of latents over `stacked` x
+    best: Estimate
+    own_notes: Notes = ()
+    is_averaged: bool = False
+    is_preview: bool = False
+
+    @property
+    def problem(self) -> JointProblem:
+        return self.setup.problem
+
+    @property
+    def values(self) -> Mapping[str, float]:
+        return self.mixture.values
+
+    @property
+    def log_evidence(self) -> float:
+        return self.mixture.log_evidence
+
+    def _marginal(self, index: int, latent: Latent) -> Latent:
+        terms = self.problem.curve_terms if latent.kernel.curve_term else None
+        return PartOfLatent(
+            replace(self.problem.kernel, curve_term=terms[index] if terms else None),
+            split_values(self.problem, latent.values)[index],
+            latent.inducing_points,
+            latent.log_evidence,
+            latent.notes,
+            latent,
+            functools.partial(stacked, output=index),
+        )
+
+    @cached_property
+    def outputs(self) -> dict[str, OutputSolution]:
+        each, mixture, found = by_output(self.arguments), self.mixture, {}
+        values = split_values(self.problem, mixture.values)
+        for index, (name, problem) in enumerate(self.problem.outputs.items()):
+            members = tuple(self._marginal(index, latent) for latent in mixture.members)
+            posterior = Posterior(
+                problem, values[index], members, mixture.weights, self.log_evidence, self.own_notes
+            )
+            pins = self.setup.own_pins[name]
+            found[name] = OutputSolution(
+                each[name], pins, posterior, None, self.is_averaged, self.is_preview
+            )
+        return found
+
+    @property
+    def readers(self) -> dict[str, Reader]:
+        return {name: output.reader for name, output in self.outputs.items()}
+
+    @property
+    def notes(self) -> Notes:
+        by_name = {name: problem.notes for name, problem in self.problem.outputs.items()}
+        return (*self.problem.notes, *merged_notes(by_name), *self.own_notes)
+
+    @cached_property
+    def correlation(self) -> Floats:
+        """Of the outputs' r, over all the terms of the kernel; a mixture's mean."""
+        kernel, found = self.setup.kernel, []
+        for latent in self.mixture.members:
+            total = sum(array(kernel.coupling(latent.values, t)) for t in range(len(kernel.terms)))
+            found.append(total / np.sqrt(np.outer(np.diag(total), np.diag(total))))
+        mean = np.einsum("m,mij->ij", self.mixture.weights, found).clip(-1, 1)
+        np.fill_diagonal(mean, 1)
+        return np.asarray(mean)
+
+    def _prior(
+        self, latent: Latent, xs: Sequence[Floats], models: Sequence[Floats]
+    ) -> StackedPrior:
+        problems, values = self.problem.outputs.values(), split_values(self.problem, latent.values)
+        each = zip(problems, values, xs, models, strict=True)
+        return StackedPrior.of([p.prior(own, tensor(x), m) for p, own, x, m in each if len(x)])
+
+    def _models(self, xs: Sequence[Floats]) -> list[Floats]:
+        pairs = zip(self.problem.outputs.values(), xs, strict=True)
+        return [problem.model_at(x) if len(x) else np.empty(0) for problem, x in pairs]
+
+    def joint(self, xs: Sequence[Floats]) -> Joint:
+        """Of each output at its own x, which may be none: one output after the other."""
+        points, models = stacked_x(list(map(tensor, xs))), self._models(xs)
+
+        def part(index: int) -> Joint:
+            latent = self.mixture.members[index]
+            prior, (mean, covariance) = self._prior(latent, xs, models), latent.joint(points)
+            variance = covariance.diagonal().clone()
+            return Joint(Marginals(array(points), prior, prior.mean + mean, variance), covariance)
+
+        if len(self.mixture.members) == 1:
+            return part(0)
+        kept = functools.cache(part) if len(points) <= _KEPT_JOINT else part
+        return MixedJoint.of(kept, self.mixture.weights)
+
+    def f_moments(self, x: Floats) -> tuple[Floats, Floats]:
+        """At each x: the means of the outputs' f, (n, k), and their covariances, (n, k, k)."""
+        xs = [x] * len(self.problem.outputs)
+        points, models = (
+            stacked_x(list(map(tensor, xs))).unflatten(0, (len(xs), -1)),
+            self._models(xs),
+        )
+        means, covariances = [], []
+        for latent in self.mixture.members:
+            prior, (mean, blocks) = self._prior(latent, xs, models), latent.blocks(points)
+            mean, variance = prior.mean + mean.T.flatten(), blocks.diagonal(0, 1, 2).T.flatten()
+            means.append(prior.moments(mean, variance)[0].view(len(xs), -1).T)
+            terms = [each.view(len(xs), -1).T for each in prior.expansion(mean, variance)]
+            covariances.append(mehler(terms, blocks))
+        weights = self.mixture.weights
+        each, within = array(torch.stack(means)), array(torch.stack(covariances))
+        offsets = each - (overall := np.einsum("m,mnk->nk", weights, each))
+        between = offsets[..., None] * offsets[..., None, :]
+        return overall, np.einsum("m,mnij->nij", weights, within + between)
+
+
+def merged_notes(by_output: Mapping[str, Notes]) -> Notes:
+    """Each sentence once, with the outputs that it is about unless it is about them all."""
+    owners: dict[Note, list[str]] = {}
+    for name, notes in by_output.items():
+        for note in dict.fromkeys(notes):
+            owners.setdefault(note, []).append(name)
+    return tuple(
+        note if len(names) == len(by_output) else Note(note.code, f"{', '.join(names)}: {note}")
+        for note, names in owners.items()
+    )

@@ -1,0 +1,69 @@
+"""A fit of several outputs in words."""
+
+import numpy as np
+
+from tgp_widgets._notes import Notes
+from tgp_widgets._text import count, listing, number, probability
+from tgp_widgets.calibration.verdict import LEVEL
+from tgp_widgets.engine.checks.significance import DiscrepancyTest
+from tgp_widgets.engine.curves.curve import FittedCurve
+from tgp_widgets.engine.outputs.solution import JointSolution
+from tgp_widgets.engine.summary import unit_label
+
+_LISTED_PAIRS = 3
+
+
+def correlation_words(solution: JointSolution) -> str:
+    """Of the pairs that are most alike, or most opposed."""
+    names, matrix = list(solution.outputs), solution.correlation
+    pairs = sorted(zip(*np.triu_indices(len(names), 1), strict=True), key=lambda p: -abs(matrix[p]))
+    if not np.triu(matrix, 1).any():
+        return "independent"
+    said = [f"{names[i]} and {names[j]} {matrix[i, j]:.2f}" for i, j in pairs[:_LISTED_PAIRS]]
+    return "; ".join(said + ["…"] * (len(pairs) > _LISTED_PAIRS))
+
+
+def joint_report(
+    solution: JointSolution, more: Notes = ()
+) -> tuple[str, list[tuple[str, str]], list[str]]:
+    """A title, a table and sentences."""
+    problem, setup, first = solution.problem, solution.setup, solution.problem.first
+    model, bound = first.model.source, "" if problem.is_gaussian else " (lower bound)"
+    free = "averaged over" if solution.is_averaged else "estimated"
+    rows = [("model", repr(model))] if isinstance(model, FittedCurve) else []
+    rows += [
+        ("kernel", problem.kernel.name),
+        ("log evidence", f"{solution.log_evidence:.1f}{bound}"),
+    ]
+    for name in problem.shared_names:
+        value = f"{number(solution.values[name])} {unit_label(problem.parameters[name], first)}"
+        rows.append((name, f"{value.strip()} ({'pinned' if name in setup.pins else free})"))
+    if len(solution.outputs) > 1:
+        how = free if setup.coupling is None else "pinned"
+        rows.append(("discrepancies' correlation", f"{correlation_words(solution)} ({how})"))
+    for name, own in solution.outputs.items():
+        kind = f"{own.problem.likelihood.name}, {own.problem.transform.name} transform"
+        found = f"δ {number(own.delta)}, u_δ {number(own.u_delta)}"
+        rows.append((name, f"{found} ({count(len(own.problem.rows), 'cell')}; {kind})"))
+    title = (
+        f"Fit of {listing(list(solution.outputs))} against {problem.rows.axis.name}, "
+        f"{count(len(problem.rows), 'row')}"
+    )
+    wheres = [f"{name}: {own.where}" for name, own in solution.outputs.items()]
+    return title, rows, [*wheres, *(f"Note: {note}" for note in (*solution.notes, *more))]
+
+
+def joint_discrepancy_test(solution: JointSolution) -> DiscrepancyTest:
+    """The least of the outputs' p-values, times their number (Bonferroni)."""
+    tests = {name: own.test_discrepancy() for name, own in solution.outputs.items()}
+    each = {name: min(len(tests) * test.p_value, 1.0) for name, test in tests.items()}
+    p, off = min(each.values()), [name for name, own in each.items() if own <= LEVEL]
+    verdict = (
+        f"The model is off for {listing(off)}: chance seldom gives such residuals "
+        f"(p = {probability(p)})."
+        if off
+        else f"No evidence against the model (p = {probability(p)}), which does not prove it right."
+    )
+    note = f"p is the least of the outputs' own p-values, times their number, {len(tests)}."
+    notes = dict.fromkeys(note for test in tests.values() for note in test.notes)
+    return DiscrepancyTest(p, verdict, (note, *notes))

@@ -66,7 +66,7 @@ def _grouped(level: float, dispersion: float | None = None) -> Any:
 
     def make(x: Floats, random: Random) -> dict[str, Any]:
         t, group = _along(x), np.arange(len(x)) % max(len(x) // 8, 2)
-        offset, size, phase = random.normal(0, [[0.5], [0.2], [9]], (3, len(x)))[:, group]
+        offset, size, phase = random.normal(0, np.c_[[0.5, 0.2, 9]], (3, len(x)))[:, group]
         mean = level * np.exp(offset + size * np.sin(t / 3 + phase) + 0.5 * np.sin(t))
         mean *= random.gamma(dispersion, 1 / dispersion, len(x)) if dispersion else 1
         given = {"model": lambda _: level, "likelihood": "poisson", "groups": group}

@@ -76,4 +76,4 @@ def together(
     if unchecked := [name for name in outputs if name not in each]:
         said += f" No held-out cell is of {listing(unchecked, 'or')}."
     own = {field.name: getattr(whole, field.name) for field in fields(Calibration)}
-    return JointCalibration(**own | {"verdict": whole.verdict + said}, _each=each)
+    return replace(JointCalibration(**own, _each=each), verdict=whole.verdict + said)

@@ -16,7 +16,6 @@ from tgp_widgets.engine.model.transforms import Bijector
 from tgp_widgets.engine.numerics.finite_differences import (
     Difference,
     effects,
-    independent_differences,
 )
 from tgp_widgets.engine.numerics.tensors import array, tensor
 

@@ -11,10 +11,9 @@ from functools import cached_property
 import numpy as np
 
 from tgp_widgets._memo import Memo
-from tgp_widgets.engine.curves.sparing_fit import Ends, SparingFit, Values
 from tgp_widgets._notes import Note
 from tgp_widgets._text import listing
-from tgp_widgets._types import Floats
+from tgp_widgets._types import Floats, Indices, Mask
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments.outputs import blaming
 from tgp_widgets.engine.arguments.pairing import read_likelihood
@@ -27,6 +26,7 @@ from tgp_widgets.engine.curves.fitting import CurveFit, cannot_start, cut_off_no
 from tgp_widgets.engine.curves.formula import Formula
 from tgp_widgets.engine.curves.maximum_likelihood import ModelFit, Optimum, descent
 from tgp_widgets.engine.curves.notes import estimate_notes
+from tgp_widgets.engine.curves.sparing_fit import Ends, SparingFit, Values
 from tgp_widgets.engine.model.design import Design, design_of
 from tgp_widgets.engine.model.likelihoods import Likelihood
 from tgp_widgets.engine.numerics.finite_differences import effects, independent_differences
@@ -57,7 +57,7 @@ def _together(parts: Sequence[Residuals], weights: Floats) -> Residuals:
 
 
 def _standard_errors(
-    residuals: Residuals, sizes: Floats, is_free: Floats, found: Optimum, formula: Formula
+    residuals: Residuals, sizes: Indices, is_free: Mask, found: Optimum, formula: Formula
 ) -> tuple[Floats, Floats]:
     """And each output's degrees of freedom. A fitted scatter is too small by their share."""
     differences = independent_differences(
@@ -65,8 +65,8 @@ def _standard_errors(
     )
     unknown = np.full(len(found.values), np.nan)
     if not differences:
-        return unknown, sizes
-    (columns, shifts), output = effects(differences), np.repeat(range(len(sizes)), sizes)
+        return unknown, sizes.astype(np.float64)
+    (columns, shifts), output = effects(differences), np.repeat(np.arange(len(sizes)), sizes)
     spare = sizes - np.bincount(output, (np.linalg.qr(columns)[0] ** 2).sum(axis=1))
     if len(differences) < len(unknown):
         return unknown, spare
@@ -153,7 +153,9 @@ class _SharedFit:
     def run(self) -> tuple[Optimum, list[Ends] | None]:
         formula, ends = self._formula, None
         if formula.solver:
-            sparing = SparingFit(self.model, self.rough, self.best, False, formula.low, formula.high)
+            sparing = SparingFit(
+                self.model, self.rough, self.best, False, formula.low, formula.high
+            )
             found, ends = sparing.run(formula.p0) or (None, None)
         else:
             found = self.best(self.model, formula.p0)

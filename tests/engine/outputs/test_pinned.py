@@ -168,3 +168,13 @@ def test_draws_and_blocks_agree_with_the_covariance():
     means, blocks = joint_solution_of(fit).f_moments(at)
     np.testing.assert_allclose(means.T.ravel(), fit.predict(at)["mean"])
     np.testing.assert_allclose(blocks[1], covariance[1::2, 1::2], rtol=1e-6)
+
+
+def test_an_envelope_multiplies_every_output():
+    x = np.linspace(0, 10, 15)
+
+    def tapered(x1, x2):
+        return dense.prior(x1, x2) * np.outer(np.tile(x1, 3), np.tile(x2, 3)) / np.mean(x**2)
+
+    data = dense.table(x)
+    assert_agrees(fitted(data, envelope=lambda x: x), data, kernel=tapered)

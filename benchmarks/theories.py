@@ -1,0 +1,39 @@
+"""How often `compare` tells a right theory from a wrong one, corrected and alone.
+
+The truth is an exponential decay, the rival is a hyperbola with as many parameters, and one leads
+when the other is behind by over two standard errors.
+
+    python -m benchmarks.theories
+"""
+
+import numpy as np
+
+import tgp_widgets as tgp
+
+RUNS, NOISE = 40, 0.15
+MODELS = {
+    "right": tgp.Curve(lambda x, height, rate: height * np.exp(-rate * x), [5, 0.5]),
+    "wrong": tgp.Curve(lambda x, height, rate: height / (1 + rate * x), [5, 0.5]),
+}
+DESIGNS = {
+    "40 even rows": np.linspace(0, 8, 40),
+    "10 rows": np.linspace(0, 8, 10),
+    "5 x, 8 times each": np.linspace(0, 8, 5).repeat(8),
+    "40 rows around a gap": np.append(np.linspace(0, 2, 20), np.linspace(6, 8, 20)),
+}
+
+
+def main() -> None:
+    print(f"Of {RUNS} runs: the right theory leads / the wrong one leads")
+    for name, x in DESIGNS.items():
+        leads = np.zeros((2, 2), dtype=int)
+        for seed in range(RUNS):
+            y = 5 * np.exp(-0.4 * x) + np.random.default_rng(seed).normal(0, NOISE, len(x))
+            table = tgp.compare(x=x, y=y, model=MODELS, progress=False)
+            table = table.set_index("model").loc[["wrong", "right"]]
+            leads += [table[gap] > 2 * table[f"{gap}_se"] for gap in ("behind", "model_behind")]
+        print("{:<22} corrected {} / {}, alone {} / {}".format(name, *leads.ravel()))
+
+
+if __name__ == "__main__":
+    main()

@@ -18,7 +18,14 @@ from tgp_widgets.panels.decades import in_values
 from tgp_widgets.panels.description import Panel
 from tgp_widgets.panels.layout import on_one_scale, with_finer_cells
 
-_INCHES = {"curves": (4.5, 3.5), "inputs": (5, 4.4), "checks": (3, 2.7), "diagnostics": (4.5, 3.3)}
+_INCHES = {
+    "outputs": (2.7, 2.5),
+    "curves": (4.5, 3.5),
+    "inputs": (5, 4.4),
+    "coupling": (5, 3.6),
+    "checks": (3, 2.7),
+    "diagnostics": (4.5, 3.3),
+}
 _MAX_WIDTH = 13.5
 _CAPTION_CHARACTERS_PER_INCH = 13
 
@@ -43,19 +50,41 @@ def _paintable(panel: Panel) -> Panel:
 
 
 def _rows(panels: Sequence[Panel]) -> list[list[Panel]]:
-    """Each section starts a row, and a long one is split evenly."""
-    rows = []
-    for section, (width, _) in _INCHES.items():
-        if own := [panel for panel in panels if panel.section == section]:
-            length = math.ceil(len(own) / math.ceil(len(own) / (_MAX_WIDTH // width)))
-            rows += [own[start : start + length] for start in range(0, len(own), length)]
+    """Each section starts a row, as does each kind of small multiple. Long rows split evenly."""
+    rows, parts = [], dict[tuple[str, str], list[Panel]]()
+    for panel in sorted(panels, key=lambda panel: list(_INCHES).index(panel.section)):
+        kind = panel.name.partition("[")[0] * (panel.section == "outputs")
+        parts.setdefault((panel.section, kind), []).append(panel)
+    for (section, _), own in parts.items():
+        most = (_MAX_WIDTH + 1e-9) // _INCHES[section][0]
+        length = math.ceil(len(own) / math.ceil(len(own) / most))
+        rows += [own[start : start + length] for start in range(0, len(own), length)]
     return rows
+
+
+def _share_legend(figure: Figure, small: Sequence[Axes]) -> None:
+    """Small multiples have no room for one each."""
+    entries = {}
+    for legend in filter(None, [ax.get_legend() for ax in small]):
+        labels = [text.get_text() for text in legend.get_texts()]
+        entries |= dict(zip(labels, legend.legend_handles, strict=True))
+        legend.remove()
+    if entries:
+        look: dict[str, Any] = {"fontsize": "x-small", "edgecolor": "none"}
+        columns = int(figure.get_figwidth() // 1.3)
+        shared = figure.legend(
+            entries.values(), entries, loc="outside lower center", ncols=columns, **look
+        )
+        for text in shared.get_texts():
+            text.set(**PLAIN)
 
 
 def figure_of(panels: Sequence[Panel], caption: Sequence[str] = ()) -> Figure:
     """In rows, under the sentences of the caption."""
     rows = _rows(panels)
     width = max(_INCHES[row[0].section][0] * len(row) for row in rows)
+    if rows[0][0].section == "outputs":  # a few need not be small
+        width = max(width, min(_INCHES["curves"][0] * len(rows[0]), 10))
     heights = [_INCHES[row[0].section][1] for row in rows]
     length = int(width * _CAPTION_CHARACTERS_PER_INCH)
     lines = [line for sentence in caption for line in textwrap.wrap(printable(sentence), length)]
@@ -63,10 +92,13 @@ def figure_of(panels: Sequence[Panel], caption: Sequence[str] = ()) -> Figure:
     if lines:
         figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=9, **PLAIN)
     grid = figure.add_gridspec(len(rows), 1, height_ratios=heights)
+    small = []
     for index, row in enumerate(rows):
         cells = grid[index].subgridspec(1, len(row))
         for column, panel in enumerate(row):
-            paint(_paintable(panel), figure.add_subplot(cells[column]), has_room_below=True)
+            paint(_paintable(panel), ax := figure.add_subplot(cells[column]), has_room_below=True)
+            small += [ax] * (panel.section == "outputs")
+    _share_legend(figure, small)
     return figure
 
 

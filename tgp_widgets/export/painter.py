@@ -119,6 +119,17 @@ def _rule(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
     return drawn[0]
 
 
+def _write_in_cells(ax: Axes, layer: Layer, panel: Panel) -> None:
+    size, values = len(panel.x.names), grid_of(layer, layer.values)
+    step = len(values) // size  # `with_finer_cells` has split them
+    for index, text in enumerate(layer.names):
+        row, column = divmod(index, size)
+        is_dark = abs(values[row * step, column * step]) > 0.7 * layer.colour_range[1]
+        look: dict[str, Any] = {"color": "w" if is_dark else "k", "fontsize": min(9, 45 / size)}
+        ax.text(column, row, text.replace(" ±", "\n±"), ha="center", va="center", **look, **PLAIN)
+    ax.set_aspect("equal")
+
+
 def _map(ax: Axes, layer: Layer, panel: Panel, style: Style) -> None:
     colours = LinearSegmentedColormap.from_list("discrepancy", DIVERGING).with_extremes(bad=BLANK)
     cells = ax.pcolormesh(
@@ -132,6 +143,8 @@ def _map(ax: Axes, layer: Layer, panel: Panel, style: Style) -> None:
     )
     strokes = list(np.stack(hatching(layer), axis=2))
     ax.add_collection(LineCollection(strokes, **_stroke(style)))
+    if layer.names:
+        _write_in_cells(ax, layer, panel)
     # An inset takes no room from the user's other axes.
     key = ax.figure.colorbar(cells, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
     key.set_label(printable(layer.label), **PLAIN)

@@ -6,15 +6,18 @@ from typing import Any
 
 from tgp_widgets._plotting import draw
 from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.engine.outputs.solution import JointSolution
 from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.catalogue import Catalogue, check_catalogue, fit_catalogue
 from tgp_widgets.panels.cohort import cohort_panels
 from tgp_widgets.panels.monitor import monitor_panels
+from tgp_widgets.panels.outputs import joint_catalogue
 from tgp_widgets.studies.cohort import Cohort
 from tgp_widgets.studies.monitor import Monitor
 
 _CATALOGUES: dict[type, Callable[[Any], Catalogue]] = {
     Solution: fit_catalogue,
+    JointSolution: joint_catalogue,
     Calibration: check_catalogue,
     Cohort: lambda cohort: Catalogue.of(cohort_panels(cohort.table)),
     Monitor: lambda monitor: Catalogue.of(monitor_panels(monitor)),

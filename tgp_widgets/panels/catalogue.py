@@ -11,6 +11,7 @@ import numpy as np
 from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.engine.hyperparameters.profiles import lengthscale_profile
 from tgp_widgets.engine.numerics.tensors import recording
+from tgp_widgets.engine.outputs.solution import OutputSolution
 from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.calibration import calibration_panels
 from tgp_widgets.panels.curves import curve_panels
@@ -53,6 +54,11 @@ def _with_sample(panel: Panel, layer: Layer, total: int) -> Panel:
 
 
 def traced_evidence(solution: Solution) -> Panel:
+    if isinstance(solution, OutputSolution):
+        raise ValueError(
+            "The evidence is traced along the lengthscale for one output, and these outputs share "
+            "theirs. Pin a few values with replace(lengthscale=...), and compare log_evidence."
+        )
     problem, pins = solution.problem, solution.problem.read_pins(solution.arguments)
     with recording():
         profile = lengthscale_profile(problem, pins, solution.posterior.values, lambda _: None)

@@ -10,8 +10,9 @@ from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import Axis
 
 Kind = Literal["points", "line", "band", "bars", "rule", "spans", "rug", "map", "ranks"]
-# "inputs" is a second row, for several inputs. "diagnostics" sit behind tabs.
-Section = Literal["curves", "inputs", "checks", "diagnostics"]
+# "inputs" is a second row, for several inputs. "diagnostics" sit behind tabs. "outputs" are the
+# small multiples of several outputs, and "coupling" is their correlation.
+Section = Literal["curves", "inputs", "checks", "diagnostics", "outputs", "coupling"]
 
 CLEAR, UNCERTAIN, NO_DATA = 0, 1, 2  # the states of a map's cell
 
@@ -33,7 +34,8 @@ class Layer:
 
     map: cells between the evenly spaced edges x and y. `values` and `states` run row by row from
     the lowest y. A value is coloured on a diverging scale over `colour_range`, which `label`
-    names; it is NaN where the state is NO_DATA.
+    names; it is NaN where the state is NO_DATA. Between two axes of levels, `names` are written
+    in the cells.
 
     ranks: horizontal bars from 0 to x, centred at y, with `names` in place of ticks.
     """

@@ -71,7 +71,7 @@ def _padded(low: float, high: float, share: float) -> Range:
 
 def x_range(panel: Panel) -> Range:
     low, high = panel.x.domain or (1.0, 2.0)
-    return _padded(low, high, 0.03) if panel.section == "curves" else (low, high)
+    return _padded(low, high, 0.03) if panel.section in ("curves", "outputs") else (low, high)
 
 
 def y_range(panel: Panel) -> Range:

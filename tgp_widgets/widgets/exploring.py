@@ -21,13 +21,13 @@ def explore(
     x: Any = None,
     y: Any = None,
     model: Any = None,
-    transform: str | Transform | None = None,
-    limits: tuple[float, float] | None = None,
+    transform: str | Transform | Mapping[str, str | Transform] | None = None,
+    limits: tuple[float, float] | Mapping[str, tuple[float, float]] | None = None,
     correction: str = "exact",
     kernel: str | Kernel = "rbf",
     kernel_params: Mapping[str, float | None] | None = None,
     lengthscale: Any = None,
-    amplitude: float | None = None,
+    amplitude: Any = None,
     noise_sd: Any = None,
     likelihood: Any = None,
     trials: Any = None,
@@ -42,6 +42,7 @@ def explore(
     groups: Any = None,
     noise_cov: Any = None,
     envelope: Callable[[Any], Any] | None = None,
+    coupling: Any = "estimate",
     held_out: Any = None,
     split_by: Any = None,
     truth: Callable[..., Any] | None = None,
@@ -90,6 +91,7 @@ def explore(
         groups=groups,
         noise_cov=noise_cov,
         envelope=envelope,
+        coupling=coupling,
     )
     if not isinstance(data, Cohort):
         return Explorer(Session(given, held_out, split_by, truth))

@@ -105,13 +105,17 @@ class JointSolution:
         return (*self.problem.notes, *merged_notes(by_name), *self.own_notes)
 
     @cached_property
-    def correlation(self) -> Floats:
-        """Of the outputs' r, over all the terms of the kernel; a mixture's mean."""
+    def member_correlations(self) -> Floats:
+        """Of the outputs' r, over all the terms of the kernel."""
         kernel, found = self.setup.kernel, []
         for latent in self.mixture.members:
             total = sum(array(kernel.coupling(latent.values, t)) for t in range(len(kernel.terms)))
             found.append(total / np.sqrt(np.outer(np.diag(total), np.diag(total))))
-        mean = np.einsum("m,mij->ij", self.mixture.weights, found).clip(-1, 1)
+        return np.array(found)
+
+    @cached_property
+    def correlation(self) -> Floats:
+        mean = np.einsum("m,mij->ij", self.mixture.weights, self.member_correlations).clip(-1, 1)
         np.fill_diagonal(mean, 1)
         return np.asarray(mean)
 

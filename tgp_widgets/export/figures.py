@@ -64,7 +64,7 @@ def _rows(panels: Sequence[Panel]) -> list[list[Panel]]:
 
 def _share_legend(figure: Figure, small: Sequence[Axes]) -> None:
     """Small multiples have no room for one each."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for legend in filter(None, [ax.get_legend() for ax in small]):
         labels = [text.get_text() for text in legend.get_texts()]
         entries |= dict(zip(labels, legend.legend_handles, strict=True))

@@ -26,7 +26,7 @@ def correlation_panel(solution: JointSolution) -> Panel:
         f"{value:.2f}".replace("-", "−") + f" ± {sd:.2f}" * bool(is_known)
         for value, sd, is_known in zip(matrix, spread, has_spread, strict=True)
     ]
-    edges = np.arange(len(names) + 1) - 0.5
+    edges = np.arange(len(names) + 1, dtype=np.float64) - 0.5
     cells = Layer(
         "map",
         "map",

@@ -42,7 +42,7 @@ def _ranks(values: Floats, weights: Floats) -> Floats:
     return np.asarray((np.cumsum(mass) - mass / 2)[tie])
 
 
-def _median(values: Floats, weights: Floats) -> float:
+def weighted_median(values: Floats, weights: Floats) -> float:
     distinct, first = np.unique(values, return_index=True)
     return float(np.interp(0.5, _ranks(values, weights)[first], distinct))
 
@@ -61,7 +61,7 @@ def _features(positions: Floats, weights: Floats) -> Iterator[Floats]:
     yield from (special.eval_legendre(4, each) for each in u)
 
 
-def _recombine(positions: Floats, weights: Floats, size: int) -> tuple[Indices, Floats]:
+def recombine(positions: Floats, weights: Floats, size: int) -> tuple[Indices, Floats]:
     """At most `size` of the points, with weights that keep that many means (Carathéodory)."""
     features = np.array(list(itertools.islice(_features(positions, weights), size)))
     # Scaled like this, the solver reaches for heavy points first.
@@ -111,14 +111,14 @@ def averaged(
         notes.append(_FEW_POINTS)
 
     size = min(_MAX_MEMBERS, _MAX_ENTRIES // (2 * len(first.inducing_points) ** 2))
-    chosen, shares = _recombine(positions, weights, max(size, min(2 * len(free) + 1, 7)))
+    chosen, shares = recombine(positions, weights, max(size, min(2 * len(free) + 1, 7)))
     at, solved = values_at(free, positions), {}
     for row in chosen[short_path(positions[chosen], weights @ positions)]:
         tick()
         member = values | {name: float(column[row]) for name, column in at.items()}
         solved[row] = evidence.member(tensors(member))
     members = [solved[row] for row in chosen]
-    middle = [_median(column, weights) for column in positions.T]
+    middle = [weighted_median(column, weights) for column in positions.T]
     medians = {name: float(value) for name, value in values_at(free, np.array(middle)).items()}
     # Of the members' notes on the same subject, the heaviest member's will do.
     subjects = {note.code: note for latent in reversed(members) for note in latent.notes}

@@ -66,7 +66,7 @@ def _reconsidered(
     plug_in = _at(setup, best.values)
     if not setup.free:
         return plug_in, setup.kernel.curve_term is not None, ()
-    search = JointSearch(setup, ticker(tasks("Averaging"), 3 * len(setup.free) + 20))
+    search = JointSearch(setup, ticker(tasks("Averaging"), len(setup.free) + 150))
     if not is_insisted and _is_settled(search, best.values):
         return plug_in, False, ()
     points = len(plug_in.members[0].inducing_points)

@@ -138,7 +138,7 @@ class JointFit:
 
     @property
     def log_evidence(self) -> float:
-        """Of all the cells, in nats. That of an average is Laplace's approximation."""
+        """Of all the cells, in nats. That of an average is good to about a nat."""
         return self._solution.log_evidence
 
     @property

@@ -1,7 +1,7 @@
 """`tgp.Monitor`: test each batch before absorbing it, and repair the kernel when they fail."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,35 +13,23 @@ from tgp_widgets._text import count, html_report, number, text_report
 from tgp_widgets.calibration.check import Calibration, far_tail, statistics_of
 from tgp_widgets.calibration.verdict import LEVEL
 from tgp_widgets.engine.arguments.record import ARGUMENTS, Arguments
-from tgp_widgets.engine.arguments.tables import trained_on
-from tgp_widgets.engine.fit import solve, solve_again
-from tgp_widgets.engine.model.kernel_names import rougher_kernel
-from tgp_widgets.engine.result import Fit, solution_of
-from tgp_widgets.engine.solution import Solution
-from tgp_widgets.studies.repair import find_repair
+from tgp_widgets.engine.result import Fit
+from tgp_widgets.studies.following import follow
 
 ALARM = 1 / LEVEL
 _COLUMNS = ("rows", "kernel", "p_value", "correlation_p_value", "status", "surprise", "action")
-
-
-def _rivals_lead(solution: Solution) -> float:
-    """The log evidence of a rougher kernel, less that of the present one."""
-    if (rival := rougher_kernel(solution.arguments.kernel)) is None:
-        return 0.0
-    return solve_again(solution, kernel=rival).log_evidence - solution.log_evidence
 
 
 @dataclass(frozen=True)
 class _Wager:
     """Two bets that honest predictions cannot be expected to pay, with half the stake each.
 
-    One is on small p-values, from each batch on. The other is that a rougher kernel predicts the
-    batches better, which shows roughness long before they do. By Ville's inequality, the wealth
+    One is on small p-values, from each batch on. The other is that a more flexible kernel predicts
+    the batches better, which shows a fault long before they do. By Ville's inequality, the wealth
     ever reaches ALARM with a chance of LEVEL at most.
     """
 
-    first_lead: float
-    gained: float = 0.0  # by the rival since then, in nats
+    gained: float = 0.0  # by the rival, in nats
     batches: int = 0
     staked: float = 0.0
 
@@ -49,19 +37,14 @@ class _Wager:
     def wealth(self) -> float:
         return (self.staked + 1 / (self.batches + 1) + math.exp(min(self.gained, 200))) / 2
 
-    def after(self, check: Calibration, lead: float) -> "_Wager":
+    def after(self, check: Calibration, gain: float) -> "_Wager":
         # At the floor of a simulated p-value, no one batch could raise the alarm, however wrong.
         simulated = statistics_of(check).simulated_chi2
         chi2 = check.p_value if simulated is None else far_tail(simulated, check.chi2)
         tests = np.array([chi2, check.correlation_p_value, check.pooled_p_value])
         payout = float(np.mean(0.5 / np.sqrt(tests[~np.isnan(tests)].clip(1e-100))))
         fresh = 1 / ((self.batches + 1) * (self.batches + 2))
-        return _Wager(
-            self.first_lead,
-            lead - self.first_lead,
-            self.batches + 1,
-            (self.staked + fresh) * payout,
-        )
+        return _Wager(self.gained + gain, self.batches + 1, (self.staked + fresh) * payout)
 
 
 class Monitor:
@@ -69,7 +52,8 @@ class Monitor:
 
     Args:
         data: A table of the first rows. Optional when x and y are arrays.
-        repair: Whether an alarm changes the kernel, or is only recorded.
+        repair: Whether an alarm changes the kernel, or is only recorded. With several outputs
+            the kernel gains a term.
         arguments: Those of `tgp.fit`. Hyperparameters are averaged over unless you say otherwise,
             since estimates from the first few rows would raise false alarms.
 
@@ -82,17 +66,14 @@ class Monitor:
 
     def __init__(self, data: Any = None, *, repair: bool = True, **arguments: Any) -> None:
         reject_unknown("Monitor", arguments, [*ARGUMENTS, "repair"])
-        self._first = Arguments(hyperparameters="average").updated(
-            "Monitor", data=data, **arguments
-        )
-        first = solve(self._first)
-        self._fit, self._repairs = Fit(first), repair
-        self._wager, self._records = _Wager(_rivals_lead(first)), list[tuple[Any, ...]]()
+        first = Arguments(hyperparameters="average").updated("Monitor", data=data, **arguments)
+        self._followed, self._repairs = follow(first), repair
+        self._wager, self._records = _Wager(), list[tuple[Any, ...]]()
 
     @property
-    def fit(self) -> Fit:
-        """Of every row so far, with the present kernel."""
-        return self._fit
+    def fit(self) -> Fit | Any:
+        """Of every row so far, with the present kernel. For several outputs, a `JointFit`."""
+        return self._followed.fit
 
     @property
     def history(self) -> pd.DataFrame:
@@ -136,9 +117,8 @@ class Monitor:
             >>> monitor.history["rows"].tolist()
             [20]
         """
-        last = solution_of(self._fit)
-        problem = last.problem
-        batch = replace(last.reader, arguments=self._first).alike(
+        last = self._followed
+        batch = last.absorb(
             data,
             x=x,
             y=y,
@@ -149,21 +129,14 @@ class Monitor:
             groups=groups,
             noise_cov=noise_cov,
         )
-        check = last.validate(batch)
-        kernel = {name: getattr(last.arguments, name) for name in ("kernel", "kernel_params")}
-        arguments = replace(trained_on(self._first, problem.rows.joined(batch)), **kernel)
-        new = solve(arguments)
-        wager, action = self._wager.after(check, _rivals_lead(new)), ""
+        check, new = batch.check, batch.after
+        wager, action = self._wager.after(check, batch.rivals_gain), ""
         if wager.wealth >= ALARM:
-            found = find_repair(arguments, new.problem, lambda _: None) if self._repairs else None
-            action = (
-                found.sentence if found else "The predictions are implausible; the kernel was kept."
-            )
-            if found:
-                new = solve_again(new, kernel=found.kernel, kernel_params=found.kernel_params)
-        self._fit, self._wager = Fit(new), _Wager(_rivals_lead(new)) if action else wager
+            kept = new, "The predictions are implausible; the kernel was kept."
+            new, action = (self._repairs and new.repaired()) or kept
+        self._followed, self._wager = new, _Wager() if action else wager
         tests = (check.p_value, check.correlation_p_value, check.status)
-        self._records.append((len(batch), problem.kernel.name, *tests, wager.wealth, action))
+        self._records.append((new.size - last.size, last.kernel, *tests, wager.wealth, action))
         return check
 
     def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
@@ -182,10 +155,9 @@ class Monitor:
         return draw(self, panel, ax)
 
     def _report(self) -> tuple[str, list[tuple[str, str]], list[str]]:
-        problem = solution_of(self._fit).problem
         rows = [
-            ("rows", f"{len(problem.rows):,}"),
-            ("kernel", problem.kernel.name),
+            ("rows", f"{self._followed.size:,}"),
+            ("kernel", self._followed.kernel),
             ("surprise", f"{number(self._wager.wealth, 2)} (an alarm at {ALARM:g})"),
         ]
         actions = [f"Batch {n}: {action}" for n, action in self.history["action"].items() if action]

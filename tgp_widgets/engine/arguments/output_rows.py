@@ -159,7 +159,7 @@ def outputs_trained_on(arguments: Arguments, cells: Cells) -> Arguments:
             if isinstance(value, str) and value in table:
                 # Limits written as text differ between outputs that share a column of flags.
                 is_own = quantity == CENSORED or not is_column_name(getattr(own, quantity), table)
-                value = names[value] = f"{quantity}[{output}]" if is_own else value
+                value = names.setdefault(value, f"{quantity}[{output}]" if is_own else value)
             found |= {} if value is None else {output: value}
         for name in table.columns:
             values = column(table, name, "y").set_axis(rows.positions)

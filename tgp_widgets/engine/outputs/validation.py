@@ -24,7 +24,7 @@ from tgp_widgets.engine.model.likelihoods.base import of_rows
 from tgp_widgets.engine.numerics.progress import Tasks, unwatched
 from tgp_widgets.engine.numerics.tensors import array
 from tgp_widgets.engine.outputs.solution import JointSolution, merged_notes
-from tgp_widgets.engine.posterior.joint import Joint
+from tgp_widgets.engine.posterior.joint import Joint, MixedJoint
 from tgp_widgets.engine.posterior.mixture import Posterior
 from tgp_widgets.engine.posterior.predictive import SIMULATIONS, Predictive, simulate_rows
 
@@ -33,6 +33,7 @@ from tgp_widgets.engine.posterior.predictive import SIMULATIONS, Predictive, sim
 class _Part:
     """One output's held-out cells, in an order that does not depend on the user's."""
 
+    name: str
     posterior: Posterior
     rows: Observations
     order: Indices
@@ -78,10 +79,18 @@ class HeldOutCells:
                 rows.order_without_y() if output.problem.likelihood.is_gaussian else rows.order()
             )
             design, span = design_of(rows := rows.take(order)), slice(start, start + len(rows))
-            parts.append(_Part(output.posterior, rows, order, design, span, first_site))
+            parts.append(_Part(name, output.posterior, rows, order, design, span, first_site))
             xs.append(design.x)
             start, first_site = span.stop, first_site + len(design.x)
         return cls(solution, parts, solution.joint(xs))
+
+    @property
+    def as_measured(self) -> Cells:
+        """With the values that stand for censored cells."""
+        return {part.name: part.rows for part in self.parts}
+
+    def member(self, index: int) -> Joint:
+        return self.joint.part(index) if isinstance(self.joint, MixedJoint) else self.joint
 
     @cached_property
     def y(self) -> Floats:

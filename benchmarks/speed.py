@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks import peers, recipe, slow_cases
+from benchmarks import multitask, peers, recipe, slow_cases
 from benchmarks import workloads as ours
 from benchmarks.harness import Contender, Measured, race
 from tgp_widgets._text import number
@@ -59,6 +59,10 @@ RACES: dict[str, dict[str, Contender]] = {
     "Update, small": {
         "ours, gaussian, 600 rows": partial(ours.update, 600),
         "ours, 325 choices": partial(ours.update, 325, "rbf", "choices"),
+    },
+    "Update, 5 outputs at 2,000 x": {
+        "ours": partial(multitask.our_update, 2_000),
+        "multitask ExactGP (exact)": partial(multitask.gpytorch_update, 2_000),
     },
     "Fit by rows": {f"ours, {size:,}": partial(ours.fit, size) for size in (100_000, MILLION)},
     "Fit by groups": {f"ours, {size}": partial(ours.cohort_fit, size) for size in (10, 100)},

@@ -17,7 +17,7 @@ from tgp_widgets.widgets.session.setting_table import SETTINGS
 OFFERED = [getattr(m, name) for m in (tgp, tgp.datasets, tgp.likelihoods) for name in m.__all__]
 # Users are handed these, and do not build them.
 HANDED = [tgp.Fit, tgp.Calibration, tgp.Cohort, tgp.Explorer, tgp.CohortExplorer]
-HANDED += [CrossValidation, DiscrepancyTest, FittedCurve]
+HANDED += [CrossValidation, DiscrepancyTest, FittedCurve, tgp.DesignExplorer]
 OWNERS = list(dict.fromkeys(each for each in OFFERED + HANDED if callable(each)))
 
 
@@ -67,7 +67,7 @@ def test_the_example_runs(owner, described, tmp_path, monkeypatch):
         doctest.DocTestRunner(verbose=False).run(example, out=report.append, clear_globs=False)
         names = example.globs
     for value in names.values():
-        if isinstance(value, tgp.Explorer | tgp.CohortExplorer):
+        if isinstance(value, tgp.Explorer | tgp.CohortExplorer | tgp.DesignExplorer):
             value.close()
     assert not report, "".join(report)
 

@@ -26,7 +26,7 @@ def test_examples_run(path, tmp_path, monkeypatch):
     for block in code_in(path):
         exec(block, names)
     for value in names.values():
-        if isinstance(value, tgp.Explorer) and value.comm is not None:
+        if isinstance(value, tgp.Explorer | tgp.DesignExplorer) and value.comm is not None:
             value.wait()
             value.close()
     assert "tgp" in names

@@ -33,7 +33,7 @@ def run(tmp_path, monkeypatch):
 
     yield execute
     for value in names.values():
-        if isinstance(value, tgp.Explorer):
+        if isinstance(value, tgp.Explorer | tgp.DesignExplorer):
             value.close()
     if "plt" in names:
         names["plt"].close("all")
@@ -247,6 +247,28 @@ def test_parameters(run):
     ranking = names["ranking"].set_index("model")
     assert ranking.model_behind.idxmin() == "parabola"
     assert ranking.model_behind["line"] / ranking.behind["line"] == pytest.approx(10, abs=2)
+
+
+def test_design(run):
+    names = run("14_design")
+    design, stubborn, view = names["design"], names["stubborn"], names["view"]
+
+    def is_within(mean, each):
+        return (np.abs(names[mean](each.best.to_numpy()[None]) - [310, 3.2]) < [3, 0.01]).all()
+
+    assert not set(names["fit"].suggest(3).age) & set(names["growth"].age)
+    assert (design.status, design.history.failed[1]) == ("found", 1)
+    assert is_within("true_mean", design)
+    view.run()
+    view.wait()
+    assert stubborn.history.kernel[2] == "rbf + matern52"
+    assert (stubborn.status, is_within("rippled", stubborn)) == ("found", True)
+    view._driver.receive({"type": "restart"})
+    stubborn.repair = False
+    view.run()
+    view.wait()
+    assert stubborn.history.p_value.max() < 0.01
+    assert (stubborn.status, is_within("rippled", stubborn)) == ("found", False)
 
 
 def test_cpc18(run):

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tgp_widgets.export.files import write_atomically
+from tgp_widgets._files import write_atomically
 from tgp_widgets.export.page import STATIC
 
 TUTORIALS = STATIC / "tutorials"

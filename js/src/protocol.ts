@@ -32,6 +32,8 @@ export interface Scale {
   domain: Range | null;
   include: number[];
   utc_offset_days: number;
+  /** Ticks only at whole numbers. */
+  is_whole?: boolean;
   /** How far curves may stretch the axis. Points always do. */
   reach: Range | null;
 }

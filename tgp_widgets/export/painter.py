@@ -22,6 +22,7 @@ from tgp_widgets.panels.styles import (
     ARROW_LABELS,
     BARB,
     BLANK,
+    CHANCES,
     DIVERGING,
     GREY,
     STYLES,
@@ -131,7 +132,9 @@ def _write_in_cells(ax: Axes, layer: Layer, panel: Panel) -> None:
 
 
 def _map(ax: Axes, layer: Layer, panel: Panel, style: Style) -> None:
-    colours = LinearSegmentedColormap.from_list("discrepancy", DIVERGING).with_extremes(bad=BLANK)
+    is_chance = layer.role == "chance"
+    ramp = CHANCES if is_chance else DIVERGING
+    colours = LinearSegmentedColormap.from_list(layer.role, ramp).with_extremes(bad=BLANK)
     cells = ax.pcolormesh(
         layer.x,
         layer.y,
@@ -147,12 +150,13 @@ def _map(ax: Axes, layer: Layer, panel: Panel, style: Style) -> None:
         _write_in_cells(ax, layer, panel)
     # An inset takes no room from the user's other axes.
     key = ax.figure.colorbar(cells, cax=ax.inset_axes((1.03, 0, 0.04, 1)))
-    key.set_label(printable(layer.label), **PLAIN)
+    key.set_label("log10 of the " * is_chance + printable(layer.label), **PLAIN)
 
 
 def _map_legend(layer: Layer, style: Style) -> dict[str, Patch]:
     hatched = Patch(facecolor="white", edgecolor=style.colour, hatch="/////", lw=0)
-    kinds = (("uncertain", UNCERTAIN, hatched), ("no data", NO_DATA, Patch(facecolor=BLANK)))
+    blank = "ruled out" if layer.role == "chance" else "no data"
+    kinds = (("uncertain", UNCERTAIN, hatched), (blank, NO_DATA, Patch(facecolor=BLANK)))
     return {label: patch for label, state, patch in kinds if state in layer.states}
 
 

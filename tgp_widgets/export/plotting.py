@@ -10,9 +10,11 @@ from tgp_widgets.engine.outputs.solution import JointSolution
 from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.catalogue import Catalogue, check_catalogue, fit_catalogue
 from tgp_widgets.panels.cohort import cohort_panels
+from tgp_widgets.panels.design import design_panels
 from tgp_widgets.panels.monitor import monitor_panels
 from tgp_widgets.panels.outputs import joint_catalogue
 from tgp_widgets.studies.cohort import Cohort
+from tgp_widgets.studies.design.stage import Stage
 from tgp_widgets.studies.monitor import Monitor
 
 _CATALOGUES: dict[type, Callable[[Any], Catalogue]] = {
@@ -20,6 +22,7 @@ _CATALOGUES: dict[type, Callable[[Any], Catalogue]] = {
     JointSolution: joint_catalogue,
     Calibration: check_catalogue,
     Cohort: lambda cohort: Catalogue.of(cohort_panels(cohort.table)),
+    Stage: lambda stage: Catalogue.of(design_panels(stage)),
     Monitor: lambda monitor: Catalogue.of(monitor_panels(monitor)),
 }
 

@@ -9,6 +9,7 @@ Symbol = Literal["circle", "diamond", "square", "triangle", "cross", "plus", "no
 BLUE, SKY, ORANGE, VERMILION = "#0072b2", "#56b4e9", "#e69f00", "#c24e00"
 GREEN, PURPLE, GREY = "#00805d", "#b0478a", "#5d6672"
 DIVERGING = ("#053f73", "#4a9fd4", "#ffffff", "#ee9245", "#8a2c00")  # a map's, from low to high
+CHANCES = DIVERGING[2::-1]  # those of a map of log10 of a probability
 BLANK = "#dfe2e6"  # its cells without data
 ARROW, BARB = 12.0, 3.5  # in pixels, of the arrow that starts at a censored point
 ARROW_LABELS = {-1: "truth is below", 1: "truth is above"}
@@ -58,6 +59,9 @@ STYLES = {
     "rank": Style(BLUE, 0.7),
     "present": Style(VERMILION, width=1.6),
     "repair": Style(ORANGE),
+    "chance": Style(),  # a map, in the colours of CHANCES
+    "run": Style("#333a44", size=5),
+    "tolerance": Style(VERMILION, width=1.6, dashed=True),
     "next": Style(PURPLE, width=1.6, symbol="diamond", size=11, hollow=True),
     "spread": Style(BLUE),
     "residual": Style(GREY, 0.55, size=3.5),

@@ -6,11 +6,11 @@ import anywidget
 import pandas as pd
 import traitlets
 
+from tgp_widgets._files import PathLike, write_atomically
 from tgp_widgets._keywords import suggests_keywords
 from tgp_widgets._text import count, error_text, suggestion
 from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.engine.result import Fit
-from tgp_widgets.export.files import PathLike, write_atomically
 from tgp_widgets.export.page import bundled
 from tgp_widgets.widgets.ahead.offline import as_page
 from tgp_widgets.widgets.control.callbacks import Callback

@@ -9,7 +9,9 @@ from tgp_widgets._keywords import suggests_keywords
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.model.transforms import Transform
 from tgp_widgets.studies.cohort import Cohort
+from tgp_widgets.studies.design.targeted import TargetedDesign
 from tgp_widgets.widgets.cohort import CohortExplorer
+from tgp_widgets.widgets.design.view import DesignExplorer
 from tgp_widgets.widgets.explorer import Explorer
 from tgp_widgets.widgets.session.session import Session
 
@@ -50,7 +52,8 @@ def explore(
     """Open the live `Explorer`. The arguments that are not listed here are those of `tgp.fit`.
 
     Args:
-        data: A table; or a `Cohort`, which opens a `CohortExplorer`.
+        data: A table. A `Cohort` opens a `CohortExplorer`, and a `TargetedDesign` a
+            `DesignExplorer`.
         model: As for `tgp.fit`, or a dict of models to switch between.
         held_out: A fraction of the rows, a boolean mask, or a table with the same columns.
         split_by: A column, columns or labels. Rows that share them are held out together.
@@ -66,7 +69,7 @@ def explore(
     """
     given = Arguments().updated(
         "explore",
-        data=None if isinstance(data, Cohort) else data,
+        data=None if isinstance(data, Cohort | TargetedDesign) else data,
         x=x,
         y=y,
         model=model,
@@ -93,6 +96,13 @@ def explore(
         envelope=envelope,
         coupling=coupling,
     )
+    if isinstance(data, TargetedDesign):
+        split = [n for n, v in (("held_out", held_out), ("split_by", split_by)) if v is not None]
+        for name in [*given.differing_from_default(), *split]:
+            raise TypeError(
+                f"{name} cannot be given with a design, which has its own settings. Only truth can."
+            )
+        return DesignExplorer(data, truth)
     if not isinstance(data, Cohort):
         return Explorer(Session(given, held_out, split_by, truth))
     for name in [*given.differing_from_default(), *["truth"] * (truth is not None)]:

@@ -97,6 +97,7 @@ export function ticks(scale: Scale, domain: Range, count: number): Map<number, s
     return new Map(dates.map((date) => [toDays(+date, scale), format(date)]));
   }
   let values = scaleLinear().domain(domain).ticks(count);
+  if (scale.is_whole) values = values.filter(Number.isInteger);
   if (scale.kind === "log" && domain[1] > 5 * domain[0]) {
     const all = scaleLog().domain(domain).ticks(20);
     const leading = domain[1] > 100 * domain[0] ? /^1\.0+e/ : /^[125]\.0+e/;

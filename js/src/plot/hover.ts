@@ -3,15 +3,15 @@
 import { bisectCenter, bisectRight, least } from "d3-array";
 import { h } from "../dom";
 import { at, type Layer, type Range } from "../protocol";
-import { formatValue, plain } from "./format";
-import { cellAt, NO_DATA, UNCERTAIN } from "./map";
+import { formatValue } from "./format";
+import { cellAt, cellText } from "./map";
 import type { Scales } from "./marks";
 import { idOf, nearest, type Picked } from "./picking";
 import type { Plot } from "./plot";
 
 type Format = (value: number) => string;
 
-const UNLISTED = ["draw", "contour", "group", "next"];
+const UNLISTED = ["draw", "contour", "group", "next", "tolerance"];
 const LINE_REACH_PX = 5;
 
 /** Of the lines that have a name, the one under the pointer, and the place along it. */
@@ -51,16 +51,14 @@ function rowsAt(plot: Plot, pixel: Range): [string, string][] {
   const map = panel.layers.find(({ kind }) => kind === "map");
   const cell = map && cellAt(map, [across, up]);
   if (map && cell !== undefined) {
-    const [columns, state] = [map.x.length - 1, at(map.states, cell)];
+    const columns = map.x.length - 1;
     const middle = (edges: Float64Array, i: number): number =>
       (at(edges, i) + at(edges, i + 1)) / 2;
-    const value = plain(Number(at(map.values, cell).toPrecision(3)));
-    const text = state === NO_DATA ? "no data" : value + (state === UNCERTAIN ? ", uncertain" : "");
     const centre = position(
       middle(map.x, cell % columns),
       middle(map.y, Math.floor(cell / columns)),
     );
-    return [...centre, [map.label, text]];
+    return [...centre, [map.label, cellText(map, cell)]];
   }
   const bars = panel.layers.find(({ kind }) => kind === "ranks");
   if (bars) {

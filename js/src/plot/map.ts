@@ -13,6 +13,19 @@ const BLANK = "#dfe2e6";
 const HATCH_PX = 6;
 export const [UNCERTAIN, NO_DATA] = [1, 2];
 
+/** Its values are log10 of a probability, and run from white to the low end's colour. */
+const isChance = (layer: Layer): boolean => layer.role === "chance";
+
+export function cellText(layer: Layer, cell: number): string {
+  const [value, state] = [at(layer.values, cell), at(layer.states, cell)];
+  if (isChance(layer)) {
+    const floor = value <= layer.colour_range[0] ? "≤ " : "";
+    return state === NO_DATA ? "ruled out" : floor + plain(Number((10 ** value).toPrecision(2)));
+  }
+  const text = plain(Number(value.toPrecision(3)));
+  return state === NO_DATA ? "no data" : text + (state === UNCERTAIN ? ", uncertain" : "");
+}
+
 const channels = (hex: string): number[] =>
   [1, 3, 5].map((start) => Number.parseInt(hex.slice(start, start + 2), 16)).concat(255);
 const BLANK_PIXEL = channels(BLANK);
@@ -49,7 +62,8 @@ export function paintMap(context: CanvasRenderingContext2D, layer: Layer, scales
   const [[left = 0, right = 0], [bottom = 0, top = 0]] = [ends("x"), ends("y")];
   const box = [left, top, right - left, bottom - top] as const;
   const shade = (cell: number): number[] => {
-    const share = Math.min(Math.max((at(layer.values, cell) - low) / (high - low), 0), 1);
+    const along = Math.min(Math.max((at(layer.values, cell) - low) / (high - low), 0), 1);
+    const share = isChance(layer) ? (1 - along) / 2 : along;
     const found = layer.states[cell] !== NO_DATA && SHADES[Math.round(share * (SHADES.length - 1))];
     return found || BLANK_PIXEL;
   };
@@ -77,16 +91,23 @@ export function cellAt(layer: Layer, position: Range): number | undefined {
 }
 
 export function mapLegend(layer: Layer): HTMLElement[] {
-  const [low = "", high = ""] = layer.colour_range.map((end) => plain(Number(end.toPrecision(2))));
+  const ends = layer.colour_range.map((end) => (isChance(layer) ? 10 ** end : end));
+  const [low = "", high = ""] = ends.map((end) => plain(Number(end.toPrecision(2))));
   const swatch = (kind: string, background: string): HTMLElement => {
     const element = h("i", { class: `tgp-swatch tgp-swatch-${kind}` });
     element.style.background = background;
     return element;
   };
-  const ramp = swatch("ramp", `linear-gradient(to right, ${DIVERGING})`);
+  const colours = isChance(layer) ? DIVERGING.slice(0, 3).reverse() : DIVERGING;
+  const ramp = swatch("ramp", `linear-gradient(to right, ${colours})`);
+  const scale = h("span", {}, `${layer.label}: ${low}`, ramp, high);
+  if (isChance(layer)) {
+    const out = h("span", {}, swatch("cell", BLANK), "ruled out");
+    return layer.states.includes(NO_DATA) ? [scale, out] : [scale];
+  }
   const stripes = "repeating-linear-gradient(135deg, #fff 0 3px, #9aa1aa 3px 4px)";
   return [
-    h("span", {}, `${layer.label}: ${low}`, ramp, high),
+    scale,
     h("span", {}, swatch("cell", stripes), "uncertain"),
     h("span", {}, swatch("cell", BLANK), "no data"),
   ];

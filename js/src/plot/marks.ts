@@ -20,6 +20,7 @@ const SYMBOLS: Record<string, string> = {
   pooled: "m-3.5,0a3.5,3.5 0 1,0 7,0a3.5,3.5 0 1,0 -7,0",
   alone: "m-3,-3l6,6m0,-6l-6,6",
   next: "m0,-7l7,7l-7,7l-7,-7z",
+  run: "m-3,0a3,3 0 1,0 6,0a3,3 0 1,0 -6,0",
   honest: "m-2.5,0a2.5,2.5 0 1,0 5,0a2.5,2.5 0 1,0 -5,0",
   naive: "m-3,-3l6,6m0,-6l-6,6",
   range: "m0,0",

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from astropy import units
+from scipy import stats
 
 import tgp_widgets as tgp
 from tests.support import LOTTERIES, PINNED, fit_wavy, line, rbf, table, wavy
@@ -271,3 +272,66 @@ def test_choices_are_refused_with_the_reason():
     pins = {"lengthscale": 0.3, "amplitude": 0.1, "inverse_temperature": 5}
     with pytest.raises(ValueError, match="no one x"):
         tgp.fit(trials, x=LOTTERIES, y="chose_b", model=lambda x: x, **pins).suggest()
+
+
+def test_a_parameter_that_a_prior_fixes_is_not_measured_again():
+    x = np.linspace(0, 9, 12)
+    y = np.random.default_rng(0).normal(line(x), 0.2)
+    curve = tgp.Curve(lambda x, a, b: a + b * x, priors={"a": stats.norm(3, 0.001)})
+    found = tgp.fit(x=x, y=y, model=curve, amplitude=1e-6, noise_sd=0.2).suggest(4, "parameters")
+    assert found.x.tolist() == [9] * 4
+    assert found.gain.sum() == pytest.approx(np.log(1 + 4 * 81 / np.sum(x**2)), rel=0.03)
+
+
+COUPLING, SIZES = np.array([[1, 0.8], [0.8, 1]]), np.array([1, 100])
+
+
+def pair(**options):
+    """The second output is in other units, and has a gap of its own."""
+    data = gapped().assign(z=lambda d: 100 * d.y.where(d.x > 2))
+    pins = {"amplitude": {"y": 0.5, "z": 50}, "noise_sd": {"y": 0.2, "z": 20}, "lengthscale": 1.5}
+    fit = tgp.fit(data, x="x", y=["y", "z"], coupling=COUPLING, domain=(0, 10), **pins, **options)
+    return fit, np.append(data.x, data.x[data.x > 2]), np.repeat([0, 1], data[["y", "z"]].count())
+
+
+def coupled(x, outputs, others, theirs):
+    """In units of each output's size."""
+    return rbf(x, others, **KERNEL) * COUPLING[np.ix_(outputs, theirs)]
+
+
+def test_several_outputs_each_count_by_the_share_of_their_variance():
+    fit, x, outputs = pair(model=lambda x: np.outer(line(x), SIZES))
+
+    def left(more):
+        at, own = (
+            np.append(x, np.repeat(more, 2)),
+            np.append(outputs, [0, 1] * len(more)).astype(int),
+        )
+        cross = coupled(np.tile(GRID, 2), np.repeat([0, 1], len(GRID)), at, own)
+        solved = np.linalg.solve(coupled(at, own, at, own) + 0.04 * np.eye(len(at)), cross.T)
+        return 0.25 - np.sum(cross * solved.T, axis=1).reshape(2, -1).mean(axis=1)
+
+    found = fit.suggest(3)
+    assert found.gain.sum() == pytest.approx(1 - np.mean(left(found.x) / left([])), rel=1e-3)
+    assert found.gain[0] > 0.995 * max(1 - np.mean(left([at]) / left([])) for at in GRID[::8])
+
+
+@pytest.mark.parametrize("hyperparameters", ["auto", "optimize"])
+def test_several_outputs_teach_the_parameters_that_they_share(hyperparameters):
+    curve = tgp.Curve(lambda x, a, b: np.outer(a + b * x, SIZES))
+    fit, x, outputs = pair(model=curve, hyperparameters=hyperparameters)
+
+    def information(at, own):
+        covariance, columns = coupled(at, own, at, own) + 0.04 * np.eye(len(at)), np.vander(at, 2)
+        return np.linalg.slogdet(columns.T @ np.linalg.solve(covariance, columns))[1]
+
+    found = fit.suggest(2, "parameters")
+    after = information(np.append(x, found.x.repeat(2)), np.append(outputs, [0, 1, 0, 1]))
+    assert found.gain.sum() == pytest.approx(after - information(x, outputs), rel=0.1)
+    if hyperparameters == "optimize":
+        with pytest.raises(ValueError, match="the fit of them all"):
+            fit["z"].suggest(goal="parameters")
+    else:
+        at, gain = fit["z"].suggest(goal="parameters").iloc[0]
+        after = information(np.append(x, at), np.append(outputs, 1))
+        assert gain == pytest.approx(after - information(x, outputs), rel=0.1)

@@ -76,6 +76,15 @@ class Jacobian:
             jacobian._known = Memo(64)
         return found
 
+    @property
+    def directions(self) -> Floats:
+        """How far each parameter moves along each column."""
+        differences, whitener = self._basis
+        steps = np.reshape(
+            [each.up - each.down for each in differences], (-1, len(self.curve.values))
+        )
+        return steps.T @ whitener
+
     def of_f(self, x: Floats) -> Floats:
         """Zero where the curve is not defined."""
         differences, whitener = self._basis

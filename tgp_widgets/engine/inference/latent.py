@@ -95,12 +95,12 @@ class Latent(ABC):
         return mean, covariance
 
     def curve_moments(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Of the parameters in the kernel's curve term: mean, covariance, and that with r at x."""
+        """The mean and covariance of the curve term's standard normal weights, and that with r."""
         term = cast(CurveTerm, self.kernel.curve_term)
-        at_z, at_x = (term.sd**2 * term.jacobian(each) for each in (self.inducing_points, x))
+        at_z, at_x = (term.sd * term.jacobian(each) for each in (self.inducing_points, x))
         size = at_z.shape[1]
         mean, removed, added = self._condition(torch.cat([at_z, self.cross_covariance(x)], dim=1))
-        prior = torch.cat([term.sd**2 * torch.eye(size, dtype=torch.float64), at_x])
+        prior = torch.cat([torch.eye(size, dtype=torch.float64), at_x])
         both = prior + added.T @ added[:, :size] - removed.T @ removed[:, :size]
         return mean[:size], both[:size], both[size:]
 
@@ -142,6 +142,9 @@ class PartOfLatent(Latent):
 
     def cross_covariance(self, x: Tensor) -> Tensor:
         return self.whole.cross_covariance(self.place(x))
+
+    def curve_moments(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return self.whole.curve_moments(self.place(x))
 
 
 class Evidence(Protocol):

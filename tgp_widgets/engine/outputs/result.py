@@ -22,6 +22,7 @@ from tgp_widgets.engine.checks.significance import DiscrepancyTest
 from tgp_widgets.engine.curves.curve import FittedCurve, side_by_side_curves
 from tgp_widgets.engine.outputs.pipeline import reusable, solve_outputs
 from tgp_widgets.engine.outputs.solution import JointSolution
+from tgp_widgets.engine.outputs.suggesting import suggest_together
 from tgp_widgets.engine.outputs.summary import joint_discrepancy_test, joint_report
 from tgp_widgets.engine.outputs.validation import validate_cells
 from tgp_widgets.engine.posterior.joint import Joint
@@ -38,9 +39,6 @@ class _OutputFit(Fit):
 
     def replace(self, **changes: Any) -> NoReturn:
         raise ValueError("This is one output of several. Call replace on the fit of them all.")
-
-    def suggest(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise ValueError("This is one output of several. Call suggest on the fit of them all.")
 
     def cross_validate(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise ValueError(_NO_FOLDS)
@@ -236,6 +234,26 @@ class JointFit:
             ['output', 'start', 'end']
         """
         return self._long(lambda _, fit: fit.regions(simultaneous)).reset_index(drop=True)
+
+    @suggests_keywords
+    def suggest(self, n: int = 1, goal: str = "discrepancy", *, among: Any = None) -> pd.DataFrame:
+        """Where to measure all the outputs next. For one alone, ask its own fit.
+
+        Args:
+            n: How many measurements, up to 100.
+            goal: "discrepancy" lowers each output's mean variance of f, as a share of what it is
+                now. "parameters" lowers the log determinant of the parameters' covariance.
+            among: The values of x that can be measured, or a table of them. None is the domain.
+
+        Returns:
+            A row for each: the inputs, and the `gain`, by which it should lower that number.
+
+        Example:
+            >>> fit.suggest(2).columns.tolist()
+            ['year', 'gain']
+        """
+        found = suggest_together(self._solution, n, goal, among)
+        return found.table(self._solution.problem.rows.axis)
 
     def test_discrepancy(self) -> DiscrepancyTest:
         """Test the training cells against "M is right for every output".

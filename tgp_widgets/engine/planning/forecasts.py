@@ -4,17 +4,24 @@ An observation is f plus something uncorrelated with it, whatever the likelihood
 update follows from these alone: it is exact for a Gaussian posterior, and cautious otherwise.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self, cast
 
 import numpy as np
 import torch
+from scipy import special
 from torch import Tensor
 
 from tgp_widgets._types import Floats
+from tgp_widgets.engine.curves.jacobian import Jacobian
+from tgp_widgets.engine.inference.latent import Latent
 from tgp_widgets.engine.model.corrections import Prior
+from tgp_widgets.engine.model.kernels import CurveTerm
 from tgp_widgets.engine.model.likelihoods import Scatter, size_of
 from tgp_widgets.engine.numerics.progress import checkpoint
 from tgp_widgets.engine.numerics.tensors import array, tensor
+from tgp_widgets.engine.posterior.joint import Joint
 from tgp_widgets.engine.posterior.marginals import Marginals
 from tgp_widgets.engine.posterior.mixture import Posterior
 from tgp_widgets.engine.problem.record import Problem
@@ -42,31 +49,49 @@ def mean_slope(prior: Prior, mean: Tensor, variance: Tensor) -> Tensor:
     return (up - down) / (2 * step)
 
 
-def bordered(covariance: Tensor, cross: Tensor, corner: Tensor) -> Tensor:
-    return torch.cat([torch.cat([covariance, cross], dim=1), torch.cat([cross.T, corner], dim=1)])
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """A fit of one output or several. A covariance has one output's x after the other's."""
+
+    outputs: Sequence[Posterior]  # the marginal of each
+    latents: Sequence[Latent]  # of them all
+    joints: Callable[[Floats], Iterable[Joint]]  # of them all at some x, for each member
+
+    @classmethod
+    def of(cls, posterior: Posterior) -> Self:
+        def joints(x: Floats) -> Iterator[Joint]:
+            model = posterior.problem.model_at(x)
+            return (posterior.member_joint(i, x, model) for i in range(len(posterior.members)))
+
+        return cls([posterior], posterior.members, joints)
+
+    def covariance(self, x: Floats) -> Tensor:
+        parts = ((tensor(j.marginals.moments[0]), tensor(j.covariance())) for j in self.joints(x))
+        return mixed(parts, self.outputs[0].weights)
+
+    def covariance_with_parameters(self, x: Floats) -> Tensor:
+        """Of f at x, and then of the coordinates of the kernel's curve term."""
+
+        def member(joint: Joint, latent: Latent) -> tuple[Tensor, Tensor]:
+            at = joint.marginals
+            mean, own, cross = latent.curve_moments(tensor(at.x))
+            cross = mean_slope(at.prior, at.r_mean, at.r_variance)[:, None] * cross
+            rows = torch.hstack([tensor(joint.covariance()), cross]), torch.hstack([cross.T, own])
+            return torch.cat([tensor(at.moments[0]), mean]), torch.vstack(rows)
+
+        whole = mixed(map(member, self.joints(x), self.latents), self.outputs[0].weights)
+        return _given_priors(whole, cast(CurveTerm, self.outputs[0].members[0].kernel.curve_term))
 
 
-def covariance_of_f(posterior: Posterior, x: Floats) -> Tensor:
-    model = posterior.problem.model_at(x)
-    joints = (posterior.member_joint(i, x, model) for i in range(len(posterior.members)))
-    parts = ((tensor(each.marginals.moments[0]), tensor(each.covariance())) for each in joints)
-    return mixed(parts, posterior.weights)
-
-
-def covariance_with_parameters(posterior: Posterior, x: Floats) -> Tensor:
-    """Of f at x, and then of the curve's parameters, in the coordinates of its Jacobian."""
-    problem, model = posterior.problem, posterior.problem.model_at(x)
-    if posterior.members[0].kernel.curve_term is None:
-        posterior = Posterior.at(problem.with_term(problem.curve_term()), posterior.values)
-
-    def member(index: int) -> tuple[Tensor, Tensor]:
-        joint = posterior.member_joint(index, x, model)
-        at, (mean, own, cross) = joint.marginals, posterior.members[index].curve_moments(tensor(x))
-        cross = mean_slope(at.prior, at.r_mean, at.r_variance)[:, None] * cross
-        covariance = bordered(tensor(joint.covariance()), cross, own)
-        return torch.cat([tensor(at.moments[0]), mean]), covariance
-
-    return mixed(map(member, range(len(posterior.members))), posterior.weights)
+def _given_priors(covariance: Tensor, term: CurveTerm) -> Tensor:
+    """Each of the user's priors counts as one measurement of its parameter, of the same width."""
+    jacobian = cast(Jacobian, term.jacobian)
+    for along, prior in zip(jacobian.directions, jacobian.curve.formula.priors, strict=False):
+        if prior is not None and along.any():
+            reads, sd = tensor(term.sd * along), float(np.ptp(prior.ppf(special.ndtr([-1, 1])))) / 2
+            shared = covariance[:, -len(reads) :] @ reads
+            covariance -= torch.outer(shared, shared) / (shared[-len(reads) :] @ reads + sd**2)
+    return covariance
 
 
 def _chance_of_a_value(problem: Problem, at: Marginals, settings: Scatter) -> Floats:

@@ -1,25 +1,23 @@
 """`Fit.suggest`: the measurements that would teach the most."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from tgp_widgets._text import choice
 from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.columns import with_units
 from tgp_widgets.engine.arguments.reader import Reader
+from tgp_widgets.engine.inference.latent import PartOfLatent
 from tgp_widgets.engine.numerics.tensors import tensor
 from tgp_widgets.engine.planning.candidates import candidates, domain_points
-from tgp_widgets.engine.planning.forecasts import (
-    covariance_of_f,
-    covariance_with_parameters,
-    noise_variance,
-)
+from tgp_widgets.engine.planning.forecasts import Subject, noise_variance
 from tgp_widgets.engine.planning.greedy import (
     Criterion,
     Forecast,
@@ -35,6 +33,7 @@ GOALS: dict[str, Criterion] = {"discrepancy": fall_in_trace, "parameters": fall_
 MAX_SUGGESTED = 100
 MAX_AMONG = 2_000  # cells
 CANDIDATES, DOMAIN_POINTS = 540, 400
+_CANDIDATE_CELLS, _DOMAIN_CELLS = 1_000, 600
 
 Offered = tuple[Floats, Mapping[str, Floats]]  # x, and the per-row quantities there
 
@@ -44,12 +43,7 @@ class Suggestions:
     goal: str
     x: Floats
     gains: Floats
-    before: float  # the trace of the goal's covariance: for "discrepancy", the mean variance of f
-
-    @classmethod
-    def of(cls, forecast: Forecast, x: Floats, goal: str, size: int) -> "Suggestions":
-        picks, gains = pick_greedily(forecast, GOALS[goal], size)
-        return cls(goal, x[picks], gains, float(forecast.goal.trace()))
+    before: float  # the trace of the goal's covariance: for "discrepancy", the criterion itself
 
     def table(self, axis: Axis) -> pd.DataFrame:
         names = ["x.gain" if part.name == "gain" else part.name for part in axis.parts]
@@ -91,21 +85,55 @@ def read_among(among: Any, reader: Reader, most: int = MAX_AMONG) -> Offered | N
     return x, per_row
 
 
-def suggest(posterior: Posterior, n: Any, goal: Any, among: Offered | None = None) -> Suggestions:
-    problem = posterior.problem
-    size, goal = read_count(n, MAX_SUGGESTED), read_goal(goal, problem)
-    if among is None:
-        x = candidates(posterior, CANDIDATES)
-        among = x[is_defined(problem, x)], {}
-    x, per_row = among
-    if goal == "parameters":
-        covariance = covariance_with_parameters(posterior, x)
-        if len(covariance) == len(x):
-            raise ValueError("No parameter of this curve moves it, so none can be learnt.")
+def _for_domain(subject: Subject, x: Floats) -> Tensor:
+    """Of the cells at x, and then of f over the domain, scaled so that its trace is the goal."""
+    size = len(subject.outputs)
+    points, weights = domain_points(subject.outputs[0], min(DOMAIN_POINTS, _DOMAIN_CELLS // size))
+    covariance = subject.covariance(np.concatenate([x, points]))
+    cells = torch.arange(len(covariance)).view(size, -1)
+    scale = tensor(weights).repeat(size, 1)
+    if size > 1:  # their units differ, so each counts by the share of its own variance
+        means = (covariance.diagonal()[cells[:, len(x) :]] * scale).sum(1, keepdim=True)
+        scale /= size * means.clamp_min(1e-300)
+    order = torch.cat([cells[:, : len(x)].T.flatten(), cells[:, len(x) :].flatten()])
+    scale = torch.cat([scale.new_ones(size * len(x)), scale.flatten().sqrt()])
+    return covariance[order][:, order] * scale * scale[:, None]
+
+
+def _for_parameters(subject: Subject, x: Floats) -> Tensor:
+    covariance, cells = subject.covariance_with_parameters(x), len(subject.outputs) * len(x)
+    if len(covariance) == cells:
+        raise ValueError("No parameter of this curve moves it, so none can be learnt.")
+    order = torch.arange(len(covariance))
+    order[:cells] = order[:cells].view(-1, len(x)).T.flatten().clone()
+    return covariance[order][:, order]
+
+
+def suggest_for(
+    subject: Subject, n: Any, goal: str, among: Sequence[Offered | None]
+) -> Suggestions:
+    """Every output is measured at each pick. `among` has the same x for each."""
+    size, outputs = read_count(n, MAX_SUGGESTED), subject.outputs
+    if among[0] is None:
+        x = candidates(outputs[0], min(CANDIDATES, _CANDIDATE_CELLS // len(outputs)))
+        x = x[np.all([is_defined(each.problem, x) for each in outputs], axis=0)]
     else:
-        points, weights = domain_points(posterior, DOMAIN_POINTS)
-        scale = tensor(np.append(np.ones(len(x)), np.sqrt(weights)))
-        covariance = covariance_of_f(posterior, np.concatenate([x, points]))
-        covariance *= torch.outer(scale, scale)
-    noise = tensor(noise_variance(posterior, x, per_row))[:, None]
-    return Suggestions.of(Forecast.of(covariance, noise), x, goal, size)
+        x = among[0][0]
+    covariance = (_for_parameters if goal == "parameters" else _for_domain)(subject, x)
+    pairs = zip(outputs, among, strict=True)
+    noise = np.column_stack([noise_variance(each, x, own[1] if own else {}) for each, own in pairs])
+    forecast = Forecast.of(covariance, tensor(noise))
+    picks, gains = pick_greedily(forecast, GOALS[goal], size)
+    return Suggestions(goal, x[picks], gains, float(forecast.goal.trace()))
+
+
+def suggest(posterior: Posterior, n: Any, goal: Any, among: Offered | None = None) -> Suggestions:
+    problem, latent = posterior.problem, posterior.members[0]
+    goal = read_goal(goal, problem)
+    if goal == "parameters" and latent.kernel.curve_term is None:
+        if isinstance(latent, PartOfLatent):
+            raise ValueError(
+                "The outputs share the parameters: call suggest on the fit of them all."
+            )
+        posterior = Posterior.at(problem.with_term(problem.curve_term()), posterior.values)
+    return suggest_for(Subject.of(posterior), n, goal, [among])

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from tgp_widgets._files import PathLike, write_atomically
 from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments.tables import table_of
-from tgp_widgets.export.files import PathLike, write_atomically
 from tgp_widgets.widgets.session.fingerprint import (
     difference,
     envelope_difference,

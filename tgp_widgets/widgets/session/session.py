@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tgp_widgets._files import PathLike
 from tgp_widgets._notes import Note
 from tgp_widgets.data.axis import Axis
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.model.likelihoods import LIKELIHOODS
 from tgp_widgets.engine.solution import Solution
-from tgp_widgets.export.files import PathLike
 from tgp_widgets.widgets.session import saving
 from tgp_widgets.widgets.session.carrying import carried_x
 from tgp_widgets.widgets.session.editor import Editor

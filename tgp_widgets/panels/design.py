@@ -1,0 +1,258 @@
+"""The panels of a targeted design."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tgp_widgets._memo import kept
+from tgp_widgets._text import listing, number, probability
+from tgp_widgets._types import Floats
+from tgp_widgets.panels.description import CLEAR, NO_DATA, Layer, Panel, Scale, input_scale
+from tgp_widgets.studies.design.stage import IMPLAUSIBLE, SURE, Stage
+
+_FLOOR = 1e-6  # smaller chances are drawn as this
+_CELLS, _POINTS = 44, 400
+_MAP_MEMBERS = 8
+_NEAREST = 4  # runs that the view of the outputs keeps in sight
+
+_CHANCE_HELP = (
+    "The probability that a setting meets the target, given your theory and the runs so far. The "
+    "settings that do may be a speck, so a cell has the best value found in it."
+)
+_OUTPUTS_HELP = (
+    "What was measured, against the box of tolerances. The search ends when the prediction for the "
+    "best setting fits inside the box. The view closes in on the nearest runs."
+)
+_MISSES_HELP = "Each run's worst output: its distance from the target. Below 1, it lay in the box."
+_CHI2_HELP = (
+    "Each batch against its prediction, before it was absorbed. Honest predictions give about 1. "
+    f"At p below {IMPLAUSIBLE:g} the errors are implausible, and the kernel check adds a term."
+)
+_PROGRESS_HELP = f"The probability at the best setting, after each batch. {SURE:.0%} is “found”."
+
+
+@dataclass(frozen=True)
+class DesignView:
+    inputs: tuple[int, int] = (0, 1)  # those on show, if there are several
+    outputs: tuple[int, int] = (0, 1)
+    size: int = 4  # of the next batch
+
+
+def _runs(stage: Stage, x: Floats, y: Floats) -> list[Layer]:
+    batch, is_there = stage.batch_of_run, np.isfinite(x + y) & ~stage.prospects.space.has_failed
+    is_last = (batch == batch[-1]) & (batch > 0)
+    kinds = (
+        ("training", "runs", is_there & ~is_last),
+        ("held-out", "last batch", is_there & is_last),
+    )
+    return [
+        Layer("points", role, label, x[own], y[own], names=tuple(map(str, np.flatnonzero(own) + 1)))
+        for role, label, own in kinds
+    ]
+
+
+def _edges(stage: Stage, index: int) -> Floats:
+    space, levels = stage.prospects.space, stage.axis.parts[index].levels
+    if levels:
+        return np.arange(levels.used + 1, dtype=np.float64) - 0.5
+    return np.linspace(space.low[index], space.high[index], _CELLS + 1)
+
+
+def _setting_scale(stage: Stage, index: int) -> Scale:
+    """With a margin, since probes often lie on the edge."""
+    low, high = _edges(stage, index)[[0, -1]]
+    margin, part = 0.02 * (high - low), stage.axis.parts[index]
+    return input_scale(part, (max(low - margin, part.least), high + margin))
+
+
+def _chance_cells(stage: Stage, pair: tuple[int, int]) -> Layer:
+    prospects, parts = stage.prospects, [stage.axis.parts[index] for index in pair]
+    edges, best = [_edges(stage, index) for index in pair], prospects.best[0]
+    centres = np.meshgrid(*(p.at((e[1:] + e[:-1]) / 2) for p, e in zip(parts, edges, strict=True)))
+    x = np.tile(best, (centres[0].size, 1))
+    x[:, list(pair)] = np.column_stack([each.ravel() for each in centres])
+    at = prospects.surrogate.sketch(_MAP_MEMBERS).moments(x)
+    logs = prospects.log_chance(at).reshape(centres[0].shape)
+    listed, known = prospects.shortlist
+    on_slice = (np.delete(listed, pair, axis=1) == np.delete(best, pair)).all(axis=1)
+    column, row = (
+        np.searchsorted(own[1:-1], part.shown(listed[on_slice, index]))
+        for own, part, index in zip(edges, parts, pair, strict=True)
+    )
+    np.maximum.at(logs, (row, column), prospects.log_chance(known.take(on_slice)))
+    is_out = (prospects.space.clipped(x) != x).any(axis=1) | np.isnan(at.means).any(axis=(0, 2))
+    is_out |= prospects.space.is_ruled_out(x)
+    return Layer(
+        "map",
+        "chance",
+        "chance",
+        edges[0],
+        edges[1],
+        values=np.where(is_out, np.nan, np.log10(np.exp(logs.ravel()).clip(_FLOOR, 1))),
+        states=np.where(is_out, NO_DATA, CLEAR).astype(np.float64),
+        colour_range=(float(np.log10(_FLOOR)), 0.0),
+    )
+
+
+def _chance_along_one(stage: Stage, probes: Floats) -> Panel:
+    prospects, space = stage.prospects, stage.prospects.space
+    x = np.union1d(np.linspace(space.low, space.high, _POINTS), prospects.shortlist[0])
+    chance = np.exp(prospects.log_chance(prospects.surrogate.moments(x[:, None]))).clip(_FLOOR, 1)
+    failed = space.tried[space.has_failed, 0]
+    layers = (
+        Layer("rule", "next", "next", np.unique(probes)),
+        Layer("line", "mean", "chance", x, chance),
+        Layer("rug", "seen", "runs", space.tried[~space.has_failed, 0]),
+        Layer("points", "alone", "failed", failed, np.full(len(failed), _FLOOR)),
+        Layer(
+            "points",
+            "target",
+            "best",
+            prospects.best[0],
+            np.array([max(stage.probability, _FLOOR)]),
+        ),
+    )
+    y = Scale("chance", "log", (_FLOOR / 2, 2))
+    title = "Chance of meeting the target"
+    return Panel(
+        "chance", title, _CHANCE_HELP, _setting_scale(stage, 0), y, layers, section="curves"
+    )
+
+
+def chance_panel(stage: Stage, view: DesignView) -> Panel:
+    prospects, parts, pair = stage.prospects, stage.axis.parts, view.inputs
+    probes, space = prospects.probes(view.size), prospects.space
+    if len(parts) == 1:
+        return _chance_along_one(stage, probes)
+
+    def shown(x: Floats) -> tuple[Floats, Floats]:
+        return parts[pair[0]].shown(x[:, pair[0]]), parts[pair[1]].shown(x[:, pair[1]])
+
+    earlier, last = _runs(stage, *shown(space.tried))
+    layers = (
+        kept(stage, "chance", lambda: _chance_cells(stage, pair), pair),
+        replace(earlier, role="run"),
+        last,
+        Layer("points", "alone", "failed", *shown(space.tried[space.has_failed])),
+        Layer("points", "next", "next", *shown(probes)),
+        Layer("points", "target", "best", *shown(prospects.best[0][None])),
+    )
+    others = [part.name for index, part in enumerate(parts) if index not in pair]
+    title = "Chance of meeting the target" + f", at the best {listing(others)}" * bool(others)
+    x, y = (_setting_scale(stage, index) for index in pair)
+    return Panel("chance", title, _CHANCE_HELP, x, y, layers, section="curves")
+
+
+def outputs_panel(stage: Stage, view: DesignView) -> Panel:
+    brief, surrogate, measured = stage.brief, stage.prospects.surrogate, stage.measured
+    at = [
+        each.marginals(surrogate.own(stage.prospects.best[0][None])) for each in surrogate.outputs
+    ]
+    means, bands = np.array([m.moments[0] for m in at]), np.array([m.band[:, 0] for m in at])
+    box = brief.target[:, None] + brief.tolerance[:, None] * [-1, 1]
+    nearest = measured[np.argsort(stage.prospects.misses)[:_NEAREST]]
+
+    def scale(index: int) -> Scale:
+        seen = np.concatenate(
+            [2 * box[index] - brief.target[index], bands[index], nearest[:, index]]
+        )
+        low, high = float(np.nanmin(seen)), float(np.nanmax(seen))
+        margin = 0.08 * (high - low)
+        name = surrogate.outputs[index].problem.rows.f_name
+        return Scale(name, domain=(low - margin, high + margin))
+
+    label = "at the best setting, 95%"
+    if len(at) == 1:
+        end, runs = len(measured) + 1.0, np.arange(1.0, len(measured) + 1)
+        x, y = Scale("run", domain=(0, end + 1), is_whole=True), scale(0)
+        across = np.array([0, end + 1, np.nan, 0, end + 1]), np.insert(box[0].repeat(2), 2, np.nan)
+        layers = [
+            Layer("line", "tolerance", "tolerance", *across),
+            *_runs(stage, runs, measured[:, 0]),
+            Layer("points", "estimate", label, np.array([end]), means[0], bands[:, 0], bands[:, 1]),
+        ]
+    else:
+        i, j = view.outputs
+        x, y = scale(i), scale(j)
+        cross = (
+            np.r_[bands[i], np.nan, means[i], means[i]],
+            np.r_[means[j], means[j], np.nan, bands[j]],
+        )
+        layers = [
+            Layer(
+                "line", "tolerance", "tolerance", box[i, [0, 1, 1, 0, 0]], box[j, [0, 0, 1, 1, 0]]
+            ),
+            *_runs(stage, measured[:, i], measured[:, j]),
+            Layer("line", "contour", "", *cross),
+            Layer("points", "estimate", label, means[i], means[j]),
+        ]
+    title = "Outputs and tolerance"
+    return Panel("outputs", title, _OUTPUTS_HELP, x, y, tuple(layers), section="curves")
+
+
+def _around_one(label: str, values: Floats) -> Scale:
+    seen = np.append(values[np.isfinite(values)], [0.3, 3])
+    return Scale(label, "log", (float(seen.min()) / 2, float(seen.max()) * 2))
+
+
+def misses_panel(stage: Stage) -> Panel:
+    misses = stage.prospects.misses.clip(0.01)
+    ends, runs = np.array([0, len(misses) + 1.0]), np.arange(1.0, len(misses) + 1)
+    layers = (
+        Layer("line", "tolerance", "tolerance", ends, np.ones(2)),
+        *_runs(stage, runs, misses),
+    )
+    x, y = Scale("run", domain=(0, ends[1]), is_whole=True), _around_one("tolerances", misses)
+    return Panel("misses", "Distance from the target", _MISSES_HELP, x, y, layers)
+
+
+def batch_panels(stage: Stage) -> tuple[Panel, Panel]:
+    batches, ends = stage.batches, np.array([0.5, len(stage.batches) + 0.5])
+    x, order = Scale("batch", domain=(0.5, ends[1]), is_whole=True), np.arange(1.0, ends[1])
+    ratios = np.array([each.chi2 / (each.dof or 1) for each in batches]).clip(1e-3)
+    p_values, chances = np.reshape([(b.p_value, b.probability) for b in batches], (-1, 2)).T
+    names = np.array(
+        [f"χ² {number(b.chi2)} on {b.dof}, p {probability(b.p_value)}" for b in batches]
+    )
+    kernels = np.array([*(each.kernel for each in batches), stage.kernel])
+    kinds = (
+        ("estimate", "plausible", p_values >= IMPLAUSIBLE),
+        ("alone", "implausible", p_values < IMPLAUSIBLE),
+    )
+    grown = order[kernels[1:] != kernels[:-1]]
+    checks = (
+        Layer("line", "guide", "", ends, np.ones(2)),
+        *[Layer("rule", "present", "kernel grown", grown + 0.3)] * bool(len(grown)),
+        *(
+            Layer("points", role, label, order[own], ratios[own], names=tuple(names[own].tolist()))
+            for role, label, own in kinds
+        ),
+    )
+    chances = chances.clip(_FLOOR)
+    progress = (
+        Layer("line", "tolerance", f"{SURE:.0%}", ends, np.full(2, SURE)),
+        Layer("line", "mean", "", order, chances),
+        Layer("points", "estimate", "chance", order, chances),
+    )
+    empty = "No batch has been measured yet." * (not batches)
+    size = _around_one("χ² per cell", ratios)
+    reach = Scale("chance", "log", (float(chances.min(initial=0.01)) / 2, 2))
+    return (
+        Panel("chi2", "Each batch’s χ²", _CHI2_HELP, x, size, checks, empty),
+        Panel("progress", "Chance at the best setting", _PROGRESS_HELP, x, reach, progress, empty),
+    )
+
+
+def design_panels(stage: Stage, view: DesignView | None = None) -> tuple[Panel, ...]:
+    view = view or DesignView(size=next_size(stage))
+    return (
+        chance_panel(stage, view),
+        outputs_panel(stage, view),
+        misses_panel(stage),
+        *batch_panels(stage),
+    )
+
+
+def next_size(stage: Stage) -> int:
+    """As large as the last batch, within reason."""
+    return min(stage.batches[-1].runs, 12) if stage.batches else DesignView.size

@@ -1,0 +1,136 @@
+"""What a design was asked for, read and checked. It stays the same from batch to batch."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._keywords import reject_unknown
+from tgp_widgets._text import count, listing, suggestion
+from tgp_widgets._types import Floats
+from tgp_widgets.data.per_row import PER_ROW
+from tgp_widgets.engine.arguments.record import ARGUMENTS, Arguments, is_array_or_column
+from tgp_widgets.engine.model.parameters import read_pin
+from tgp_widgets.studies.design.runs import Columns
+
+_REFUSED = {
+    "groups": "every run counts as a fresh one. Make the group an input, or leave it out",
+    "noise_cov": "a new run would need its covariance with all the others. Give error bars",
+    "inverse_temperature": "it is for choices, whose rows have no one setting",
+}
+
+
+def _names(argument: str, given: Any) -> list[str]:
+    names = [given] if isinstance(given, str) else given
+    names = list(names) if isinstance(names, list | tuple | pd.Index) else []
+    if names and all(isinstance(name, str) for name in names):
+        return names
+    raise TypeError(f"{argument} must name one column of the runs or more, since runs are added.")
+
+
+def _by_output(argument: str, given: Any, outputs: Sequence[str], positive: bool) -> Floats:
+    is_labelled = isinstance(given, pd.Series) and not pd.api.types.is_integer_dtype(given.index)
+    if isinstance(given, Mapping) or is_labelled:
+        for name in set(given.keys()) - set(outputs):
+            raise ValueError(
+                f"{argument}: there is no output {name!r}. {suggestion(name, outputs)}"
+            )
+        values = [given[name] for name in outputs if name in given]
+    else:
+        values = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+    if len(values) != len(outputs):
+        raise ValueError(
+            f"{argument} has {count(len(values), 'value')}, but y has "
+            f"{count(len(outputs), 'output')}: {listing(list(outputs))}. Give one for each."
+        )
+    found = []
+    for name, value in zip(outputs, values, strict=True):
+        try:
+            found.append(read_pin(argument, value, positive))
+        except (TypeError, ValueError):
+            kind = "a positive number" if positive else "a finite number"
+            raise ValueError(f"The {argument} of {name} must be {kind}, not {value!r}.") from None
+    return np.array(found)
+
+
+def _domain(given: Any, inputs: Sequence[str]) -> Any:
+    """As `tgp.fit` takes it, which checks the rest."""
+    if given is None or (isinstance(given, Mapping | list | tuple) and not given):
+        raise ValueError(
+            f"domain is empty. Give the range in which to search {listing(list(inputs))}, as in "
+            f"{{{inputs[0]!r}: (0, 1)}}."
+        )
+    if isinstance(given, Mapping):
+        for name in set(given) - set(inputs):
+            raise ValueError(f"domain: there is no input {name!r}. {suggestion(name, inputs)}")
+    if len(inputs) > 1:
+        return given
+    if isinstance(given, Mapping):
+        return given[inputs[0]]
+    return given[0] if isinstance(given, list | tuple) and len(given) == 1 else given
+
+
+def _each(value: Any) -> list[Any]:
+    return list(value.values()) if isinstance(value, Mapping) else [value]
+
+
+def _per_row_columns(options: Mapping[str, Any]) -> dict[str, str]:
+    found = dict[str, str]()
+    for argument in PER_ROW:
+        for value in _each(options.get(argument)):
+            if isinstance(value, str):
+                found |= {} if value.strip().lower() == "varying" else {value: argument}
+            elif is_array_or_column(value):
+                raise TypeError(
+                    f"{argument} must be a column's name or one number, since runs are added. "
+                    "For several outputs, give a dict of those by output."
+                )
+    return found
+
+
+def _refuse_unsuited(options: Mapping[str, Any]) -> None:
+    reject_unknown("TargetedDesign", options, [*ARGUMENTS[1:], "target", "tolerance", "repair"])
+    reasons = {name: why for name, why in _REFUSED.items() if options.get(name) is not None}
+    if not isinstance(options.get("kernel", ""), str):
+        reasons["a kernel of your own"] = "it adds terms to the kernel by name. Give a name"
+    if "taylor" in map(str.lower, map(str, _each(options.get("correction")))):
+        reasons["correction='taylor'"] = "that shifts f out of its range. Use 'exact'"
+    if str(options.get("inference")).lower() == "mcmc":
+        reasons["inference='mcmc'"] = "its search needs a normal posterior. Use 'auto'"
+    for what, why in reasons.items():
+        raise ValueError(f"A design cannot take {what}: {why}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Brief:
+    columns: Columns
+    target: Floats
+    tolerance: Floats
+    options: Mapping[str, Any]  # of `tgp.fit`, but for the data and the model
+    arguments: Arguments  # all of those but the data
+
+    @classmethod
+    def of(
+        cls,
+        runs: pd.DataFrame,
+        x: Any,
+        y: Any,
+        model: Any,
+        target: Any,
+        tolerance: Any,
+        options: Mapping[str, Any],
+    ) -> Self:
+        _refuse_unsuited(options)
+        inputs, outputs = _names("x", x), _names("y", y)
+        options = {**options, "domain": _domain(options.get("domain"), inputs)}
+        x, y = (names if len(names) > 1 else names[0] for names in (inputs, outputs))
+        return cls(
+            Columns.of(runs, inputs, outputs, _per_row_columns(options)),
+            _by_output("target", target, outputs, positive=False),
+            _by_output("tolerance", tolerance, outputs, positive=True),
+            copy.deepcopy(options),
+            Arguments().updated("TargetedDesign", x=x, y=y, model=model, **options),
+        )

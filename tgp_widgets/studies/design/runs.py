@@ -1,0 +1,95 @@
+"""A design's runs as one plain table, which can be added to and saved."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._types import Mask
+from tgp_widgets.data.columns import (
+    column,
+    describe,
+    numbers,
+    row_label,
+    unit_of,
+)
+from tgp_widgets.data.levels import Levels
+from tgp_widgets.data.per_row import CENSORED
+
+MAX_RUNS = 1_000
+
+
+def _plain(table: pd.DataFrame, name: str, argument: str) -> pd.Series:
+    series = column(table, name, argument)
+    if (unit := unit_of(series)) and unit.label:
+        raise TypeError(
+            f"{describe(series, argument)} is in {unit.label}, and a design is saved without "
+            "units. Give plain numbers, always in the same unit."
+        )
+    return series
+
+
+def _results(series: pd.Series) -> Any:
+    """Limits such as "<1.5" stay text, for the fit to read."""
+    is_limit = series.astype("string").str.contains("[<>≤≥]", na=False).to_numpy(bool)
+    try:
+        if not is_limit.any():
+            return numbers(series, "y")
+        return np.where(is_limit, series.to_numpy(object), numbers(series.mask(is_limit), "y"))
+    except ValueError as error:
+        raise ValueError(f"{error} For a run that failed, leave the outputs empty.") from None
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    inputs: Mapping[str, Levels | None]
+    outputs: Sequence[str]
+    per_row: Mapping[str, str]  # the argument that names each
+
+    @classmethod
+    def of(
+        cls, table: pd.DataFrame, x: Sequence[str], y: Sequence[str], per_row: Mapping[str, str]
+    ) -> Self:
+        if len(every := [*x, *y, *per_row]) > len(set(every)):
+            twice = next(name for name in every if every.count(name) > 1)
+            raise ValueError(f"The column {twice!r} is named twice. Give each column one role.")
+        levels = {name: Levels.of(_plain(table, name, "x")) if len(x) > 1 else None for name in x}
+        return cls(levels, y, per_row)
+
+    def _settings(self, table: pd.DataFrame, name: str, is_blank: Mask) -> Any:
+        series, levels = _plain(table, name, "x")[~is_blank], self.inputs[name]
+        values = levels.read(series, "x") if levels else numbers(series, "x")
+        if len(missing := np.flatnonzero(np.isnan(values))):
+            raise ValueError(
+                f"{describe(series, 'x')} is missing in {row_label(series, missing[0])}. Every run "
+                "needs its settings, even one that failed."
+            )
+        return levels.to_user(values) if levels else values
+
+    def read(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Only these columns, and no row that is blank in all of them."""
+        found = {name: _results(_plain(table, name, "y")) for name in self.outputs}
+        for name, argument in self.per_row.items():
+            series = _plain(table, name, argument)
+            is_flag = argument == CENSORED
+            found[name] = series.to_numpy(dtype=object) if is_flag else numbers(series, argument)
+        cells = [*(column(table, name, "x") for name in self.inputs), *map(found.get, self.outputs)]
+        is_blank = np.all([pd.isna(np.asarray(each)) for each in cells], axis=0)
+        if is_blank.all():
+            raise ValueError("The table has no runs. Give a row for each.")
+        settings = {name: self._settings(table, name, is_blank) for name in self.inputs}
+        others = {name: values[~is_blank] for name, values in found.items()}
+        return pd.DataFrame(settings | others, index=table.index[~is_blank])
+
+    def has_failed(self, runs: pd.DataFrame) -> Mask:
+        return runs[list(self.outputs)].isna().all(axis=1).to_numpy()
+
+
+def require_few(runs: int) -> None:
+    if runs > MAX_RUNS:
+        raise ValueError(
+            f"That makes {runs:,} runs; the limit for a design is {MAX_RUNS:,}. Start one from "
+            "the runs nearest the target."
+        )

@@ -1,0 +1,143 @@
+"""The file of `TargetedDesign.save`. docs/design.md describes the format, which is a promise."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._files import PathLike, write_atomically
+from tgp_widgets._text import listing
+from tgp_widgets.studies.design.brief import Brief
+from tgp_widgets.studies.design.stage import Batch, Stage
+
+FORMAT = "tgp-widgets design"
+VERSION = 1
+_MAX_BYTES = 20_000_000
+_COMPARED = 16  # runs, at which the model's values are kept
+_KINDS: dict[object, tuple[type, ...]] = {
+    int: (int,),
+    float: (int, float),
+    str: (str,),
+    bool: (bool,),
+}
+_OTHER_MODEL = (
+    "The model is not the one that this design was saved with, so what it asks for may differ. "
+    "The history is that of the earlier one."
+)
+
+
+def _plain(value: Any) -> Any:
+    """As JSON has it, with None for what is missing. TypeError if it would not come back."""
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple) or type(value) is np.ndarray:
+        return [_plain(each) for each in value] if np.iterable(value) else _plain(value[()])
+    value = value.item() if isinstance(value, np.bool | np.integer | np.floating) else value
+    if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
+        return None
+    if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    raise TypeError(f"A design cannot be saved with {value!r} in it. Use numbers or text.")
+
+
+def _model_values(stage: Stage) -> list[list[float]]:
+    surrogate, space = stage.prospects.surrogate, stage.prospects.space
+    x = surrogate.own(space.tried[~space.has_failed][:_COMPARED])
+    return [each.problem.model.where_defined(x).tolist() for each in surrogate.outputs]
+
+
+def write(path: PathLike, stage: Stage, repair: bool) -> None:
+    brief, options, objects = stage.brief, {}, []
+    for name, value in brief.options.items():
+        try:
+            options[name] = _plain(value)
+        except TypeError:
+            objects.append(name)
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "x": list(brief.columns.inputs),
+        "y": list(brief.columns.outputs),
+        "target": brief.target,
+        "tolerance": brief.tolerance,
+        "arguments": options,
+        "objects": objects,
+        "kernel": stage.kernel,
+        "repair": repair,
+        "model": _model_values(stage),
+        "runs": {name: values.tolist() for name, values in stage.runs.items()},
+        "categories": {
+            name: {"labels": levels.dtype.categories.tolist(), "ordered": levels.dtype.ordered}
+            for name, levels in brief.columns.inputs.items()
+            if levels and levels.dtype
+        },
+        "batches": list(map(asdict, stage.batches)),
+    }
+    write_atomically(path, json.dumps(_plain(document), indent=1, ensure_ascii=False).encode())
+
+
+def _document(path: Path) -> dict[str, Any]:
+    try:
+        is_small = path.stat().st_size <= _MAX_BYTES
+        document = json.loads(path.read_text(encoding="utf-8-sig")) if is_small else None
+    except (ValueError, RecursionError):
+        document = None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ValueError(f"{path.name} is not a design that save wrote, or it was cut short.")
+    if document.get("version") != VERSION:
+        raise ValueError(
+            f"{path.name} has version {document.get('version')!r} of the format, and this "
+            f"tgp_widgets reads version {VERSION}. Upgrade it."
+        )
+    return document
+
+
+def _part(document: Mapping[str, Any], name: str, *kinds: type) -> Any:
+    if type(value := document.get(name)) not in kinds:
+        raise ValueError(f"{name!r} is missing or malformed")
+    return value
+
+
+def _batch(record: Mapping[str, Any]) -> Batch:
+    filled = {name: math.nan if value is None else value for name, value in record.items()}
+    return Batch(**{f.name: _part(filled, f.name, *_KINDS[f.type]) for f in fields(Batch)})
+
+
+def _runs(document: Mapping[str, Any]) -> pd.DataFrame:
+    runs = pd.DataFrame(_part(document, "runs", dict))
+    for name, kind in _part(document, "categories", dict).items():
+        runs[name] = runs[name].astype(pd.CategoricalDtype(kind["labels"], kind["ordered"]))
+    return runs
+
+
+def read(path: PathLike, model: Any, objects: Mapping[str, Any]) -> tuple[Stage, bool, str]:
+    """The stage, whether it repairs, and a note if the model is another."""
+    document = _document(path := Path(path).expanduser())
+    try:
+        runs, batches = _runs(document), list(map(_batch, _part(document, "batches", list)))
+        if any(each.runs < 1 for each in batches) or sum(b.runs for b in batches) >= len(runs):
+            raise ValueError("its batches do not match its runs")
+        names = ("x", "y", "target", "tolerance", "objects")
+        x, y, target, tolerance, needed = (_part(document, name, list) for name in names)
+        options, then = _part(document, "arguments", dict), np.array(document["model"], dtype=float)
+        kernel, repair = _part(document, "kernel", str), _part(document, "repair", bool)
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise ValueError(f"{path.name} is damaged: {error}.") from None
+    if missing := [f"{name}=" for name in needed if name not in objects]:
+        raise TypeError(f"{path.name} could not hold your {listing(missing)}. Give that to load.")
+    if extra := [name for name in objects if name not in needed]:
+        raise TypeError(
+            f"load takes {listing(extra)} from the file. To change anything, start a new "
+            "TargetedDesign from this one's runs."
+        )
+    brief = Brief.of(runs, x, y, model, target, tolerance, {**options, **objects})
+    stage = Stage.of(brief, brief.columns.read(runs), kernel, batches)
+    now = np.array(_model_values(stage))
+    margin = 1e-4 * brief.tolerance[:, None]
+    is_same = now.shape == then.shape and np.isclose(now, then, 1e-6, margin, equal_nan=True).all()
+    return stage, repair, _OTHER_MODEL * (not is_same)

@@ -1,0 +1,54 @@
+"""Measures a design's settings with the user's `truth`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._text import listing
+from tgp_widgets._types import Floats
+from tgp_widgets.data.columns import as_table, is_table
+from tgp_widgets.data.per_row import CENSORED
+from tgp_widgets.studies.design.stage import Stage
+
+
+def _call(truth: Callable[[Any], Any], stage: Stage, x: Floats) -> Any:
+    """With x as the model takes it; failing that, with the table that `ask` gives."""
+    try:
+        return truth(stage.axis.to_user(stage.prospects.surrogate.own(x)))
+    except (TypeError, IndexError, KeyError, AttributeError, ValueError) as first:
+        try:
+            return truth(stage.table_at(x))
+        except Exception as second:
+            said = dict.fromkeys(f"{type(each).__name__}: {each}" for each in (first, second))
+            raise ValueError(
+                f"truth raised {'; and given a table, '.join(said)}. It is called with the "
+                "settings as the model is, or else as a table."
+            ) from first
+
+
+def _as_columns(result: Any, outputs: list[str], size: int) -> pd.DataFrame:
+    if is_table(result) and (table := as_table(result, "What truth returned")) is not None:
+        return table.reset_index(drop=True)
+    values = np.transpose(result) if isinstance(result, tuple) else np.asarray(result)
+    values = values[:, None] if values.ndim == len(outputs) == 1 else values
+    if values.shape != (size, len(outputs)):
+        raise ValueError(
+            f"truth returned shape {values.shape}. It must return shape {size, len(outputs)}, with "
+            f"columns for {listing(outputs)}; or a table that has those."
+        )
+    return pd.DataFrame(values, columns=outputs)
+
+
+def simulated(truth: Callable[[Any], Any], stage: Stage, size: int) -> pd.DataFrame:
+    """The next batch. What `truth` leaves out is as was asked for, or like the median run."""
+    columns, x = stage.brief.columns, stage.prospects.probes(size)
+    results = _as_columns(_call(truth, stage, x), list(columns.outputs), size)
+    if len(results) != size:
+        raise ValueError(f"truth returned {len(results):,} rows for {size} settings.")
+    table = stage.table_at(x)
+    for name, argument in columns.per_row.items():
+        is_flag = argument == CENSORED
+        table[name] = False if is_flag else stage.runs[name].quantile(interpolation="lower")
+    return table.assign(**{str(name): values for name, values in results.items()})

@@ -28,6 +28,7 @@ class Design:
     has_repeats: bool = False
     is_fitted: bool = False  # the slope that the outputs share
     first: str = "gaussian"  # or "poisson" or "censored"
+    shared_noise: float = 0.0  # the correlation of the outputs' noise, which the fit leaves out
 
     @property
     def names(self) -> list[str]:
@@ -47,6 +48,9 @@ class Design:
         units = 10.0 ** np.arange(self.outputs)
         f = self.model(x) + r * units
         y = pd.DataFrame(random.normal(f, 0.2 * units), columns=self.names)
+        if share := self.shared_noise:
+            common = 0.2 * units * random.normal(size=(len(x), 1))
+            y = (y - f) * (1 - share) ** 0.5 + f + common * share**0.5
         if self.first == "poisson":
             f[:, 0] = self.model(x)[:, 0] * np.exp(r[:, 0] - self.amplitude**2 / 2)
             y["y0"] = random.poisson(f[:, 0])
@@ -73,11 +77,12 @@ DESIGNS = {
     "2 outputs, no discrepancy": Design(2, amplitude=0),
     "2 outputs, one of counts": Design(2, first="poisson"),
     "2 outputs, one censored": Design(2, first="censored"),
+    "2 outputs, noise correlated by 0.8": Design(2, shared_noise=0.8),
 }
 
 
 def rates(design: Design, runs: int) -> str:
-    covered, failed = [], []
+    covered, failed, noted = [], [], []
     for seed in range(runs):
         training, held_out, f = design.draw(np.random.default_rng([design.outputs, seed]))
         fit = design.fit(training)
@@ -85,12 +90,15 @@ def rates(design: Design, runs: int) -> str:
         is_inside = (band["lower"] <= f.T.ravel()) & (f.T.ravel() <= band["upper"])
         covered.append(is_inside.groupby(band["output"]).mean())
         failed.append(fit.validate(held_out).status != "ok")
+        noted.append(any("within a row" in note for note in fit.notes))
     each = np.mean(covered, axis=0)
-    return f"{runs} | {each.min():.1%} to {each.max():.1%} | {np.mean(failed):.1%}"
+    coverage = f"{each.min():.1%} to {each.max():.1%}"
+    return f"{runs} | {coverage} | {np.mean(failed):.0%} | {np.mean(noted):.0%}"
 
 
 def main(runs: str = "100", *words: str) -> None:
-    print("| Design | Runs | Coverage of f, by output | Joint check failed |\n|---|---|---|---|")
+    print("| Design | Runs | Coverage of f, by output | Check failed | Shared noise noted |")
+    print("|---|---|---|---|---|")
     for name, design in DESIGNS.items():
         if not words or any(word in name for word in words):
             print(f"| {name} | {rates(design, int(runs))} |", flush=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from tgp_widgets._text import listing, number, suggestion
 from tgp_widgets.calibration import verdict
 from tgp_widgets.calibration.check import Calibration, conclude, far_tail, statistics_of
+from tgp_widgets.data.outputs import output_meant
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,9 +32,9 @@ class JointCalibration(Calibration):
         return tuple(self._each)
 
     def __getitem__(self, output: object) -> Calibration:
-        if str(output) not in self._each:
+        if (name := output_meant(output, self._each)) not in self._each:
             raise KeyError(f"No held-out cell is of {output!r}. {suggestion(output, self._each)}")
-        return self._each[str(output)]
+        return self._each[name]
 
     def _report(self) -> tuple[str, list[tuple[str, str]], list[str]]:
         title, rows, sentences = super()._report()

@@ -1,7 +1,7 @@
 """Which column a name means, and why a table may not have it."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 
 import pandas as pd
 
@@ -16,8 +16,12 @@ def _plain(name: object) -> str:
 
 
 def header_of(table: pd.DataFrame, name: Hashable) -> Hashable | None:
-    """Letter case and surrounding space count only where they tell two columns apart."""
-    known = [*table.columns, *(level for level in table.index.names if isinstance(level, str))]
+    levels = (level for level in table.index.names if isinstance(level, str))
+    return meant_by(name, [*table.columns, *levels])
+
+
+def meant_by(name: Hashable, known: Collection[Hashable]) -> Hashable | None:
+    """Letter case and surrounding space count only where they tell two names apart."""
     if name in known:
         return name
     alike = {each for each in known if _plain(each) == _plain(name)}

@@ -1,14 +1,21 @@
 """The y argument, where it has several outputs."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tgp_widgets.data.columns import as_series, as_table, column, is_table, lists_columns, renamed
+from tgp_widgets.data.headers import meant_by, require_distinct
 from tgp_widgets.data.units import unwrap
 
 MAX_OUTPUTS = 12
+
+
+def output_meant(name: object, outputs: Collection[str]) -> str:
+    """It is found as a column is. A name that means none of them comes back as text."""
+    return str(meant_by(str(name), outputs) or name)
 
 
 def _check_count(size: int) -> None:
@@ -19,9 +26,9 @@ def _check_count(size: int) -> None:
         )
 
 
-def _names_columns(table: pd.DataFrame | None, y: Any) -> bool:
+def _names_columns(table: pd.DataFrame, y: Any) -> bool:
     """Text that is too short for a column must be names, even if all are misspelt."""
-    if table is None or not isinstance(y, list | tuple) or not y:
+    if not isinstance(y, list | tuple) or not y:
         return False
     return lists_columns(table, y) or (len(y) != len(table) and all(isinstance(n, str) for n in y))
 
@@ -47,7 +54,8 @@ def side_by_side(values: Any, argument: str) -> list[tuple[Any, pd.Series]] | No
 def output_columns(table: pd.DataFrame | None, y: Any) -> dict[str, Any] | None:
     """By output: its column name or its values. None if y is one plain column."""
     pairs: list[tuple[Any, Any]]
-    if _names_columns(table, y):
+    if table is not None and _names_columns(table, y):
+        require_distinct(table, [name for name in y if isinstance(name, str)])
         pairs = [(name, name) for name in y]
     elif len(found := side_by_side(y, "y") or []) > 1:
         names = [f"y{index}" if name is None else name for index, (name, _) in enumerate(found)]

@@ -96,3 +96,13 @@ def test_a_check_of_mixed_kinds_names_the_output_that_fails():
     assert check.status != "ok"
     assert (check["n"].status, check["v"].status) == ("ok", "too_narrow")
     assert check.verdict.endswith("Checked alone, v fails.")
+
+
+@pytest.mark.parametrize("share", [0, 0.9, 1])
+def test_noise_that_the_outputs_share_is_noted(share):
+    data, r = pair()
+    own, other = (data["b"] - 30 * r) / 3, (data["a"] - r) / 0.1
+    fit = tgp.fit(
+        data.assign(b=100 - r - 0.1 * (share * other + (1 - share**2) ** 0.5 * own)), **GIVEN
+    )
+    assert any("a and b err in opposite ways" in note for note in fit.notes) == bool(share)

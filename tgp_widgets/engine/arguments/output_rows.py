@@ -20,7 +20,7 @@ from tgp_widgets.data.columns import (
 from tgp_widgets.data.headers import header_of
 from tgp_widgets.data.inputs import is_unnamed
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.outputs import output_columns, side_by_side
+from tgp_widgets.data.outputs import output_columns, output_meant, side_by_side
 from tgp_widgets.data.per_row import CENSORED, PER_ROW
 from tgp_widgets.data.reading import check_trainable, read_observations, require_measured
 from tgp_widgets.engine.arguments.outputs import blaming, by_output, each_output
@@ -97,6 +97,7 @@ def _later_y(readers: Mapping[str, Reader], table: pd.DataFrame | None, y: Any) 
     else:
         own = y if is_column_name(y, table) else getattr(y, "name", None)
         given = {"y0" if own is None else str(own): y}
+    given = {output_meant(name, names): values for name, values in given.items()}
     is_by_position = is_unnamed([name.replace("y", "x") for name in given])
     if len(given) == len(names) and (is_by_position or not given.keys() & set(names)):
         if is_by_position or is_unnamed([name.replace("y", "x") for name in names]):

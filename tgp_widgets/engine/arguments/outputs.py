@@ -11,7 +11,7 @@ import pandas as pd
 from tgp_widgets._text import count, listing, suggestion
 from tgp_widgets.data.columns import column
 from tgp_widgets.data.components import Component
-from tgp_widgets.data.outputs import output_columns, side_by_side
+from tgp_widgets.data.outputs import output_columns, output_meant, side_by_side
 from tgp_widgets.data.per_row import PER_ROW
 from tgp_widgets.engine.arguments.methods import read_methods
 from tgp_widgets.engine.arguments.record import Arguments
@@ -46,12 +46,14 @@ def each_output(argument: str, value: Any, names: Sequence[str], default: Any = 
         value = dict(side_by_side(value, argument) or ())
     if _is_by_name(value, names):
         given = dict(value.dropna() if isinstance(value, pd.Series) else value)
-        for name in given:
-            if str(name) not in names:
+        by_name = {output_meant(name, names): each for name, each in given.items()}
+        if len(by_name) < len(given):
+            raise ValueError(f"{argument} names one output twice. Give each once.")
+        for name in by_name:
+            if name not in names:
                 raise ValueError(
                     f"{argument}: there is no output {name!r}. {suggestion(name, names)}"
                 )
-        by_name = {str(name): each for name, each in given.items()}
         return [by_name.get(name, default) for name in names]
     if argument in PER_ROW and len(columns := side_by_side(value, argument) or []) > 1:
         if len(columns) != len(names):

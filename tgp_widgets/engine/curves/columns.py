@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tgp_widgets._text import count, listing
+from tgp_widgets.data.outputs import output_meant
 from tgp_widgets.engine.curves.calling import UnsuitableInput
 
 
@@ -30,7 +31,7 @@ class OutputColumn:
         if isinstance(result, pd.DataFrame) and isinstance(result.columns, pd.RangeIndex):
             result = result.to_numpy()
         if isinstance(result, Mapping | pd.DataFrame):
-            by_name = {str(name): result[name] for name in result}
+            by_name = {output_meant(name, self._names): result[name] for name in result}
             if not set(self._names) <= set(by_name):
                 raise self._refusal(f"the columns {listing(list(by_name))}", len(x))
             return by_name[self._names[self._index]]

@@ -9,6 +9,7 @@ import numpy as np
 
 from tgp_widgets._notes import Notes
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.outputs import output_meant
 from tgp_widgets.engine.arguments.coupling import read_coupling
 from tgp_widgets.engine.arguments.methods import read_methods, read_seed
 from tgp_widgets.engine.arguments.output_rows import OutputRows, read_output_rows
@@ -167,6 +168,6 @@ def _without_others(own: Arguments, names: list[str]) -> Arguments:
     if own.data is None:
         return own
     given = [own.y, *own.per_row.values(), *(own.x if isinstance(own.x, list) else [own.x])]
-    used = {str(each) for each in given if np.ndim(each) == 0}
-    others = [name for name in own.data.columns if str(name) in set(names) - used]
+    idle = set(names) - {output_meant(each, names) for each in given if np.ndim(each) == 0}
+    others = [name for name in own.data.columns if output_meant(name, names) in idle]
     return replace(own, data=own.data.drop(columns=others))

@@ -15,6 +15,7 @@ from tgp_widgets._types import Floats
 from tgp_widgets.calibration.joint import JointCalibration
 from tgp_widgets.calibration.whitening import BASES
 from tgp_widgets.data.observations import MAX_JOINT
+from tgp_widgets.data.outputs import output_meant
 from tgp_widgets.engine.arguments.output_rows import later_cells
 from tgp_widgets.engine.arguments.outputs import blaming, each_output, output_names
 from tgp_widgets.engine.arguments.pins import is_top_level
@@ -63,9 +64,9 @@ class JointFit:
     _caveats: Notes = ()  # what only the explorer knows of how it came about
 
     def __getitem__(self, output: object) -> Fit:
-        if str(output) not in self.outputs:
+        if (name := output_meant(output, self.outputs)) not in self.outputs:
             raise KeyError(f"There is no output {output!r}. {suggestion(output, self.outputs)}")
-        return _OutputFit(self._solution.outputs[str(output)], self._caveats)
+        return _OutputFit(self._solution.outputs[name], self._caveats)
 
     def _by_output(self, name: str) -> pd.Series:
         values = [getattr(self[output], name) for output in self.outputs]

@@ -23,6 +23,7 @@ from tgp_widgets.engine.outputs.averaging import Mixture
 from tgp_widgets.engine.outputs.evidence import split_values
 from tgp_widgets.engine.outputs.problem import JointProblem
 from tgp_widgets.engine.outputs.search import Setup
+from tgp_widgets.engine.outputs.shared_noise import shared_noise_notes
 from tgp_widgets.engine.outputs.stacking import StackedPrior, mehler, stacked_x
 from tgp_widgets.engine.posterior.joint import Joint, MixedJoint
 from tgp_widgets.engine.posterior.marginals import Marginals
@@ -99,10 +100,18 @@ class JointSolution:
     def readers(self) -> dict[str, Reader]:
         return {name: output.reader for name, output in self.outputs.items()}
 
+    @cached_property
+    def _shared_noise(self) -> Notes:
+        is_apart = self.setup.coupling and not np.triu(self.setup.coupling, 1).any()
+        if self.is_preview or is_apart:
+            return ()
+        posteriors = {name: own.posterior for name, own in self.outputs.items()}
+        return shared_noise_notes(posteriors, self.problem.rows, self.f_moments)
+
     @property
     def notes(self) -> Notes:
         by_name = {name: problem.notes for name, problem in self.problem.outputs.items()}
-        return (*self.problem.notes, *merged_notes(by_name), *self.own_notes)
+        return (*self.problem.notes, *merged_notes(by_name), *self.own_notes, *self._shared_noise)
 
     @cached_property
     def member_correlations(self) -> Floats:

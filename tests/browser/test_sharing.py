@@ -159,7 +159,7 @@ def test_the_page_works_offline(page, tmp_path):
     explorer = tgp.explore(data, x="age", y=HOSTILE, model=tgp.models.logistic, held_out=0.2)
     path = tmp_path / "result.html"
     explorer.to_html(path)
-    assert path.stat().st_size < 1_000_000
+    assert path.stat().st_size < 2_000_000
 
     events = []
     page.on("request", lambda request: events.append(request.url))

@@ -125,7 +125,13 @@ class Membership(Ties):
         is_clear = ~folded.duplicated(keep=False)
         usual = dict(zip(folded[is_clear], training.known[is_clear], strict=True))
         keys = [key and usual.get(key.casefold(), key) for key in self.keys]
-        return replace(self, names=training.names, keys=np.array(keys, dtype=object))
+        found = replace(self, names=training.names, keys=np.array(keys, dtype=object))
+        # The labels follow, or a table of these rows would tell the spellings apart again.
+        moved, labels = np.flatnonzero(found.keys != self.keys), self.labels.copy()
+        if len(moved):
+            first = np.unique(training.codes, return_index=True)[1]
+            labels[moved] = training.labels[first[found.among(training)[moved]]]
+        return replace(found, labels=labels)
 
     def one(self, label: Any, size: int) -> Self:
         """That many rows of one of these groups."""

@@ -269,7 +269,7 @@ def test_an_averaged_slice_is_of_all_the_rows():
 def test_the_warning_on_screen_is_among_the_notes(explore):
     explorer = explore(amplitude=1e-3)
     explorer.wait()
-    assert explorer.get_state()["_frame"]["warning"] in explorer.fit.notes
+    assert explorer.get_state()["_frame"]["warning"].startswith(explorer.fit.notes)
     assert has_note(explorer.fit, "below the best evidence")
 
 

@@ -366,7 +366,8 @@ class Explorer(anywidget.AnyWidget):
     def to_html(self, path: PathLike) -> None:
         """Write the present result as one page, which needs no kernel and no network.
 
-        Its lengthscale slider takes many more fits: about 15 seconds' worth at most, or two.
+        Its lengthscale slider takes many more fits: as many as 15 seconds allow, and two at least.
+
         Args:
             path: The file to write.
 

@@ -70,7 +70,7 @@ def test_the_papers_problem_is_solved_from_nothing():
     finished(design, lambda settings: problem.measure(settings, random), most=8)
     assert (design.status, design.probability > 0.95) == ("found", True)
     assert miss(design, problem.response, problem.TARGET) < 0.05
-    draws = design.fit.sample(design.best.to_frame().T, 20_000)[:, 0]
+    draws = design.fit.sample(design.best, 20_000)[:, 0]
     inside = (np.abs(draws - problem.TARGET) < 0.05).all(axis=1)
     assert design.probability == pytest.approx(inside.mean(), abs=0.005)
 
@@ -216,6 +216,7 @@ def test_categories_are_chosen_among_those_of_the_domain():
     finished(design, how)
     assert (design.status, design.best["salt"]) == ("found", "K")
     assert 2 * np.sin(design.best["t"]) == pytest.approx(1.7, abs=0.02)
+    assert design.fit.predict(design.best)["mean"].item() == pytest.approx(1.7, abs=0.02)
     assert set(design.runs.query("batch > 0").salt) <= {"Na", "K"}
     assert design.plot("chance").axes[0].get_ylabel() == "salt"
     with pytest.raises(ValueError, match="the level 'Cs'"):

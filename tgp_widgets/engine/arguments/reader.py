@@ -116,8 +116,10 @@ class Reader:
 
     def inputs(self, x: Any, **columns: Any) -> tuple[Floats, dict[str, Floats], pd.Index]:
         """From values of x or a table that has them: x, the per-row quantities, and an index."""
-        table = as_table(x, "x") if is_table(x) else None
         axis = self.training.axis
+        if isinstance(x, pd.Series) and axis.inputs and set(axis.inputs) <= set(map(str, x.index)):
+            x = x.to_frame().T.infer_objects()  # one point, by input
+        table = as_table(x, "x") if is_table(x) else None
         by_position = (
             is_unnamed(list(axis.inputs))
             if axis.inputs

@@ -11,6 +11,8 @@ from tgp_widgets.engine.posterior.domain_means import DomainMeans
 from tgp_widgets.engine.problem.domain import Region
 from tgp_widgets.engine.problem.record import Problem
 
+SEE_PARAMETERS = ("parameters", "see .parameters, for intervals that allow for the discrepancy")
+
 
 def unit_label(parameter: Parameter, problem: Problem) -> str:
     rows = problem.rows
@@ -73,8 +75,7 @@ def report(
     posterior, problem = means.posterior, means.posterior.problem
     model, bound = problem.model.source, "" if problem.is_gaussian else " (lower bound)"
     rows = [("model", repr(model))] if isinstance(model, FittedCurve) else []
-    if problem.jacobian is not None:
-        rows.append(("parameters", "see .parameters, for intervals that allow for the discrepancy"))
+    rows += [SEE_PARAMETERS] * (problem.jacobian is not None)
     rows += [
         ("transform", f"{problem.transform.name}, {problem.correction} correction"),
         ("likelihood", problem.likelihood.name),

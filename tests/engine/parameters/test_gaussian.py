@@ -1,5 +1,7 @@
 """With Gaussian noise, r integrates out in closed form: the posterior against dense algebra."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,7 @@ from scipy import special, stats
 
 import tgp_widgets as tgp
 from tests.support import PINNED, rbf, wavy
+from tgp_widgets.engine.result import solution_of
 
 DATA = wavy()
 X, Y = DATA["x"].to_numpy(), DATA["y"].to_numpy()
@@ -142,6 +145,34 @@ def test_a_bent_posterior_is_corrected():
     assert_like_grid(fit.parameters.loc["a"], a, special.logsumexp(density, axis=1), 0.1)
     assert_like_grid(fit.parameters.loc["k"], k, special.logsumexp(density, axis=0), 0.1)
     assert stats.skew(fit.sample_parameters(4000)["k"]) > 1
+
+
+def test_the_tail_of_the_amplitude_is_reached():
+    """It decides the variance of the intercept, though it holds little of the mass."""
+    fit = tgp.fit(x=X, y=Y + (X - 5) ** 2 / 5, model=tgp.models.linear, noise_sd=0.5)
+    own = solution_of(fit).problem.parameters
+    lengths, sizes = (
+        np.geomspace(p.low, p.high, 121)[1::2] for p in own.values() if p.role != "noise"
+    )
+    centres = [own[name].starts[0] for name in ("lengthscale", "amplitude")]
+    parts, y = [], Y + (X - 5) ** 2 / 5
+    for length, size in itertools.product(lengths, sizes):
+        covariance = rbf(X, X, length, size) + 0.25 * np.eye(len(X))
+        mean, spread = generalised_least_squares(LINE, y, covariance)
+        squares = (y - LINE @ mean) @ np.linalg.solve(covariance, y - LINE @ mean)
+        height = (np.linalg.slogdet(spread)[1] - np.linalg.slogdet(covariance)[1] - squares) / 2
+        height -= (np.log(length / centres[0]) / 1.5) ** 2 / 2
+        parts.append(
+            (height - np.log(size / centres[1] + centres[1] / size), mean[0], spread[0, 0])
+        )
+    heights, means, variances = np.array(parts).T
+    weights, row = special.softmax(heights), fit.parameters.loc["intercept"]
+    sd = np.sqrt(weights @ (variances + (means - weights @ means) ** 2))
+    assert (row["estimate"], row["sd"]) == pytest.approx((weights @ means, sd), abs=0.04 * sd)
+    below = [
+        weights @ stats.norm.cdf(row[end], means, variances**0.5) for end in ("lower", "upper")
+    ]
+    assert below == pytest.approx([0.025, 0.975], abs=0.002)
 
 
 def test_draws_have_the_moments_of_the_table():

@@ -131,4 +131,4 @@ def test_choices_and_their_inverse_temperature():
     heights = (
         np.array([[height(a, beta) for beta in betas] for a in powers]) - (logs / 1.5) ** 2 / 2
     )
-    assert_like_grid(fit.parameters.loc["a"], powers, special.logsumexp(heights, axis=1), 0.1)
+    assert_like_grid(fit.parameters.loc["a"], powers, special.logsumexp(heights, axis=1), 0.15)

@@ -88,8 +88,22 @@ def test_a_tail_that_was_cut_off_is_noted_and_bounds_settle_it():
     assert fit.replace(model=bounded).parameters.attrs["notes"] == ()
 
 
+def test_a_rate_that_was_never_seen_reaches_far_beyond_its_tangent():
+    constant = tgp.Curve(lambda t, rate: rate + 0 * t, bounds=(0, np.inf))
+    fit = tgp.fit(x=T, y=0 * T, model=constant, likelihood="poisson", lengthscale=2, amplitude=0.01)
+    exact = stats.expon(scale=1 / len(T))
+    found = fit.parameters.loc["rate", ["estimate", "sd", "upper"]].tolist()
+    assert found == pytest.approx([exact.mean(), exact.std(), exact.ppf(0.975)], rel=0.08)
+
+
+def test_a_parameter_that_the_data_limit_on_one_side_only():
+    y = np.random.default_rng(0).normal(5.0 * (T == 0), 0.1)
+    fit = tgp.fit(x=T, y=y, model=tgp.Curve(decay, [5, 5]), **PINNED)
+    assert "the data set no limit to rate" in repr(fit.parameters)
+
+
 def test_more_parameters_than_distinct_x_are_called_rough():
-    fit = tgp.fit(tgp.datasets.growth(), x="age", y="height", model=tgp.models.jpps)
+    fit = tgp.fit(tgp.datasets.growth(), x="age", y="height", model=tgp.models.jpps, **PINNED)
     assert "parameters_nonlinear" in codes(fit.parameters.attrs["notes"])
     assert (fit.parameters["lower"] >= 0).all()
 

@@ -72,7 +72,7 @@ class Expectation:
     def _floor(self) -> Tensor | None:
         """Where an envelope leaves r no room, the nodes must still spread to show a curvature."""
         variance = self.prior.variance.detach()
-        least = _LEAST_VARIANCE * variance.max()
+        least = _LEAST_VARIANCE * self.prior.largest_variance.detach()
         return (least * (variance < least)).diag_embed() if (variance < least).any() else None
 
     def log_likelihood(self, r: Tensor) -> Tensor:

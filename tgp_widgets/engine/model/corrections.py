@@ -66,6 +66,10 @@ class Prior:
             shift = variance / 2 * transform.derivatives(base)[1]
         return cls(transform, tensor(model), at_limit, base, mean, variance, shift)
 
+    @property
+    def largest_variance(self) -> Tensor:
+        return self.variance.max()
+
     def take(self, index: Tensor) -> Self:
         fields = ("model", "at_limit", "base", "mean", "variance", "shift")
         return replace(self, **{name: getattr(self, name)[index] for name in fields})

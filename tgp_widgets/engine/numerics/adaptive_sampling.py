@@ -25,6 +25,11 @@ def effective_size(weights: Floats) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
+def variance_error(weights: Floats, shares: Floats) -> float:
+    """The largest relative one, by the delta method. `shares` are squares over each variance."""
+    return float(np.linalg.norm(weights[:, None] * (shares - 1), axis=0).max(initial=0))
+
+
 def moments(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The weights add up to one."""
     mean = weights @ points
@@ -83,9 +88,10 @@ class Mixture:
             for part, own in enumerate(shares):
                 mean, covariance = moments(points, own / own.sum())
                 count = min(effective_size(own), 3 * own.sum() * len(points))
-                trust, moved = count / (count + points.shape[1] + 2), mean - means[part]
-                means[part] += (1 + trust) / 2 * moved * min(count, 1)
-                covariance += (1 - trust) / 2 * np.outer(moved, moved)
+                size, moved = points.shape[1], mean - means[part]
+                pace, trust = count / (count + size / 2), count / (count + 2 + size**2 / 3)
+                means[part] += pace * moved
+                covariance += (1 - pace) * np.outer(moved, moved)
                 covariances[part] += trust * (covariance - covariances[part])
             found = Mixture.heavy_tailed(shares.sum(1) + 0.1 / len(shares), means, covariances)
         return found

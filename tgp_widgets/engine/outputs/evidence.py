@@ -57,7 +57,7 @@ class _JointExpectation(Expectation):
         return stand_in
 
 
-class _JointVariational(VariationalEvidence):
+class JointVariational(VariationalEvidence):
     def __init__(
         self,
         problem: JointProblem,
@@ -118,7 +118,7 @@ class JointEvidence(Evidence):
         whole = stacked_sites(parts, lambda values: split_values(self._problem, values))
         if self._problem.is_gaussian:
             return ExactEvidence(self._kernel, whole)
-        return _JointVariational(self._problem, self._kernel, parts, whole, self._is_preview)
+        return JointVariational(self._problem, self._kernel, parts, whole, self._is_preview)
 
     def _on(self, parts: Sequence[Sites], slack: float = 1.0) -> tuple[Sequence[Sites], Evidence]:
         """The current one, unless it has too few sites, or too many by more than `slack`."""

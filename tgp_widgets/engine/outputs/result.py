@@ -89,7 +89,7 @@ class JointFit:
     @property
     def notes(self) -> tuple[str, ...]:
         """What to know about this result, in sentences."""
-        return (*self._solution.notes, *self._caveats)
+        return (*self._solution.notes, *self._solution.shared.notes, *self._caveats)
 
     @property
     def delta(self) -> pd.Series:
@@ -151,6 +151,35 @@ class JointFit:
         each = [self[name].model for name in self.outputs]
         is_fitted = isinstance(each[0], FittedCurve)
         return side_by_side_curves(each) if is_fitted else self._solution.arguments.model
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        """As `Fit.parameters`: a `Curve`'s, allowing for the discrepancies of all the outputs."""
+        return self[self.outputs[0]].parameters
+
+    @property
+    def parameter_covariance(self) -> pd.DataFrame:
+        """The posterior covariance of a `Curve`'s parameters, allowing for the discrepancies."""
+        return self[self.outputs[0]].parameter_covariance
+
+    @suggests_keywords
+    def sample_parameters(self, size: int, seed: int | None = None) -> pd.DataFrame:
+        """Draw a `Curve`'s parameters from their posterior, allowing for the discrepancies.
+
+        Args:
+            size: How many draws.
+            seed: None takes the fit's.
+
+        Returns:
+            A row for each draw, and a column for each parameter.
+
+        Example:
+            >>> levels = tgp.Curve(lambda year, hare, lynx: (hare, lynx))
+            >>> pins = {"lengthscale": 2, "amplitude": 20, "noise_sd": 3, "coupling": "independent"}
+            >>> fit.replace(model=levels, **pins).sample_parameters(100).shape
+            (100, 2)
+        """
+        return self[self.outputs[0]].sample_parameters(size, seed)
 
     @suggests_keywords
     def predict(

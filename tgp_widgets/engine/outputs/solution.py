@@ -2,9 +2,8 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NoReturn
 
 import numpy as np
 import torch
@@ -21,10 +20,12 @@ from tgp_widgets.engine.model.coupled_kernel import stacked
 from tgp_widgets.engine.numerics.tensors import array, tensor
 from tgp_widgets.engine.outputs.averaging import Mixture
 from tgp_widgets.engine.outputs.evidence import split_values
+from tgp_widgets.engine.outputs.parameters import SharedParameters
 from tgp_widgets.engine.outputs.problem import JointProblem
 from tgp_widgets.engine.outputs.search import Setup
 from tgp_widgets.engine.outputs.shared_noise import shared_noise_notes
 from tgp_widgets.engine.outputs.stacking import StackedPrior, mehler, stacked_x
+from tgp_widgets.engine.parameters.distribution import ParameterPosterior
 from tgp_widgets.engine.posterior.joint import Joint, MixedJoint
 from tgp_widgets.engine.posterior.marginals import Marginals
 from tgp_widgets.engine.posterior.mixture import Posterior
@@ -37,8 +38,10 @@ _KEPT_JOINT = 500  # cells, up to which the members' covariances are kept
 class OutputSolution(Solution):
     """One output's marginal. It has the log evidence of them all, and is never solved again."""
 
-    def _parameters(self, is_linear: bool) -> NoReturn:
-        raise ValueError("The outputs share the parameters. Read them from the fit of them all.")
+    shared: SharedParameters = field(kw_only=True)
+
+    def _parameters(self, is_linear: bool) -> ParameterPosterior:
+        return self.shared.linear if is_linear else self.shared.full
 
     def has_support(self) -> bool:
         posterior = self.posterior
@@ -69,6 +72,10 @@ class JointSolution:
     def log_evidence(self) -> float:
         return self.mixture.log_evidence
 
+    @cached_property
+    def shared(self) -> SharedParameters:
+        return SharedParameters(self.setup, self.mixture, self.own_notes, self.is_preview)
+
     def _marginal(self, index: int, latent: Latent) -> Latent:
         terms = self.problem.curve_terms if latent.kernel.curve_term else None
         return PartOfLatent(
@@ -92,7 +99,13 @@ class JointSolution:
             )
             pins = self.setup.own_pins[name]
             found[name] = OutputSolution(
-                each[name], pins, posterior, None, self.is_averaged, self.is_preview
+                each[name],
+                pins,
+                posterior,
+                None,
+                self.is_averaged,
+                self.is_preview,
+                shared=self.shared,
             )
         return found
 

@@ -38,6 +38,11 @@ class StackedPrior(Prior):
     def _sizes(self) -> list[int]:
         return [len(part.model) for part in self.parts]
 
+    @property
+    def largest_variance(self) -> Tensor:
+        """Of each point's own output, since their units differ."""
+        return torch.cat([part.largest_variance.expand_as(part.variance) for part in self.parts])
+
     def f(self, r: Tensor) -> Tensor:
         pairs = zip(self.parts, r.split(self._sizes, dim=-1), strict=True)
         return torch.cat([part.f(own) for part, own in pairs], dim=-1)

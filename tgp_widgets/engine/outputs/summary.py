@@ -8,7 +8,7 @@ from tgp_widgets.calibration.verdict import LEVEL
 from tgp_widgets.engine.checks.significance import DiscrepancyTest
 from tgp_widgets.engine.curves.curve import FittedCurve
 from tgp_widgets.engine.outputs.solution import JointSolution
-from tgp_widgets.engine.summary import unit_label
+from tgp_widgets.engine.summary import SEE_PARAMETERS, unit_label
 
 _LISTED_PAIRS = 3
 
@@ -31,6 +31,7 @@ def joint_report(
     model, bound = first.model.source, "" if problem.is_gaussian else " (lower bound)"
     free = "averaged over" if solution.is_averaged else "estimated"
     rows = [("model", repr(model))] if isinstance(model, FittedCurve) else []
+    rows += [SEE_PARAMETERS] * (first.jacobian is not None)
     rows += [
         ("kernel", problem.kernel.name),
         ("log evidence", f"{solution.log_evidence:.1f}{bound}"),

@@ -1,123 +1,23 @@
-"""Check a linearised posterior by importance weights on the true curve, and correct it."""
+"""Correct a linearised posterior by importance sampling on the true curve.
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+Under a flat prior, a curve that levels off in some parameter has no proper posterior. So far beyond
+the linearised interval, the density is cut back to what the tangent gives.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import optimize, special
 
-from tgp_widgets._types import Floats, Indices, Mask
-from tgp_widgets.engine.numerics.adaptive_sampling import Mixture, Sampler, moments
-from tgp_widgets.engine.numerics.progress import checkpoint
-from tgp_widgets.engine.numerics.tensors import runs
+from tgp_widgets._types import Floats, Mask
+from tgp_widgets.engine.numerics.adaptive_sampling import Mixture, Sampler, moments, variance_error
+from tgp_widgets.engine.parameters.beliefs import Beliefs
 from tgp_widgets.engine.parameters.distribution import ParameterPosterior
-from tgp_widgets.engine.parameters.joint_model import JointModel, Member, Members, Quadratics
-from tgp_widgets.engine.parameters.linear import Linear, Normals, quadratics_of
+from tgp_widgets.engine.parameters.target import MAX_ENTRIES, Target
 
-_CHECKED, _TOLERANCE = 64, 0.03  # draws, and the root mean square of their log weights
-_MAX_ENTRIES = 20_000_000  # in the curves at hand, and in the members that are kept
-_PICKS = 3  # members on which each draw gets the exact likelihood
 _PARTS = 6
-_REACH = 8.0  # half-widths of the linearised interval, beyond which a flat prior is cut off
-
-
-def _features(linear: Linear, spreads: Floats) -> Iterator[Floats]:
-    """Of the members, whose means matter."""
-    weights, size = linear.weights, spreads.mean(axis=1)
-    tilted, order = weights * (1 + size) / 2, np.argsort(size)
-    rank = np.empty(len(size))
-    rank[order] = 2 * np.cumsum(tilted[order]) - tilted[order] - 1
-    yield np.ones(len(size))
-    yield from ((1 + size) * special.eval_legendre(degree, rank) for degree in range(9))
-    yield from spreads.T[:6]
-    for values in (linear.normals.means[:, :6], linear.positions[:, :6]):
-        mean, covariance = moments(values, weights)
-        yield from ((values - mean) / np.sqrt(covariance.diagonal()).clip(1e-150)).T
-
-
-def _few(linear: Linear, spreads: Floats) -> tuple[Indices, Floats]:
-    """Some twenty of the members, with weights that keep those means."""
-    features = np.array(list(_features(linear, spreads)))
-    if len(linear.weights) <= len(features):
-        return np.arange(len(linear.weights)), linear.weights
-    scale = np.sqrt(linear.weights / linear.weights.max())
-    found = scale * optimize.nnls(features * scale, features @ linear.weights, maxiter=5_000)[0]
-    chosen = np.flatnonzero(found > 1e-12)
-    chosen = chosen[np.argsort(spreads[chosen].mean(axis=1))]
-    return chosen, found[chosen] / found[chosen].sum()
-
-
-class Target:
-    """The posterior density of the offsets, up to a constant, over a few members."""
-
-    def __init__(
-        self, joint: JointModel, members: Members, linear: Linear, is_linear: bool
-    ) -> None:
-        self._joint, self._members, self._is_linear = joint, members, is_linear
-        self.tangent, self._kept = members.tangent, dict[int, Member]()
-        spreads = linear.normals.spreads(linear.weights, self.tangent)
-        chosen, self.weights = _few(linear, spreads)
-        self._values = [linear.values(position) for position in linear.positions[chosen]]
-        self.emphasis, self._is_exact = 1 + spreads[chosen].mean(axis=1), True
-        each = [quadratics_of([self._member(row)], self.tangent) for row in range(len(chosen))]
-        self._quadratics = Quadratics(
-            *map(np.concatenate, zip(*(vars(one).values() for one in each), strict=True))
-        )
-        self.normals = Normals.of(self._quadratics, self.tangent, joint.beliefs)
-        self._shares = (np.log(self.weights) - self.normals.log_mass)[:, None]
-
-    def _member(self, row: int) -> Member:
-        member = self._kept.get(row) or self._members.member(self._values[row])
-        self._is_exact &= member.is_exact
-        if (len(self._kept) + 1) * member.entries < _MAX_ENTRIES:
-            self._kept[row] = member
-        return member
-
-    def _of_curves(self, curves: Floats) -> Floats:
-        rough = np.array([self._member(row).roughly(curves) for row in range(len(self.weights))])
-        heights = np.nan_to_num(rough + self._shares, nan=-np.inf, posinf=-np.inf).clip(-1e300)
-        total = np.asarray(special.logsumexp(heights, axis=0))
-        if self._is_exact:
-            return total
-        # The exact likelihood is dear, so a few members that are drawn by their say stand for all.
-        says = np.cumsum(special.softmax(heights, axis=0), axis=0)[:-1]
-        levels = (np.arange(_PICKS)[:, None] + np.arange(len(curves)) * 0.618034 % 1) / _PICKS
-        picks, excess = (says[:, None] < levels).sum(0), np.empty(levels.shape)
-        for row in np.unique(picks):
-            pick, draw = np.nonzero(picks == row)
-            own, again = np.unique(draw, return_inverse=True)
-            excess[pick, draw] = (self._member(row).exactly(curves[own]) - rough[row, own])[again]
-        excess = np.nan_to_num(excess, nan=-np.inf, posinf=-np.inf).clip(-1e300)
-        return np.asarray(total + special.logsumexp(excess, axis=0))
-
-    def __call__(self, offsets: Floats, is_wanted: Mask | bool = True) -> Floats:
-        values = self.tangent.values(offsets)
-        heights = self._joint.beliefs.log_density(values)
-        heights[~np.broadcast_to(is_wanted, len(heights))] = -np.inf
-        if self._is_linear:
-            return heights + special.logsumexp(self._quadratics.at(offsets) + self._shares, axis=0)
-        inside = np.flatnonzero(np.isfinite(heights))
-        for run in runs(len(inside), max(_MAX_ENTRIES // 4 // len(self.tangent.curve), 1)):
-            rows, curves = inside[run], []
-            for row in rows:
-                checkpoint()
-                curves.append(self._joint.curve(values[row]))
-            is_possible = np.isfinite(curves).all(axis=1)
-            heights[rows[~is_possible]] = -np.inf
-            if is_possible.any():
-                with np.errstate(all="ignore"):
-                    heights[rows[is_possible]] += self._of_curves(np.array(curves)[is_possible])
-        return heights
-
-    def mixture(self, weights: Floats) -> Mixture:
-        return Mixture(weights / weights.sum(), self.normals.means, self.normals.covariances)
-
-
-def is_close(target: Target) -> bool:
-    """Whether the true posterior is the normal mixture, in its tails too."""
-    offsets = target.mixture(target.weights * target.emphasis).draw(_CHECKED, 0)
-    misses = target(offsets) - target.mixture(target.weights).log_density(offsets)
-    return bool(np.isfinite(misses).all() and misses.clip(-1e100).std() < _TOLERANCE)
+_REACH = 8.0  # of the cut, in half-widths of the linearised interval
+_PILED = 0.15  # of the mass in the outer half of the way there, which moves the cut out
+_MOVES, _GROWTH = 6, 16.0
 
 
 def _first_proposal(target: Target) -> Mixture:
@@ -141,55 +41,89 @@ def _first_proposal(target: Target) -> Mixture:
 
 
 @dataclass(frozen=True, eq=False)
+class _Cut:
+    beliefs: Beliefs
+    middle: Floats
+    reach: Floats
+
+    def distances(self, values: Floats) -> Floats:
+        """From the middle, as a share of the way to the cut. Zero under a bound or a prior."""
+        offsets, beliefs = np.nan_to_num((values - self.middle) / self.reach), self.beliefs
+        is_open = np.isinf(np.where(offsets > 0, beliefs.high, beliefs.low)) & ~beliefs.has_prior
+        return np.asarray(np.abs(offsets) * is_open)
+
+    def is_outer(self, values: Floats) -> Mask:
+        return np.abs(self.distances(values) - 0.75) < 0.25
+
+
+@dataclass(frozen=True, eq=False)
 class Corrected:
     values: Floats
     weights: Floats
     effective_size: float
-    is_loose: Mask  # parameters whose figures depend on where their flat prior was cut off
+    is_loose: Mask  # parameters whose mean and SD depend on where their tail was cut
+    is_unlimited: Mask  # and those whose mass follows the cut, however far out
 
 
-def _distances(linearised: ParameterPosterior) -> Callable[[Floats], Floats]:
-    """From the middle, as a share of the way to the cut. Zero where a bound or a prior limits."""
-    beliefs, (lower, upper) = linearised.beliefs, linearised.interval()
-    reach = np.maximum(_REACH * (upper - lower) / 2, _REACH * linearised.sd)
-
-    def distances(values: Floats) -> Floats:
-        offsets = np.nan_to_num((values - (lower + upper) / 2) / reach)
-        is_open = np.isinf(np.where(offsets > 0, beliefs.high, beliefs.low)) & ~beliefs.has_prior
-        return np.asarray(np.abs(offsets) * is_open)
-
-    return distances
-
-
-def corrected(target: Target, linearised: ParameterPosterior, is_costly: bool) -> Corrected | None:
-    """None if no draw was possible."""
-    size, most, enough = (128, 1_024, 200) if is_costly else (512, 6_144, 1_000)
-    most = min(most, max(20 * _MAX_ENTRIES // len(target.tangent.curve) // 4, 4 * 64))
-    sampler, distances = Sampler(_first_proposal(target)), _distances(linearised)
-    size = min(size, most // 4)
+def _sampled(target: Target, proposal: Mixture, cut: _Cut, is_costly: bool) -> Sampler:
+    enough = 200 if is_costly else 2_000 if target.is_exact else 1_000
+    most = min(
+        1_024 if is_costly else 8_192, max(5 * MAX_ENTRIES // len(target.tangent.curve), 256)
+    )
+    sampler, size = Sampler(proposal), min(128 if is_costly else 512, most // 4)
     while len(sampler.points) < most:
         offsets = sampler.draw(size)
-        is_within = distances(target.tangent.values(offsets)).max(axis=1) <= 1
-        sampler.record(offsets, target(offsets, is_within))
+        is_far = cut.distances(target.tangent.values(offsets)).max(axis=1) > 1
+        sampler.record(offsets, target(offsets, is_far))
         values, emphasis = target.tangent.values(sampler.points), np.ones(len(sampler.points))
         if sampler.effective_size > 10:
             squares = (values - sampler.weights @ values) ** 2
             shares = squares / (sampler.weights @ squares).clip(1e-300)
             emphasis += shares.mean(axis=1)
-            # The relative error of each variance, by the delta method.
-            error = np.linalg.norm(sampler.weights[:, None] * (shares - 1), axis=0)
-            error = error[~target.tangent.is_unknown].max(initial=0)
+            error = variance_error(sampler.weights, shares[:, ~target.tangent.is_unknown])
             if sampler.effective_size > enough and error < 2 / np.sqrt(enough):
                 break
         sampler.adapt(emphasis)
-    if not sampler.weights.any():
-        return None
+    return sampler
+
+
+def _widened(proposal: Mixture, directions: Floats) -> Mixture:
+    """Along the parameters whose columns these are."""
+    covariances = proposal.covariances.copy()
+    for along in directions.T:
+        shared = proposal.covariances @ along
+        gain = _GROWTH**2 / (shared @ along)
+        covariances += gain[:, None, None] * shared[:, None] * shared[..., None]
+    return replace(proposal, covariances=covariances)
+
+
+def _result(sampler: Sampler, target: Target, cut: _Cut, linear_draws: Floats) -> Corrected:
     kept = sampler.weights > 1e-12
-    values, weights = values[kept], sampler.weights[kept] / sampler.weights[kept].sum()
-    squares, is_far = (values - weights @ values) ** 2, distances(values) > 0.5
-    expected = linearised.sample(4_096, np.random.default_rng(0))
-    usual = ((distances(expected) > 0.5) & (distances(expected) <= 1)).mean(axis=0)
-    is_loose = weights @ (squares * is_far) > 0.25 * (weights @ squares)
-    return Corrected(
-        values, weights, sampler.effective_size, is_loose & (weights @ is_far > 3 * usual)
-    )
+    values, weights = target.tangent.values(sampler.points[kept]), sampler.weights[kept]
+    weights, is_outer = weights / weights.sum(), cut.is_outer(values)
+    squares, outer = (values - weights @ values) ** 2, weights @ is_outer
+    is_loose = weights @ (squares * is_outer) > 0.2 * (weights @ squares)
+    is_loose &= outer > 3 * cut.is_outer(linear_draws).mean(axis=0)
+    return Corrected(values, weights, sampler.effective_size, is_loose, outer > _PILED)
+
+
+def corrected(target: Target, linearised: ParameterPosterior, is_costly: bool) -> Corrected | None:
+    """None if no draw was possible."""
+    lower, upper = linearised.interval()
+    reach = _REACH * np.maximum((upper - lower) / 2, linearised.sd)
+    cut, proposal = _Cut(linearised.beliefs, (lower + upper) / 2, reach), _first_proposal(target)
+    linear_draws, best = linearised.sample(16_384, np.random.default_rng(0)), None
+    for _ in range(_MOVES):
+        sampler = _sampled(target, proposal, cut, is_costly)
+        if not sampler.weights.any() or (best and sampler.effective_size < 30):
+            break
+        found = _result(sampler, target, cut, linear_draws)
+        # A cut that was far too near moves on until it no longer matters.
+        moves = found.is_unlimited | (found.is_loose & (cut.reach > reach))
+        if best is None or not found.is_unlimited.any():
+            best = found
+        if not moves.any():
+            break
+        cut = replace(cut, reach=cut.reach * _GROWTH**moves)
+        proposal = _widened(sampler.proposal, target.tangent.directions[:, moves])
+    return best

@@ -6,13 +6,14 @@ integrated out.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 from torch import Tensor
 
 from tgp_widgets._types import Floats
-from tgp_widgets.engine.inference.latent import NumericalFailure
+from tgp_widgets.engine.hyperparameters.rule import prior_at, values_at
+from tgp_widgets.engine.inference.latent import Latent, NumericalFailure
 from tgp_widgets.engine.model.parameters import Parameter
 from tgp_widgets.engine.numerics.tensors import array, tensor
 from tgp_widgets.engine.parameters.beliefs import Beliefs
@@ -123,6 +124,26 @@ class Hyperparameters:
     members: Sequence[Mapping[str, float]]
     weights: Floats
     log_evidences: Floats  # of those members, in the fit
+    variances: Mapping[str, float]  # of those that have a normal prior around zero
+
+    @classmethod
+    def of(
+        cls,
+        free: Sequence[Parameter],
+        values: Mapping[str, float],
+        latents: Sequence[Latent],
+        weights: Floats,
+        variances: Mapping[str, float] | None = None,
+    ) -> Self:
+        members = [{**values, **{n: float(v) for n, v in each.values.items()}} for each in latents]
+        evidences = np.array([latent.log_evidence for latent in latents])
+        return cls(free, values, members, weights, evidences, variances or {})
+
+    def log_prior(self, positions: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            values = values_at(self.free, positions)
+        squares = sum(values[name] ** 2 / variance for name, variance in self.variances.items())
+        return np.asarray(prior_at(self.free, values) - squares / 2)
 
 
 class JointModel(Protocol):

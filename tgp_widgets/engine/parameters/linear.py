@@ -9,18 +9,19 @@ import numpy as np
 from scipy import special
 
 from tgp_widgets._types import Floats, Indices
-from tgp_widgets.engine.hyperparameters.rule import position_of, prior_at, short_path, values_at
+from tgp_widgets.engine.hyperparameters.rule import position_of, short_path, values_at
 from tgp_widgets.engine.inference.latent import NumericalFailure
-from tgp_widgets.engine.numerics.adaptive_sampling import Mixture, Sampler, moments
+from tgp_widgets.engine.numerics.adaptive_sampling import Mixture, Sampler, moments, variance_error
 from tgp_widgets.engine.numerics.progress import checkpoint
 from tgp_widgets.engine.parameters.beliefs import Beliefs
 from tgp_widgets.engine.parameters.joint_model import Hyperparameters, Member, Members, Quadratics
 from tgp_widgets.engine.parameters.tangent import Tangent
 
-_CHEAP_ROUNDS = (256, 256, 512, 1024)
+_CHEAP_ROUNDS = (256, 256, 512, 1024, 2048)
 _ROUNDS = (32, 32, 64, 64)  # for up to three hyperparameters
 _MAX_WORK = 4e10
-_MORE_ROUNDS = 6  # while a few points hold all the weight
+_MORE_ROUNDS = 6  # while a few points hold all the weight, or a variance is unsure
+_ERROR = 0.07  # of a variance, if the points were independent
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +84,7 @@ class Linear:
     positions: Floats  # of the free ones
     weights: Floats
     normals: Normals
+    work: float  # of building one member
     is_reliable: bool = True
     proposal: Mixture | None = None  # from which to start, under another tangent
 
@@ -110,6 +112,8 @@ def _found(known: Hyperparameters) -> Floats:
 def _first_proposal(known: Hyperparameters) -> Mixture:
     """Where the fit found them; and around that, more widely, with larger amplitudes."""
     mean, covariance = moments(_found(known), known.weights)
+    trust = 1 / (1 + len(mean) ** 2 * (known.weights @ known.weights) / 10)
+    covariance *= trust + (1 - trust) * np.eye(len(mean))  # few members tell little of correlations
     is_kernel = np.array([p.role in ("amplitude", "lengthscale") for p in known.free])
     guess = np.array([1 if p.positive else (p.high - p.low) / 10 for p in known.free])
     guess = guess * np.where(
@@ -134,7 +138,7 @@ def _rounds(members: Members, dimensions: int, work: float) -> list[int]:
     return [] if share < 0.45 else [int(size) for size in wanted / (1 if share == 1 else 2)]
 
 
-def _reweighted(members: Members, beliefs: Beliefs, known: Hyperparameters) -> Linear:
+def _reweighted(members: Members, beliefs: Beliefs, known: Hyperparameters, work: float) -> Linear:
     """The fit's own members, by what each makes of the joint model."""
     positions = _found(known)
     quadratics = members.quadratics(_columns(known, positions))
@@ -143,7 +147,7 @@ def _reweighted(members: Members, beliefs: Beliefs, known: Hyperparameters) -> L
     if not np.isfinite(heights.max()):
         raise NumericalFailure("The parameters' posterior fails at these hyperparameters.")
     weights = special.softmax(heights + np.log(known.weights))
-    return Linear(known, positions, weights, normals, is_reliable=not known.free)
+    return Linear(known, positions, weights, normals, work, is_reliable=not known.free)
 
 
 def integrate(
@@ -151,6 +155,7 @@ def integrate(
     beliefs: Beliefs,
     known: Hyperparameters,
     work: float,
+    is_thorough: bool,
     proposal: Mixture | None = None,
 ) -> Linear:
     """Over the hyperparameters, with most points where most of a parameter's variance comes from.
@@ -158,15 +163,15 @@ def integrate(
     That is often far in the tail of the amplitude, which the fit's own members need not reach.
     """
     if not known.free or not (rounds := _rounds(members, len(known.free), work)):
-        return _reweighted(members, beliefs, known)
+        return _reweighted(members, beliefs, known, work)
     sampler, tangent = Sampler(proposal or _first_proposal(known)), members.tangent
     normals, rows, extra = None, np.empty(0, dtype=np.intp), 0
+    may_refine = is_thorough and not members.are_cheap
     enough = 4 * len(known.free) + 4
     while rounds:
         checkpoint()
         positions = sampler.draw(rounds[0])
-        with np.errstate(over="ignore"):
-            heights = prior_at(known.free, values_at(known.free, positions))
+        heights = known.log_prior(positions)
         if len(inside := np.flatnonzero(np.isfinite(heights))):
             if not members.are_cheap:
                 inside = inside[short_path(positions[inside], positions[inside].mean(axis=0))]
@@ -176,24 +181,33 @@ def integrate(
             normals = normals.joined(fresh) if normals else fresh
             rows = np.append(rows, inside + len(sampler.points))
         sampler.record(positions, heights)
-        emphasis = np.ones(len(sampler.points))
+        emphasis, error = np.ones(len(sampler.points)), 0.0
         if normals and sampler.effective_size > enough / 2:
-            emphasis[rows] += normals.spreads(sampler.weights[rows], tangent).mean(axis=1)
+            spreads = normals.spreads(sampler.weights[rows], tangent)
+            emphasis[rows] += spreads.mean(axis=1)
+            error = variance_error(sampler.weights[rows], spreads)
         sampler.adapt(emphasis)
         is_lost = sampler.effective_size < max(enough / 2, len(sampler.points) / 20)
-        if is_lost and extra < _MORE_ROUNDS:
+        is_unsure = may_refine and len(rounds) == 1 and error > _ERROR
+        is_unsure &= (len(sampler.points) + rounds[0]) * work < _MAX_WORK
+        if (is_lost or is_unsure) and extra < _MORE_ROUNDS:
             extra += 1
         else:
             rounds.pop(0)
-    if normals is None or not sampler.weights.any():
-        return _reweighted(members, beliefs, known)
+    if normals is None or sampler.effective_size < min(len(known.weights) / 4, enough):
+        return _reweighted(members, beliefs, known, work)
     weights = sampler.weights[rows]
+    for _ in range(6 * (sampler.effective_size > enough)):
+        # A lone point where the proposals seldom went must not decide a variance.
+        most = 2 * len(rows) ** -0.6 / (1 + normals.spreads(weights, tangent).mean(axis=1))
+        weights = np.minimum(weights, most) / np.minimum(weights, most).sum()
     kept = np.flatnonzero(weights > 1e-12 * weights.max())
     return Linear(
         known,
         sampler.points[rows[kept]],
         weights[kept] / math.fsum(weights[kept]),
         normals.take(kept),
+        work,
         sampler.effective_size > enough,
         sampler.proposal,
     )

@@ -12,7 +12,8 @@ from torch import Tensor
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.data.covariance import Correlation
 from tgp_widgets.data.per_row import NOISE_SD
-from tgp_widgets.engine.hyperparameters.spectrum import has_spectrum
+from tgp_widgets.engine.arguments.pins import TOP_LEVEL
+from tgp_widgets.engine.hyperparameters.spectrum import MAX_SITES
 from tgp_widgets.engine.inference.evidence import evidence_of, evidence_on
 from tgp_widgets.engine.inference.inducing import InducedLatent
 from tgp_widgets.engine.inference.latent import Evidence, Latent, NumericalFailure
@@ -26,8 +27,9 @@ from tgp_widgets.engine.numerics.progress import checkpoint
 from tgp_widgets.engine.numerics.tensors import Values, array, tensor, tensors
 from tgp_widgets.engine.numerics.triangular import solve_lower
 from tgp_widgets.engine.parameters.joint_model import GaussianMember, Member, Members, Quadratics
+from tgp_widgets.engine.parameters.link import Link
 from tgp_widgets.engine.parameters.tangent import Tangent
-from tgp_widgets.engine.parameters.variational_member import VariationalMembers
+from tgp_widgets.engine.parameters.variational_member import Freed, GroupsFreed, VariationalMember
 from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.problem.sites import Sites
 
@@ -50,14 +52,19 @@ def _noise(problem: Problem, values: Values) -> tuple[Tensor, Indices, _Whiten]:
     return pooled.means, problem.cells.place, given.whiten
 
 
-def _gaussian_member(problem: Problem, latent: Latent) -> GaussianMember:
+def exact_member(sites: Sites, latent: Latent) -> GaussianMember:
+    """From a latent whose inducing points are the sites themselves."""
+    errors = cast(PooledGaussian, sites.pooled).means - tensor(sites.model)
+    rank = min(len(sites), 2 * RUN) if isinstance(latent, SequentialLatent) else len(sites)
+    sizes, whitened = (
+        (len(sites) * rank**2, len(sites) * rank),
+        latent.whiten(errors[:, None])[:, 0],
+    )
+    return GaussianMember(sites.model, latent.whiten, whitened, latent.log_evidence, *sizes)
+
+
+def _induced_member(problem: Problem, latent: InducedLatent) -> GaussianMember:
     sites, rank = problem.sites, len(latent.inducing_points)
-    if not isinstance(latent, InducedLatent):
-        errors = cast(PooledGaussian, sites.pooled).means - tensor(sites.model)
-        rank = min(rank, 2 * RUN) if isinstance(latent, SequentialLatent) else rank
-        sizes = len(sites) * rank**2, len(sites) * rank
-        whitened = latent.whiten(errors[:, None])[:, 0]
-        return GaussianMember(sites.model, latent.whiten, whitened, latent.log_evidence, *sizes)
     observed, where, of_noise = _noise(problem, latent.values)
     place = torch.from_numpy(where)
     features = solve_lower(latent.inducing_cholesky, latent.cross_covariance(sites.x)).T
@@ -79,20 +86,31 @@ def _gaussian_member(problem: Problem, latent: Latent) -> GaussianMember:
     )
 
 
+def _has_spectrum(problem: Problem, sites: Sites, free: Sequence[Parameter]) -> bool:
+    """Whether the covariance is a multiple of one matrix for each lengthscale, plus a noise."""
+    size = len(problem.rows) if isinstance(problem.rows.ties, Correlation) else len(sites)
+    is_scaled = [name for name, _ in problem.kernel.terms] == ["amplitude"]
+    is_plain = is_scaled and all(parameter.name in TOP_LEVEL for parameter in free)
+    return problem.is_gaussian and problem.groups is None and is_plain and size <= MAX_SITES
+
+
 class ProblemMembers(Members):
     def __init__(
         self, problem: Problem, sites: Sites, tangent: Tangent, free: Sequence[Parameter]
     ) -> None:
         self._problem, self.tangent = problem.about(replace(sites, model=tangent.curve)), tangent
         sites = self._problem.sites
-        self._evidence: Evidence | VariationalMembers
+        self._evidence: Evidence
         if not problem.is_gaussian:
-            self._evidence = VariationalMembers(self._problem, tangent.columns)
+            is_grouped = problem.groups is not None
+            self._evidence = (
+                GroupsFreed(self._problem) if is_grouped else Freed(self._problem, sites)
+            )
         elif problem.compressor:  # which has had its say
             self._evidence = evidence_on(self._problem, sites)
         else:
             self._evidence = evidence_of(self._problem)
-        self._has_spectrum = bool(free) and has_spectrum(problem, sites, free)
+        self._has_spectrum = bool(free) and _has_spectrum(problem, sites, free)
         self._spectra: dict[float, tuple[Floats, Floats]] = {}
 
     @property
@@ -104,25 +122,27 @@ class ProblemMembers(Members):
         problem, evidence = self._problem, self._evidence
         own = tensors({name: values[name] for name in problem.parameters})
         with torch.no_grad():
-            if isinstance(evidence, VariationalMembers):
-                return evidence.member(own, values, is_rough)
+            if isinstance(evidence, Freed):
+                if component := {name: values[name] for name in problem.component_params}:
+                    evidence.problem = problem.about(problem.sites, component)
+                links, columns = [Link(problem, own)], self.tangent.columns
+                return VariationalMember(evidence, own, links, columns, is_rough)
             latent = evidence.member(own) if is_rough else evidence.latent(own)
-            return _gaussian_member(problem, latent)
+            if isinstance(latent, InducedLatent):
+                return _induced_member(problem, latent)
+            return exact_member(problem.sites, latent)
 
     def _spectrum(self, values: Mapping[str, float]) -> tuple[Floats, Floats]:
         """At unit amplitude and noise: eigenvalues, and the columns and errors in that basis."""
         if (length := values.get("lengthscale", 1.0)) not in self._spectra:
             checkpoint()
-            sites = self._problem.sites
-            pooled, unit = cast(PooledGaussian, sites.pooled), tensors({**values, "amplitude": 1})
-            roots = pooled.weights.sqrt()[:, None]
-            gram = self._problem.kernel.matrix(unit, sites.x, sites.x) * roots * roots.T
-            sizes, vectors = torch.linalg.eigh(gram)
-            both = np.column_stack([self.tangent.columns, array(pooled.means) - sites.model])
-            self._spectra[length] = (
-                array(sizes.clamp_min(0)),
-                array(vectors.T @ (roots * tensor(both))),
-            )
+            sites, unit = self._problem.sites, tensors({**values, "amplitude": 1, NOISE_SD: 1})
+            observed, place, whiten = _noise(self._problem, unit)
+            gram = self._problem.kernel.matrix(unit, sites.x, sites.x)
+            sizes, vectors = torch.linalg.eigh(whiten(whiten(gram[place]).T[place]))
+            errors = array(observed) - sites.model[place]
+            both = whiten(tensor(np.column_stack([self.tangent.columns[place], errors])))
+            self._spectra[length] = array(sizes.clamp_min(0)), array(vectors.T @ both)
         return self._spectra[length]
 
     def quadratics(self, values: Mapping[str, Floats]) -> Quadratics:

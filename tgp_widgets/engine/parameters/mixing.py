@@ -9,24 +9,30 @@ from dataclasses import replace
 
 import numpy as np
 
-from tgp_widgets._notes import Note, Notes
+from tgp_widgets._notes import Note, Notes, codes
 from tgp_widgets._text import listing
 from tgp_widgets._types import Floats, Mask
 from tgp_widgets.engine.inference.latent import NumericalFailure
 from tgp_widgets.engine.numerics.adaptive_sampling import Mixture
-from tgp_widgets.engine.parameters.correction import Target, corrected, is_close
+from tgp_widgets.engine.parameters.correction import corrected
 from tgp_widgets.engine.parameters.distribution import ParameterPosterior
 from tgp_widgets.engine.parameters.joint_model import JointModel, Member, Members
 from tgp_widgets.engine.parameters.linear import Linear, Normals, integrate, quadratics_of
+from tgp_widgets.engine.parameters.target import Target, is_close
 
 _STEPS, _SETTLED = 15, 0.05  # of Gauss-Newton; the last one's length, in standard deviations
 _PASSES = 3
 _FEW_DRAWS = 100
 
+AS_KNOWN = Note(
+    "parameters_not_averaged",
+    "The parameters' intervals take the estimated hyperparameters as known, so they may be much "
+    "too narrow. hyperparameters='average' allows for those.",
+)
 _ROUGH_AVERAGE = Note(
     "parameters_few_members",
     "The parameters' intervals rest on few sets of hyperparameters, so they may be too narrow. Pin "
-    "some of those, or take a sample of the rows.",
+    "some of those. With very many rows, a sample of them would allow more sets.",
 )
 _NOT_CORRECTED = Note(
     "parameters_nonlinear",
@@ -34,6 +40,11 @@ _NOT_CORRECTED = Note(
     "sampling could not make up for it, so their estimates and intervals are rough. Give the Curve "
     "bounds or priors, or fewer parameters.",
 )
+
+
+def holds_estimates(treatment: str, notes: Notes) -> bool:
+    """Not where a fit left averaging out only because that would not widen its band."""
+    return treatment == "optimize" or "not_averaged" in codes(notes)
 
 
 def _named(posterior: ParameterPosterior, which: Mask) -> str:
@@ -55,6 +66,15 @@ def _loose_notes(posterior: ParameterPosterior, is_loose: Mask) -> Notes:
         "Bounds or priors on the Curve would settle it."
     )
     return (Note("parameters_loose", text),) * bool(is_loose.any())
+
+
+def _unlimited_notes(posterior: ParameterPosterior, is_unlimited: Mask) -> Notes:
+    text = (
+        f"With a discrepancy, the data set no limit to {_named(posterior, is_unlimited)}. The "
+        "figures only show where the posterior was cut off, and the other parameters' depend on "
+        "that too. Give the Curve bounds or priors."
+    )
+    return (Note("parameters_unlimited", text),) * bool(is_unlimited.any())
 
 
 def _step(joint: JointModel, members: Members, member: Member) -> Floats | None:
@@ -108,15 +128,16 @@ def _is_foreseen(before: Members, after: Members, values: Mapping[str, float]) -
 def _linearise(joint: JointModel, moves: bool) -> tuple[Members, Linear]:
     known, members = joint.hyperparameters, joint.around(joint.fitted)
     if not moves:
-        return members, integrate(members, joint.beliefs, known, members.member(known.values).work)
+        work = members.member(known.values).work
+        return members, integrate(members, joint.beliefs, known, work, is_thorough=False)
     members, member = _at_mode(joint, members, known.values)
-    linear = integrate(members, joint.beliefs, known, member.work)
+    linear = integrate(members, joint.beliefs, known, member.work, is_thorough=True)
     for _ in range(_PASSES - 1 if known.free else 0):
         moved = _at_mode(joint, members, linear.typical)[0]
         if _is_foreseen(members, moved, linear.typical):
             break
         members = moved
-        linear = integrate(members, joint.beliefs, known, member.work, linear.proposal)
+        linear = integrate(members, joint.beliefs, known, member.work, True, linear.proposal)
     return members, linear
 
 
@@ -149,7 +170,8 @@ def parameter_posterior(joint: JointModel, is_linear: bool = False) -> Parameter
     if drawn is None or drawn.effective_size < _FEW_DRAWS / 10:
         found = replace(found, notes=notes) if is_linear else parameter_posterior(joint, True)
         return replace(found, notes=tuple(dict.fromkeys((*found.notes, _NOT_CORRECTED))))
-    notes += _loose_notes(found, drawn.is_loose)
+    notes += _unlimited_notes(found, drawn.is_unlimited)
+    notes += _loose_notes(found, drawn.is_loose & ~drawn.is_unlimited)
     notes += (_NOT_CORRECTED,) * (drawn.effective_size < _FEW_DRAWS)
     nothing = np.zeros((len(drawn.weights), 0, len(tangent.centre)))
     return ParameterPosterior(

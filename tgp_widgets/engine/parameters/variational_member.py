@@ -7,7 +7,7 @@ d - s. Under the factors themselves, g = Λd is best.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -27,18 +27,16 @@ from tgp_widgets.engine.inference.inducing import Basis
 from tgp_widgets.engine.inference.latent import NumericalFailure
 from tgp_widgets.engine.inference.tied import FAILED
 from tgp_widgets.engine.inference.variational import VariationalEvidence
-from tgp_widgets.engine.model.corrections import Prior
 from tgp_widgets.engine.numerics.tensors import Values, array, recording, runs, tensor
-from tgp_widgets.engine.problem.record import Problem
+from tgp_widgets.engine.parameters.link import Link
 
-_NUDGE = 0.01  # in r, over which the slope of the correction is taken
 _WIDE = 5.0  # of the prior that frees the tangent's directions, in sizes of r
 _POOR_NATS = 0.3  # a miss of the Gaussian factors, beyond which the response is improved
 _IMPROVEMENTS = 3
 _MAX_NODES = 1_000_000  # at a time
 
 
-class _Freed(VariationalEvidence):
+class Freed(VariationalEvidence):
     """With features of the curve's beside those of r."""
 
     freed: Tensor
@@ -52,7 +50,7 @@ class _Freed(VariationalEvidence):
         return super().objective(objective.data, replace(objective.basis, features=features))
 
 
-class _GroupsFreed(_Freed, GroupedVariationalEvidence):
+class GroupsFreed(Freed, GroupedVariationalEvidence):
     pass
 
 
@@ -72,25 +70,25 @@ def _response(objective: Objective, q: Approximation) -> tuple[Callable[[Tensor]
     return respond, objective.scale
 
 
-def _gain(prior: Prior, correction: str) -> Tensor:
-    """Of h⁻¹(M) + μ along h⁻¹(M). The step is inwards, where there are digits to spare."""
-    step = torch.full_like(prior.base, _NUDGE).copysign(-prior.base)
-    nearby = prior.transform.forward(prior.base + step)
-    moved = Prior.at(prior.transform, correction, array(nearby), prior.variance)
-    return 1 + ((moved.mean - prior.mean) / (moved.base - prior.base)).nan_to_num(0, 0, 0)
-
-
 class VariationalMember:
     is_exact = False
 
-    def __init__(self, evidence: _Freed, values: Values, columns: Floats, tolerance: float) -> None:
-        problem, sites = evidence.problem, evidence.problem.sites
-        self._prior = prior = problem.prior(values, sites.x, sites.model)
-        self._gain = _gain(prior, problem.correction)
-        self._slope = prior.transform.derivatives(prior.base)[0].clamp_min(1e-300)
-        shapes, sizes, _ = torch.linalg.svd(self._in_r(columns), full_matrices=False)
-        size = problem.scales.amplitude + prior.variance.mean().sqrt()
-        evidence.freed = shapes * (sizes > 1e-9 * sizes[0]) * (_WIDE * size * len(sites) ** 0.5)
+    def __init__(
+        self,
+        evidence: Freed,
+        values: Values,
+        links: Sequence[Link],
+        columns: Floats,
+        is_rough: bool,
+    ) -> None:
+        """There is a link for each output."""
+        self._links, self._slope = links, torch.cat([link.slope for link in links])[:, None]
+        size = torch.cat([link.size for link in links])[:, None]
+        shapes, sizes, _ = torch.linalg.svd(
+            tensor(columns) * self._slope / size, full_matrices=False
+        )
+        evidence.freed = shapes * (sizes > 1e-9 * sizes[0]) * size * (_WIDE * len(size) ** 0.5)
+        tolerance = 3e-3 if is_rough else max(evidence.problem.design.tolerance, 1e-6)
         found = evidence.settle(values, tolerance)
         objective, factors = evidence.held(found.objective), found.best.q.factors
         if (q := objective.gaussian(factors)) is None:
@@ -103,13 +101,9 @@ class VariationalMember:
         freeing = score @ np.linalg.solve(information, score) - np.linalg.slogdet(information)[1]
         self.log_evidence = found.best.elbo - float(freeing) / 2
 
-        is_pooled = problem.likelihood.can_pool and not problem.rows.is_censored
-        terms, rank = max(len(self._reads), 0 if is_pooled else len(problem.rows)), len(q.weights)
+        terms, rank = max(len(self._reads), sum(link.terms for link in links)), len(q.weights)
         self._nodes, self.entries = len(self._data.weights) * terms, 3 * len(self._reads) * rank
         self.work = 5.0 * (len(self._reads) * rank**2 + 200 * self._nodes)
-
-    def _in_r(self, columns: Floats) -> Tensor:
-        return tensor(columns) * (self._gain / self._slope)[:, None]
 
     def _at_sites(self, by_x: Tensor) -> Tensor:
         return self._scale[:, None] * by_x[self._reads]
@@ -130,15 +124,19 @@ class VariationalMember:
         return array(self._pull @ d), array(information + information.T) / 2
 
     def quadratic(self, columns: Floats) -> tuple[Floats, Floats]:
-        return self._quadratic(self._in_r(columns))
+        return self._quadratic(tensor(columns) * self._slope)
 
     def _under_factors(self, d: Tensor) -> Tensor:
         # A factor with a negative precision would reward any move that is large enough.
         return self._pull @ d - (d * self._left(d)).sum(0).abs() / 2
 
+    def _moves(self, curves: Floats, how: Callable[[Link, Floats], Tensor]) -> Tensor:
+        """d, with a column for each curve."""
+        parts = np.split(curves, np.cumsum([len(link.size) for link in self._links])[:-1], axis=1)
+        return self._at_sites(torch.cat(list(map(how, self._links, parts)), dim=1).T)
+
     def roughly(self, curves: Floats) -> Floats:
-        moved = self._prior.transform.inverse(tensor(curves)) - self._prior.base
-        return array(self._under_factors(self._at_sites((moved * self._gain).T)))
+        return array(self._under_factors(self._moves(curves, Link.roughly)))
 
     def _expected(self, seen: Tensor) -> Tensor:
         mean = self._q.mean + seen.T.reshape(-1, 1, *self._q.mean.shape)
@@ -168,40 +166,13 @@ class VariationalMember:
             reach = reach.where(is_higher, reach / 4)
         return height
 
-    def _moves(self, curves: Floats) -> Tensor:
-        """d for each curve, with the correction worked out anew."""
-        prior, correction, size = self._prior, self._data.problem.correction, len(curves)
-        moved = Prior.at(prior.transform, correction, curves.ravel(), prior.variance.repeat(size))
-        centre = moved.base + moved.mean
-        if prior.shift.any():  # Taylor's correction, which is made on f
-            slope = prior.transform.derivatives(moved.base)[0]
-            centre = centre - (moved.shift - prior.shift.repeat(size)) / slope
-        return self._at_sites((centre.view(size, -1) - prior.base - prior.mean).T)
-
     def exactly(self, curves: Floats) -> Floats:
         found = np.empty(len(curves))
         for run in runs(len(curves), max(_MAX_NODES // self._nodes, 1)):
-            d = self._moves(curves[run])
+            d = self._moves(curves[run], Link.exactly)
             height, foreseen = self._height(d, g := self._weighed(d)), self._under_factors(d)
             is_poor = ((height - foreseen).abs() > _POOR_NATS) & (height.maximum(foreseen) > -30)
             if is_poor.any():
                 height[is_poor] = self._improved(d[:, is_poor], g[:, is_poor], height[is_poor])
             found[run] = array(height)
         return found
-
-
-class VariationalMembers:
-    """Each starts from the last."""
-
-    def __init__(self, problem: Problem, columns: Floats) -> None:
-        self._problem, self._columns = problem, columns
-        is_grouped = problem.groups is not None
-        self._evidence = _GroupsFreed(problem) if is_grouped else _Freed(problem, problem.sites)
-
-    def member(self, own: Values, values: Mapping[str, float], is_rough: bool) -> VariationalMember:
-        """`values` may hold a component's parameters, beside the problem's `own`."""
-        problem = self._problem
-        component = {name: values[name] for name in problem.component_params}
-        self._evidence.problem = problem.about(problem.sites, component) if component else problem
-        tolerance = 3e-3 if is_rough else max(problem.design.tolerance, 1e-6)
-        return VariationalMember(self._evidence, own, self._columns, tolerance)

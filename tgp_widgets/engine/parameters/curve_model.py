@@ -1,0 +1,121 @@
+"""A fitted curve as a function of its parameters, at the sites of one output or of several."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from tgp_widgets._memo import kept
+from tgp_widgets._types import Floats
+from tgp_widgets.engine.curves.jacobian import Jacobian
+from tgp_widgets.engine.inference.evidence import CompressedEvidence, evidence_of
+from tgp_widgets.engine.inference.latent import NumericalFailure
+from tgp_widgets.engine.model.corrections import outside_range
+from tgp_widgets.engine.model.likelihoods import Totals
+from tgp_widgets.engine.numerics.tensors import Values, array
+from tgp_widgets.engine.parameters.beliefs import Beliefs
+from tgp_widgets.engine.parameters.joint_model import Hyperparameters, JointModel
+from tgp_widgets.engine.parameters.tangent import Differencer, Tangent
+from tgp_widgets.engine.problem.record import Problem
+from tgp_widgets.engine.problem.sites import Sites
+
+
+def jacobian_of(problem: Problem) -> Jacobian:
+    if problem.jacobian is None:
+        raise ValueError(
+            "This model has no parameters to estimate. Give model=tgp.Curve(function, p0), or one "
+            "of tgp.models, and not one that was already fitted."
+        )
+    return problem.jacobian
+
+
+def sites_for(problem: Problem, members: Sequence[Values], weights: Floats) -> Sites:
+    """Many rows are compressed once, as finely as most of the members need."""
+    evidence = problem.compressor and evidence_of(problem.with_term(problem.curve_term()))
+    if not isinstance(evidence, CompressedEvidence):
+        return problem.sites
+    heavy = members[: 1 + int(np.searchsorted(np.cumsum(weights), 0.9))]
+    return max((evidence.choose(values)[0] for values in heavy), key=len)
+
+
+class OutputCurve:
+    def __init__(self, problem: Problem, sites: Sites) -> None:
+        self.problem, self.sites, self._fit = problem, sites, jacobian_of(problem).curve
+        # On a limit of the transform, r would be infinite.
+        low, high, model = problem.transform.low, problem.transform.high, sites.model
+        above, below = (np.min(d, where=d > 0, initial=1.0) for d in (model - low, high - model))
+        self._limits = (
+            low + max(1e-9 * above, 4 * np.spacing(abs(low)), 1e-240) if np.isfinite(low) else low,
+            high - max(1e-9 * below, 4 * np.spacing(abs(high))) if np.isfinite(high) else high,
+        )
+
+    def _raw(self, values: Floats) -> Floats:
+        try:
+            found = self._fit.at(values, array(self.sites.x), self.problem.rows.axis)
+        except ValueError:  # the user's function need not accept parameters this far out
+            return np.full(len(self.sites), np.nan)
+        return found.clip(*self.problem.model.guard)
+
+    @cached_property
+    def _compressed(self) -> Floats | float:
+        """What compression changed of M at its sites."""
+        if self.sites is self.problem.sites:
+            return 0.0
+        return self.sites.model - self._raw(self._fit.values)
+
+    def __call__(self, values: Floats) -> Floats:
+        if (values == self._fit.values).all():
+            return self.sites.model.clip(*self._limits)
+        is_outside = outside_range(self.problem.transform, found := self._raw(values))
+        return np.where(is_outside, np.nan, found + self._compressed).clip(*self._limits)
+
+    def weights(self, curve: Floats) -> Floats:
+        """Roughly, one over the noise at each site."""
+        problem, pooled = self.problem, self.sites.pooled
+        if not problem.design.observes_f:
+            return np.ones(len(curve))
+        sizes = array(pooled.weights) if isinstance(pooled, Totals) else 1.0
+        variance = problem.likelihood.unit_variance(curve)
+        if problem.likelihood.has_noise and not (problem.noise.is_given and np.ndim(sizes)):
+            variance = variance * problem.scales.residual_size**2
+        least = 1e-6 * variance.mean() if problem.likelihood.is_discrete else 0.0
+        return np.sqrt(sizes / np.maximum(variance, max(least, 1e-200)))
+
+
+class CurveModel(JointModel):
+    """The outputs' curves, one after the other. The tangent at the best fit is kept by `owner`."""
+
+    def __init__(
+        self, outputs: Sequence[OutputCurve], known: Hyperparameters, owner: object
+    ) -> None:
+        self.outputs, self.hyperparameters, self._owner = outputs, known, owner
+        self._jacobian = jacobian_of(outputs[0].problem)
+        formula = self._jacobian.curve.formula
+        self.beliefs = Beliefs(formula.names, formula.low, formula.high, formula.priors)
+
+    @property
+    def is_costly(self) -> bool:
+        return self._jacobian.curve.formula.solver is not None
+
+    def curve(self, values: Floats) -> Floats:
+        return np.concatenate([output(values) for output in self.outputs])
+
+    def split(self, curve: Floats) -> list[Floats]:
+        return np.split(curve, np.cumsum([len(output.sites) for output in self.outputs])[:-1])
+
+    def _weights(self, curve: Floats) -> Floats:
+        return np.concatenate(list(map(OutputCurve.weights, self.outputs, self.split(curve))))
+
+    def tangent(self, values: Floats) -> Tangent | None:
+        fit, differences = self._jacobian.curve, self._jacobian.differences
+        given = self.beliefs, fit.values, fit.steps, differences
+        return Differencer(self.curve, self._weights, *given).at(values)
+
+    @property
+    def fitted(self) -> Tangent:
+        known: dict[object, Tangent | None] = kept(self._owner, "tangents", dict)
+        if (key := tuple(len(output.sites) for output in self.outputs)) not in known:
+            known[key] = self.tangent(self._jacobian.curve.values)
+        if (found := known[key]) is None:
+            raise NumericalFailure("The fitted curve is not finite at every x.")
+        return found

@@ -1,7 +1,16 @@
 // One view's connection to the model. Everything it subscribes to ends with the view.
 
 import { Ahead } from "./ahead/ahead";
-import type { Action, Brushed, Frame, Model, Preferences, Slice, State } from "./protocol";
+import {
+  type Action,
+  type Brushed,
+  type Frame,
+  type Model,
+  OWN,
+  type Preferences,
+  type Slice,
+  type State,
+} from "./protocol";
 
 const ANSWERS = ["_frame", "_status", "_added"] as const;
 const HARMLESS = ["export", "compare", "cancel", "dismiss"]; // these change no result
@@ -39,6 +48,24 @@ export class Link {
     return this.model.get(name);
   }
 
+  /** A setting, for the output in focus if each has its own. */
+  own<Name extends keyof State>(name: Name): State[Name] {
+    const [value, focus] = [this.get(name), this.get("focus")];
+    if (focus === null || !OWN.includes(name)) return value;
+    return (new Map(Object.entries(value ?? {})).get(focus) ?? null) as State[Name];
+  }
+
+  setOwn<Name extends keyof State>(name: Name, value: State[Name]): void {
+    const focus = this.get("focus");
+    const isOwn = focus !== null && OWN.includes(name);
+    this.set({ [name]: isOwn ? { ...(this.get(name) as object), [focus]: value } : value });
+  }
+
+  /** The one in the large panels, which follow the focus. Empty unless there are several. */
+  get drawnOutput(): string {
+    return this.get("_frame")?.focus ?? this.get("focus") ?? "";
+  }
+
   /** Python does not answer a drag that the page follows by itself. */
   set(changes: Partial<State>): void {
     for (const [name, value] of Object.entries(changes) as [keyof State, never][]) {
@@ -58,7 +85,7 @@ export class Link {
   send(action: Action & Brushed): void {
     if (!HARMLESS.includes(action.type)) this.ahead.forget();
     this.askedAt ??= performance.now();
-    this.model.send({ ...this.preferences, ...action });
+    this.model.send({ ...this.preferences, output: this.drawnOutput, ...action });
     this.refresh();
   }
 

@@ -31,7 +31,10 @@ const state: Record<string, unknown> = {
   _frame: frame,
   _points: page.points,
   _moving: null,
-  _options: { is_component: panelsOf(frame).some(({ name }) => name === "rates") },
+  _options: {
+    is_component: panelsOf(frame).some(({ name }) => name === "rates"),
+    outputs: frame.outputs.map(({ name }) => name),
+  },
 };
 // No Python is there to tell, so a model has only to be read.
 const model = { get: (name: string) => state[name], on: () => {} } as unknown as Model;

@@ -4,13 +4,14 @@ import { changeSlice, slices } from "./controls/slices";
 import { toolbar, zoomButtons } from "./controls/toolbar";
 import { h } from "./dom";
 import type { Link } from "./link";
+import { outputOf, outputs, small } from "./outputs";
 import { Editing } from "./plot/editing";
 import { onGesture } from "./plot/gesture";
 import { attachHover } from "./plot/hover";
 import { Plot } from "./plot/plot";
 import type { Pickable } from "./plot/selecting";
 import { Zoom } from "./plot/zoom";
-import { at, type Layer, panelsOf, unpack } from "./protocol";
+import { at, type Layer, type Panel, panelsOf, unpack } from "./protocol";
 import { tabs } from "./tabs";
 
 const ZOOM_PAUSE_MS = 120; // before Python is asked for curves that suit the view
@@ -39,6 +40,7 @@ export function panels(link: Link, editable = true): HTMLElement[] {
   const checks = h("div", { class: "tgp-checks" });
   // An exported page has no tabs, so what one held comes under the checks.
   const diagnostics = editable ? checks : h("div", { class: "tgp-checks" });
+  const [strip, cards] = outputs(link, editable);
   const plots = new Map<string, Plot>();
   const plotFor = (name: string, parent: HTMLElement): Plot => {
     const known = plots.get(name);
@@ -77,10 +79,12 @@ export function panels(link: Link, editable = true): HTMLElement[] {
   let wasBlend = false;
   link.onRefresh(() => {
     const frame = link.frame;
-    const shown = panelsOf(frame).map((panel) => ({
-      panel,
-      plot: plotFor(panel.name, { inputs, diagnostics }[panel.section as string] ?? checks),
-    }));
+    const parentOf = ({ name, section }: Panel): HTMLElement =>
+      ({ inputs, diagnostics, outputs: cards.get(outputOf(name)) })[section as string] ?? checks;
+    const shown = panelsOf(frame)
+      .filter(({ section }) => section !== "coupling")
+      .map((panel) => (panel.section === "outputs" ? small(panel) : panel))
+      .map((panel) => ({ panel, plot: plotFor(panel.name, parentOf(panel)) }));
     for (const plot of plots.values()) {
       plot.element.hidden = !!frame && !shown.some((each) => each.plot === plot);
     }
@@ -93,6 +97,8 @@ export function panels(link: Link, editable = true): HTMLElement[] {
       let { layers } = panel;
       if (editing && picked.includes(plot) && !options.is_component) {
         layers = withPoints(layers, editing.points(plot));
+      } else if (editing && panel.section === "outputs") {
+        layers = withPoints(layers, editing.points(plot, outputOf(panel.name)));
       } else if (!editing) {
         const [rows = [], added = []] = link.get("_points")?.[plot.name] ?? [];
         layers = withPoints(layers, { rows: rows.map(unpack), added: added.map(unpack) });
@@ -110,9 +116,10 @@ export function panels(link: Link, editable = true): HTMLElement[] {
   });
   if (!editing) {
     const tools = h("div", { class: "tgp-row tgp-toolbar" }, zoomButtons(zoom));
-    return [tools, h("div", { class: "tgp-plots" }, curves, inputs, checks, diagnostics)];
+    return [...strip, tools, h("div", { class: "tgp-plots" }, curves, inputs, checks, diagnostics)];
   }
   return [
+    ...strip,
     ...(hasInputs ? [slices(link)] : []),
     ...toolbar(link, editing, zoom),
     h("div", { class: "tgp-plots" }, curves, inputs, ...tabs(link, checks)),

@@ -17,6 +17,8 @@ interface LayerOf<Numbers> {
   states: Numbers;
   colour_range: Range;
   names: string[];
+  /** Of observations, where there are several outputs. */
+  output?: string;
 }
 
 export type Layer = LayerOf<Float64Array>;
@@ -46,7 +48,7 @@ export interface Panel<L = Layer> {
   y: Scale;
   layers: L[];
   message: string;
-  section: "curves" | "inputs" | "checks" | "diagnostics";
+  section: "curves" | "inputs" | "checks" | "diagnostics" | "outputs" | "coupling";
 }
 
 export interface SliderSpec {
@@ -59,6 +61,8 @@ export interface SliderSpec {
   range: Range;
   log: boolean;
   may_be_zero?: boolean;
+  /** If it is one output's own. */
+  output?: string;
   unit: string;
   help: string;
 }
@@ -85,6 +89,9 @@ export interface Frame {
   /** While their tab is open. The table's first row has the headings. */
   parameters: { table: string[][]; pair: string[]; has_solver: boolean } | null;
   has_parameters: boolean;
+  /** With several outputs: the one that the large panels show, and what is said of each. */
+  focus: string | null;
+  outputs: Record<"name" | "delta" | "where" | "status" | "says" | "verdict", string>[];
   where: string;
   verdict: string;
   status: string;
@@ -175,11 +182,17 @@ export interface Delivery {
   stretches: Range[];
 }
 
+/** With several outputs these are dicts by output, so they go through `Link.own`. */
+export const OWN = ["likelihood", "transform", "correction", "limits"];
+
 export type State = Record<MenuName, string> &
   Record<PinName, Pin> & {
     limits: Range | null;
     draws: number;
     group_curves: boolean;
+    coupling: string | number[][] | number[][][];
+    /** Null unless there are several outputs. */
+    focus: string | null;
     _dragging: boolean;
     /** The page follows the drag by itself, so Python need not. */
     _blending: boolean;
@@ -197,6 +210,8 @@ export type State = Record<MenuName, string> &
       menus: Record<MenuName, string[]>;
       help: Record<string, string>;
       has_truth: boolean;
+      /** Empty unless y is a list. */
+      outputs: string[];
       unsuited: Record<string, string>;
       unsuited_inference: Record<string, string>;
       /** For each input that can have a log scale. */
@@ -251,6 +266,8 @@ export type State = Record<MenuName, string> &
 export interface Preferences {
   /** As typed. */
   size?: string;
+  /** The one that was drawn. */
+  output?: string;
 }
 
 export type Action =

@@ -7,6 +7,8 @@ import type { Reading } from "./protocol";
 
 const MARKS: Record<string, string> = { ok: "✓", too_few: "…", unchecked: "" };
 
+export const markOf = (status: string): string => MARKS[status] ?? "✕";
+
 export function showReadings(element: HTMLElement, readings: Reading[]): void {
   select(element)
     .selectAll<HTMLElement, unknown>(".tgp-reading")
@@ -91,7 +93,7 @@ export function messages(link: Link, ...offers: HTMLElement[]): HTMLElement {
     setText(where, frame?.where ?? "");
     setText(verdict, frame?.verdict ?? "");
     verdict.dataset.status = frame?.status ?? "unchecked";
-    verdict.dataset.mark = MARKS[verdict.dataset.status] ?? "✕";
+    verdict.dataset.mark = markOf(verdict.dataset.status);
     showText(warning, frame?.warning ?? "");
   });
   return h("div", { class: "tgp-messages" }, error, refusal, fault, summary);

@@ -11,6 +11,7 @@ import pandas as pd
 from tgp_widgets._text import number, printable
 from tgp_widgets._types import Mask
 from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.columns import is_column_name, lists_columns
 from tgp_widgets.data.components import Component
 from tgp_widgets.data.covariance import Correlation
@@ -25,7 +26,7 @@ from tgp_widgets.engine.solution import Solution
 from tgp_widgets.export.covariance import covariance_code
 from tgp_widgets.export.source import WIDTH, Source, bracketed
 
-_ASSIGNED = ("fit", "check", "training_rows", "held_out_rows", "is_held_out")
+ASSIGNED = ("fit", "check", "training_rows", "held_out_rows", "is_held_out")
 
 
 def _labels(source: Source, values: Any, is_declared: bool) -> str:
@@ -35,25 +36,28 @@ def _labels(source: Source, values: Any, is_declared: bool) -> str:
     return f"{source.module('pandas')}.Categorical({text})" if is_declared else str(text)
 
 
+def column_code(source: Source, values: Any, axis: Axis) -> str | None:
+    pandas = source.module("pandas")
+    if isinstance(values, pd.Categorical):
+        labels, categories = source.of(list(values)), source.of(values.categories)
+        return (
+            f"{pandas}.Categorical({labels}, {categories}{', ordered=True' * bool(values.ordered)})"
+        )
+    if values.dtype.kind != "M":
+        return source.of(values)
+    if axis.zone is None:
+        return f"{pandas}.to_datetime({source.of(values.astype(str))})"
+    instants = source.of(values.tz_convert(None).to_numpy().astype(str))
+    zone = str(axis.zone).removeprefix("tzfile('").removesuffix("')")
+    return f"{pandas}.to_datetime({instants}, utc=True).tz_convert({zone!r})"
+
+
 def _written_out(source: Source, rows: Observations, names: Mapping[str, Any]) -> str:
     entries, pandas, ties = [], source.module("pandas"), rows.ties
     if isinstance(ties, Correlation):  # whose matrix has the error bars
         rows = replace(rows, per_row={n: v for n, v in rows.per_row.items() if n != NOISE_SD})
     for name, values in (columns := columns_of(replace(rows, ties=None), names)).items():
-        column: str | None
-        if isinstance(values, pd.Categorical):
-            labels, categories = source.of(list(values)), source.of(values.categories)
-            ordered = ", ordered=True" * bool(values.ordered)
-            column = f"{pandas}.Categorical({labels}, {categories}{ordered})"
-        elif values.dtype.kind != "M":
-            column = source.of(values)
-        elif rows.axis.zone is None:
-            column = f"{pandas}.to_datetime({source.of(values.astype(str))})"
-        else:
-            instants = source.of(values.tz_convert(None).to_numpy().astype(str))
-            zone = str(rows.axis.zone).removeprefix("tzfile('").removesuffix("')")
-            column = f"{pandas}.to_datetime({instants}, utc=True).tz_convert({zone!r})"
-        entries.append(f"{source.of(name)}: {column}")
+        entries.append(f"{source.of(name)}: {column_code(source, values, rows.axis)}")
     if isinstance(ties, Membership):
         entries += [
             f"{source.of(name)}: {_labels(source, values, bool(ties.alike()))}"
@@ -63,7 +67,7 @@ def _written_out(source: Source, rows: Observations, names: Mapping[str, Any]) -
     return bracketed(f"{pandas}.DataFrame({{", entries, "})")
 
 
-def _declared_levels(source: Source, rows: Observations, names: Any) -> list[str]:
+def declared_levels(source: Source, rows: Observations, names: Any) -> list[str]:
     """A level that only held-out rows have would be refused, unless it is a known category."""
     declared = []
     for index in rows.axis.categorical:
@@ -104,7 +108,7 @@ def _distinct_names(given: Arguments, *parts: Observations) -> dict[str, Any]:
     return names | {a: a.ljust(longest + 1, "_") if a in inputs else a for a in others}
 
 
-def _settings(source: Source, arguments: Arguments, data: Mapping[str, Any]) -> list[str]:
+def setting_lines(source: Source, arguments: Arguments, data: Mapping[str, Any]) -> list[str]:
     lines = []
     written = replace(arguments, data=None, **data)
     for name in written.differing_from_default():
@@ -130,7 +134,7 @@ def code(
     source = Source(function_of(solution.arguments.model), solution.arguments.envelope)
     rows = solution.problem.rows
     names = _distinct_names(given, rows)
-    fitted, checked, trained, held_rows, is_held = map(source.fresh, _ASSIGNED)
+    fitted, checked, trained, held_rows, is_held = map(source.fresh, ASSIGNED)
     held = np.flatnonzero(~training)
     table = _table_name(source, given, len(rows) + len(held))
     data: dict[str, Any] = {"x": given.x} if isinstance(given.x, Component) else {}
@@ -148,7 +152,7 @@ def code(
         ]
     else:
         lines = [f"{trained} = {table}"]
-    if declared := _declared_levels(source, rows, names["x"]):
+    if declared := declared_levels(source, rows, names["x"]):
         lines.append(f"{trained} = {trained}.astype({{{', '.join(declared)}}})")
     if check is not None:
         is_in_table = table is not None and len(held_out) == len(held)
@@ -162,7 +166,7 @@ def code(
         more = [f"noise_cov={errors}{f'[:{len(rows)}, :{len(rows)}]' * bool(len(held_out))},"]
     lines += ["", f"{fitted} = {source.module('tgp_widgets')}.fit(", f"    {trained},"]
     x_scale = reproducing_x_scale(given.x_scale, solution.problem.rows, held_out)
-    settings = _settings(source, replace(solution.arguments, x_scale=x_scale), data)
+    settings = setting_lines(source, replace(solution.arguments, x_scale=x_scale), data)
     lines += [f"    {line}" for line in settings + more]
     lines.append(f")  # δ {number(solution.delta)}, u_δ {number(solution.u_delta)}")
     if check is not None:
@@ -172,6 +176,10 @@ def code(
         flags += f", noise_cov={errors}" * bool(more)
         call = f"{fitted}.validate({held_rows}{flags}, basis={basis!r})"
         lines.append(f"{checked} = {call}  # {result}")
+    return program(source, lines, caveats)
+
+
+def program(source: Source, lines: list[str], caveats: Sequence[str]) -> str:
     for caveat in caveats:  # wrapping also removes any line break in a user's text
         lines += [f"# {line}" for line in textwrap.wrap(printable(caveat), WIDTH - 2)]
     return "\n".join([*sorted(source.imports), "", *lines, ""])

@@ -1,5 +1,9 @@
 """The curves as CSV."""
 
+from collections.abc import Mapping
+
+import pandas as pd
+
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.engine.solution import Solution
@@ -13,8 +17,7 @@ def _harmless(text: object) -> object:
     return f"'{text}" if is_formula else text
 
 
-def curves_csv(solution: Solution, x: Floats) -> bytes:
-    """`Fit.predict(x)`, with each input under its own name."""
+def _curves(solution: Solution, x: Floats) -> pd.DataFrame:
     axis = solution.problem.rows.axis
     table = Fit(solution).predict(axis.to_user(x))
     if not axis.inputs:
@@ -22,5 +25,22 @@ def curves_csv(solution: Solution, x: Floats) -> bytes:
         table = table.rename(columns={"x": name})
     for index in axis.categorical:
         table.isetitem(index, list(map(_harmless, table.iloc[:, index])))
+    return table
+
+
+def curves_csv(solution: Solution, x: Floats) -> bytes:
+    """`Fit.predict(x)`, with each input under its own name."""
+    return _as_csv(_curves(solution, x))
+
+
+def outputs_csv(each: Mapping[str, tuple[Solution, Floats]]) -> bytes:
+    """The same for one output after the other."""
+    parts = [_curves(*pair).rename(columns={"output": "x.output"}) for pair in each.values()]
+    for name, part in zip(each, parts, strict=True):
+        part.insert(0, "output", str(_harmless(name)))
+    return _as_csv(pd.concat(parts))
+
+
+def _as_csv(table: pd.DataFrame) -> bytes:
     # The byte order mark tells Excel that this is UTF-8.
     return table.rename(columns=_harmless).to_csv(index=False).encode("utf-8-sig")

@@ -52,6 +52,7 @@ class Layer:
     states: Floats = field(default_factory=_nothing)
     colour_range: tuple[float, float] = (-1.0, 1.0)
     names: tuple[str, ...] = ()
+    output: str = ""  # of observations that go to the page, where there are several
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from tgp_widgets.widgets.messages import takeaway
 from tgp_widgets.widgets.messages.wire import encode
 from tgp_widgets.widgets.session.editor import Editor
 from tgp_widgets.widgets.session.session import Session
-from tgp_widgets.widgets.session.setting_table import SETTINGS
+from tgp_widgets.widgets.session.setting_table import TRAITS
 from tgp_widgets.widgets.session.settings import NAMED
 
 _PATIENCE_SECONDS = 4.0  # for a result that a picture or a download is waiting for
@@ -42,16 +42,15 @@ class _Checked(traitlets.Any):
 
 
 def _setting(name: str) -> traitlets.Any:
-    trait = _Checked(SETTINGS[name].default, help=SETTINGS[name].meaning).tag(sync=True)
+    trait = _Checked(TRAITS[name].default, help=TRAITS[name].meaning).tag(sync=True)
     if name not in NAMED:
         return trait
 
-    # The browser knows a user's object only by its name in the menu.
-    def to_json(value: Any, explorer: "Explorer") -> str:
-        return explorer._session.settings.menus[name].name_of(value)
+    def to_json(value: Any, explorer: "Explorer") -> Any:
+        return explorer._session.settings.to_page(name, value)
 
-    def from_json(text: str, explorer: "Explorer") -> Any:
-        return text if name == "model" else explorer._session.settings.menus[name].options[text]
+    def from_json(sent: Any, explorer: "Explorer") -> Any:
+        return explorer._session.settings.from_page(name, sent)
 
     return trait.tag(to_json=to_json, from_json=from_json)
 
@@ -67,7 +66,8 @@ class Explorer(anywidget.AnyWidget):
     """The live dashboard that `tgp.explore` returns.
 
     Each control is a trait, which is checked on assignment and can be observed and linked. The
-    results follow in the background.
+    results follow in the background. With several outputs, what each has for itself is a dict by
+    output, and `focus` says which of them the large panels show.
 
     Example:
         The examples of the methods go on from here.
@@ -100,6 +100,8 @@ class Explorer(anywidget.AnyWidget):
     basis = _setting("basis")
     draws = _setting("draws")
     group_curves = _setting("group_curves")
+    coupling = _setting("coupling")
+    focus = _setting("focus")
 
     # Traits, because the browser drops stale values of a trait but queues every message.
     _dragging = traitlets.Bool(False).tag(sync=True)
@@ -127,7 +129,7 @@ class Explorer(anywidget.AnyWidget):
         self._session, self._controller = session, Controller(session)
         self._parts: dict[str, Any] = {}  # of a dashboard
         self._is_mirroring = False
-        self._mirror({*SETTINGS, *_OF_THE_PAGE})
+        self._mirror({*TRAITS, *_OF_THE_PAGE})
         super().__init__()
         self.on_msg(lambda _, action, __: self._receive(action))
         session.listeners.append(self._mirror)
@@ -136,7 +138,7 @@ class Explorer(anywidget.AnyWidget):
         self._controller.start()
 
     def _settings(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in SETTINGS}
+        return {name: getattr(self, name) for name in TRAITS}
 
     def _mirror(self, changed: set[str]) -> None:
         """From the session to the traits."""
@@ -153,7 +155,7 @@ class Explorer(anywidget.AnyWidget):
         if not (outer or self._cross_validation_lock):  # in which traits are not checked yet
             self._pass_on()  # an observer of the user's may have set another trait meanwhile
 
-    @traitlets.validate(*SETTINGS)
+    @traitlets.validate(*TRAITS)
     def _check(self, proposal: Any) -> Any:
         name, value, settings = proposal.trait.name, proposal.value, self._session.settings
         if value is settings[name]:
@@ -163,7 +165,7 @@ class Explorer(anywidget.AnyWidget):
             setattr(self, other, implied)
         return checked
 
-    @traitlets.observe(*SETTINGS, *(f"_{name}" for name in _OF_THE_PAGE))
+    @traitlets.observe(*TRAITS, *(f"_{name}" for name in _OF_THE_PAGE))
     def _pass_on(self, _: Any = None) -> None:
         """From the traits to the session. Those that were set together arrive together."""
         with self._session.lock:
@@ -172,7 +174,7 @@ class Explorer(anywidget.AnyWidget):
                 self._session.accept(self._settings(), **view)
 
     @property
-    def fit(self) -> Fit:
+    def fit(self) -> Fit | Any:
         """The last finished result, as `tgp.fit` gives it. After a change, `wait()` first."""
         return self._controller.outcome().fit
 
@@ -192,6 +194,7 @@ class Explorer(anywidget.AnyWidget):
         """The held-out points. Assign a fraction, a mask, a table or None to replace them.
 
         With groups, the column `new_group` says whether a point's group has no training rows.
+        With several outputs, a mask may have a column for each, to hold out single cells.
         """
         return self._session.editor.table()
 
@@ -293,6 +296,13 @@ class Explorer(anywidget.AnyWidget):
         """
         self._controller.wait(timeout)
 
+    def _require_one_output(self) -> None:
+        if self._session.settings.by_output:
+            raise ValueError(
+                "The parts of a dashboard draw and set one output. With several, link widgets of "
+                "your own to the traits, and call fit.plot from on_result."
+            )
+
     def figure(self, name: str) -> Any:
         """One panel, live, for a dashboard of your own.
 
@@ -308,6 +318,7 @@ class Explorer(anywidget.AnyWidget):
             >>> explorer.figure("discrepancy").title
             'Discrepancy'
         """
+        self._require_one_output()
         from tgp_widgets.widgets.dashboard.figure import LiveFigure, panel_name  # slow to import
 
         name = panel_name(self._controller, name)
@@ -325,6 +336,7 @@ class Explorer(anywidget.AnyWidget):
         Example:
             >>> kernel_menu = explorer.controls()["kernel"]
         """
+        self._require_one_output()
         from tgp_widgets.widgets.dashboard.controls import Controls
 
         if "controls" not in self._parts:
@@ -421,8 +433,9 @@ class Explorer(anywidget.AnyWidget):
 
     def __repr__(self) -> str:
         rows, held_out = self._session.editor.rows, len(self._session.held_out)
+        size = count(len(rows), "cell" if self._session.settings.by_output else "row")
         return (
-            f"Explorer of {rows.y_name} against {rows.axis.name}: {count(len(rows), 'row')}, "
+            f"Explorer of {rows.y_name} against {rows.axis.name}: {size}, "
             f"{count(held_out, 'held-out point')}"
         )
 
@@ -434,7 +447,7 @@ class Explorer(anywidget.AnyWidget):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_") and not hasattr(type(self), name):
-            raise AttributeError(f"The explorer has no {name!r}. {suggestion(name, SETTINGS)}")
+            raise AttributeError(f"The explorer has no {name!r}. {suggestion(name, TRAITS)}")
         super().__setattr__(name, value)
 
     def _export(self, form: str, ticket: str) -> None:

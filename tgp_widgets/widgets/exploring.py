@@ -57,7 +57,8 @@ def explore(
         model: As for `tgp.fit`, or a dict of models to switch between.
         held_out: A fraction of the rows, a boolean mask, or a table with the same columns.
         split_by: A column, columns or labels. Rows that share them are held out together.
-        truth: A function that simulates y at an array of x, noise included.
+        truth: A function that simulates y at an array of x, noise included. For several outputs
+            it returns a column for each.
 
     Returns:
         The widget. End a cell with it, to show it.

@@ -13,7 +13,7 @@ export function menu(link: Link, name: MenuName, label: string): HTMLElement {
   select.addEventListener("change", () => {
     const { value } = select;
     if (name === "groups" || name === "censored") link.send({ type: "choose", name, value });
-    else link.set({ [name]: value });
+    else link.setOwn(name, value);
   });
   let shown = "";
   link.onRefresh(() => {
@@ -21,7 +21,8 @@ export function menu(link: Link, name: MenuName, label: string): HTMLElement {
     const names = menus[name];
     const reasons: Record<string, string> =
       {
-        transform: link.get("_frame")?.ruled_out,
+        transform:
+          link.drawnOutput === (link.get("focus") ?? "") ? link.get("_frame")?.ruled_out : {},
         likelihood: unsuited,
         inference: unsuited_inference,
       }[name as string] ?? {};
@@ -40,7 +41,7 @@ export function menu(link: Link, name: MenuName, label: string): HTMLElement {
     }
     // A choice stays on show until Python has taken or refused it.
     const isAsked = link.askedAt !== null && (name === "groups" || name === "censored");
-    if (select.value !== link.get(name) && !isAsked) select.value = link.get(name);
+    if (select.value !== link.own(name) && !isAsked) select.value = link.own(name);
     element.hidden = names.length < 2;
   });
   return element;

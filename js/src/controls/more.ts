@@ -13,20 +13,22 @@ function limits(link: Link): HTMLElement {
     const texts = boxes.map((box) => box.element.value.trim());
     const [low = Number.NaN, high = Number.NaN] = texts.map(parseNumber);
     incomplete = texts.some(Boolean) && !(low < high);
-    if (!incomplete) link.set({ limits: low < high ? [low, high] : null });
+    if (!incomplete) link.setOwn("limits", low < high ? [low, high] : null);
     const wrong = incomplete && texts.every(Boolean);
     return wrong ? "Type two numbers, the lower one first." : undefined;
   };
   const boxes = ["Lower limit", "Upper limit"].map((label) => new TextBox(label, commit));
   const inputs = boxes.map((box, side) => Object.assign(box.element, { placeholder: `${side}` }));
   const element = field("Sigmoid limits", link.get("_options").help.limits, ...inputs);
-  link.on("change:limits", () => {
-    incomplete = false;
-  });
+  for (const name of ["limits", "focus"]) {
+    link.on(`change:${name}`, () => {
+      incomplete = false;
+    });
+  }
   link.onRefresh(() => {
     element.classList.toggle("tgp-wanted", !!link.get("_status")?.needs_limits);
     if (incomplete) return;
-    for (const [side, box] of boxes.entries()) box.show(String(link.get("limits")?.[side] ?? ""));
+    for (const [side, box] of boxes.entries()) box.show(String(link.own("limits")?.[side] ?? ""));
   });
   return element;
 }
@@ -86,7 +88,9 @@ export function more(link: Link): { toggle: HTMLElement; drawer: HTMLElement } {
   const { is_component, inputs } = link.get("_options");
   const basis = menu(link, "basis", "Residual basis");
   link.onRefresh(() => {
-    basis.hidden = link.get("likelihood") !== "gaussian";
+    const likelihood: unknown = link.get("likelihood");
+    const each = typeof likelihood === "string" ? [likelihood] : Object.values(likelihood ?? {});
+    basis.hidden = each.some((name) => name !== "gaussian");
   });
   const drawer = h(
     "div",

@@ -6,6 +6,7 @@ import type { SliderSpec } from "../protocol";
 import { activity } from "./activity";
 import { menu } from "./menu";
 import { more } from "./more";
+import { couplingMenu, focusMenu } from "./outputs";
 import { followSliders, Slider } from "./slider";
 import {
   averageSwitch,
@@ -42,7 +43,7 @@ function mainSliders(link: Link): HTMLElement {
       const frame = link.frame;
       const spec = frame?.sliders.find((found) => found.name === name);
       const reason = name === "noise_sd" ? frame?.noise_reason : "none in this kernel";
-      slider.update(spec, frame ? reason : "");
+      slider.update(spec, frame ? reason : "", name === "lengthscale" ? null : link.get("focus"));
       // Other sliders may take its place: the likelihood's own, or one for each input.
       const replaced = { noise_sd: isLikelihoods, lengthscale: isOfAnInput, amplitude: undefined }[
         name
@@ -56,6 +57,8 @@ function mainSliders(link: Link): HTMLElement {
 
 export function settings(link: Link, root: HTMLElement): HTMLElement {
   const { toggle, drawer } = more(link);
+  const own = [menu(link, "likelihood", "Likelihood"), menu(link, "transform", "Transform")];
+  const isSeveral = link.get("_options").outputs.length > 1;
   return h(
     "div",
     { class: "tgp-settings" },
@@ -63,9 +66,9 @@ export function settings(link: Link, root: HTMLElement): HTMLElement {
       "div",
       { class: "tgp-row" },
       menu(link, "model", "Model"),
-      menu(link, "likelihood", "Likelihood"),
-      menu(link, "transform", "Transform"),
+      ...(isSeveral ? [] : own),
       menu(link, "kernel", "Kernel"),
+      ...(isSeveral ? [couplingMenu(link)] : []),
       averageSwitch(link),
       varyingSwitch(link),
       sharedSwitch(link),
@@ -74,6 +77,7 @@ export function settings(link: Link, root: HTMLElement): HTMLElement {
       ...activity(link, root),
       toggle,
     ),
+    ...(isSeveral ? [h("div", { class: "tgp-row" }, focusMenu(link), ...own)] : []),
     inputSliders(link),
     mainSliders(link),
     drawer,

@@ -156,9 +156,10 @@ export class Slider {
     return undefined;
   }
 
-  /** Without a spec the slider does not apply, and `reason` says why. */
-  update(spec: SliderSpec | undefined, reason = ""): void {
+  /** Without a spec the slider does not apply, and `reason` says why. It may then be an output's. */
+  update(spec: SliderSpec | undefined, reason = "", output: string | null = null): void {
     this.spec = spec;
+    this.place.key = spec ? spec.key : output;
     const pinned = this.pinned;
     setAttribute(this.element, "data-help", spec?.help ?? reason);
     const track = this.link.ahead.track(this.name);
@@ -168,7 +169,9 @@ export class Slider {
     // A pin that made the fit fail must stay within reach.
     this.auto.disabled = this.box.element.disabled = !spec && pinned === null;
     this.auto.checked = pinned === null;
-    setText(this.unit, spec ? spec.unit : reason);
+    const [unit, owner] = spec ? [spec.unit, spec.output] : [reason, output];
+    const isUnsaid = owner && !unit.endsWith(` of ${owner}`);
+    setText(this.unit, isUnsaid ? `of ${owner}${unit && `, ${unit}`}` : unit);
     const value = pinned ?? spec?.value;
     const digits = pinned === null ? 3 : 6;
     const text = value === undefined ? "" : compact(Number(value.toPrecision(digits)));

@@ -67,7 +67,9 @@ function randomShare(link: Link): HTMLElement {
 }
 
 function unitMenu(link: Link): HTMLElement {
-  const help = "Rows of one group are alike, so holding out whole groups is the harder test.";
+  const help = link.get("_options").outputs.length
+    ? "A cell that is held out by itself is predicted with the help of the rest of its row."
+    : "Rows of one group are alike, so holding out whole groups is the harder test.";
   const select = h(
     "select",
     { "aria-label": "Unit to hold out", "data-help": help },
@@ -88,21 +90,40 @@ function unitMenu(link: Link): HTMLElement {
   return element;
 }
 
-function newPointSize(link: Link): HTMLElement[] {
-  const { size, is_component, inputs, has_truth } = link.get("_options");
-  if (!size || is_component || (inputs.length && !has_truth)) return [];
-  const box = new TextBox(`New point ${size.name}`, (text) => {
+function sizeField(link: Link, name: string, typical: number): [HTMLElement, () => void] {
+  const box = new TextBox(`New point ${name}`, (text) => {
     // Even if it is faulty: the next point must be refused, and not take an earlier value.
-    link.preferences.size = text || String(size.value);
+    link.preferences.size = text || String(typical);
     const value = parseNumber(link.preferences.size);
-    const whole = size.name === "trials";
+    const whole = name === "trials";
     if (!(value > 0) || (whole && !Number.isInteger(value))) {
       return `Type a positive ${whole ? "whole " : ""}number, without commas.`;
     }
     return undefined;
   });
-  link.onRefresh(() => box.show(String(link.preferences.size ?? size.value)));
-  return [field(size.name, `The ${size.name} of the next point that you add.`, box.element)];
+  const element = field(name, `The ${name} of the next point that you add.`, box.element);
+  return [element, () => box.show(String(link.preferences.size ?? typical))];
+}
+
+/** Each of several outputs has its own, or none. */
+function newPointSize(link: Link): HTMLElement[] {
+  const { is_component, inputs, has_truth } = link.get("_options");
+  if (is_component || (inputs.length && !has_truth)) return [];
+  const element = h("div", { hidden: "" });
+  let [shown, show] = ["", () => {}];
+  link.onRefresh(() => {
+    const { size } = link.get("_options");
+    element.hidden = !size;
+    if (shown !== JSON.stringify(size)) {
+      shown = JSON.stringify(size);
+      delete link.preferences.size;
+      const [own, follow] = size ? sizeField(link, size.name, size.value) : ["", () => {}];
+      element.replaceChildren(own);
+      show = follow;
+    }
+    show();
+  });
+  return [element];
 }
 
 function simulationButtons(link: Link): HTMLElement[] {
@@ -138,9 +159,10 @@ export function toolbar(link: Link, editing: Editing, zoom: Zoom): HTMLElement[]
   const ofGroups = h("span", {
     class: "tgp-label tgp-of-groups",
     hidden: "",
-    "data-help":
-      "A new group has no training rows, so it checks the curve that all groups share. A known " +
-      "one checks that group's own curve.",
+    "data-help": link.get("_options").outputs.length
+      ? "A cell is one output's value in one row. The check takes all the cells together."
+      : "A new group has no training rows, so it checks the curve that all groups share. A known " +
+        "one checks that group's own curve.",
   });
   const undo = button(
     "Undo",

@@ -1,7 +1,7 @@
 // Adding, moving, selecting and deleting held-out points on the panel that shows them.
 
 import type { Link } from "../link";
-import { at, type Layer, type Range, type State, unpack } from "../protocol";
+import { at, type Layer, type PackedLayer, type Range, type State, unpack } from "../protocol";
 import { type Gesture, onGesture } from "./gesture";
 import { Keys } from "./keys";
 import { idOf, nearest } from "./picking";
@@ -10,6 +10,9 @@ import { type Pickable, selection } from "./selecting";
 import type { Zoom } from "./zoom";
 
 export type Tool = "add" | "simulate" | "select" | "delete";
+
+const ofOutput = (layers: PackedLayer[] | null | undefined, output: string): Layer[] =>
+  layers?.filter((layer) => layer.output === output).map(unpack) ?? [];
 
 export class Editing {
   tool: Tool;
@@ -36,17 +39,17 @@ export class Editing {
     for (const plot of plots) onGesture(plot, (from) => this.begin(plot, from));
   }
 
-  points(plot: Plot): Pickable {
+  points(plot: Plot, output = this.link.drawnOutput): Pickable {
     const { is_component, inputs } = this.link.get("_options");
     if (is_component) return { rows: plot.panel?.layers ?? [], added: [] };
     if (!inputs.length)
-      return { rows: this.link.get("_rows")?.map(unpack) ?? [], added: this.added() };
+      return { rows: ofOutput(this.link.get("_rows"), output), added: this.added(output) };
     const [rows = [], added = []] = this.link.get("_points")?.[plot.name] ?? [];
     return { rows: rows.map(unpack), added: added.map(unpack) };
   }
 
-  added(): Layer[] {
-    const layers = this.link.get("_added")?.layers.map(unpack) ?? [];
+  added(output = this.link.drawnOutput): Layer[] {
+    const layers = ofOutput(this.link.get("_added")?.layers, output);
     const moving = this.link.get("_moving") ?? this.dropped;
     if (!moving) return layers;
     const [id, x, y] = moving;

@@ -112,3 +112,7 @@ export function mapLegend(layer: Layer): HTMLElement[] {
     h("span", {}, swatch("cell", BLANK), "no data"),
   ];
 }
+
+/** Of a share of the way along the diverging scale. */
+export const shadeOf = (share: number): string =>
+  `rgb(${colourAt(share * (DIVERGING.length - 1)).slice(0, 3)})`;

@@ -72,7 +72,7 @@ def read_output_rows(arguments: Arguments, is_trainable: bool = True) -> OutputR
     together = _rows_with(arguments, is_seen)
     if any(together.axis.codings):
         for name, own in each.items():
-            each[name] = own.on_axis(replace(together.axis, y_unit=rows[name].axis.y_unit))
+            each[name] = own.on_axis(replace(together.axis, y_unit=rows[name].units["y"]))
             rows[name] = each[name].read_rows()
     return OutputRows(each, rows, together)
 

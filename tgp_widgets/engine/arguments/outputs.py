@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from tgp_widgets._text import count, listing, suggestion
-from tgp_widgets.data.columns import column
+from tgp_widgets.data.columns import column, is_column_name, lists_columns
 from tgp_widgets.data.components import Component
 from tgp_widgets.data.outputs import output_columns, output_meant, side_by_side
 from tgp_widgets.data.per_row import PER_ROW
 from tgp_widgets.engine.arguments.methods import read_methods
-from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column
 
 BY_OUTPUT = ("transform", "limits", "correction", "likelihood", "amplitude", *PER_ROW)
 
@@ -26,11 +26,11 @@ def output_names(arguments: Arguments) -> tuple[str, ...]:
 
 @contextmanager
 def blaming(name: str) -> Iterator[None]:
-    """Says which output a message is about."""
+    """Says which output a message is about, unless the name is empty."""
     try:
         yield
     except (TypeError, ValueError) as error:
-        if type(error) in (TypeError, ValueError):
+        if name and type(error) in (TypeError, ValueError):
             error.args = (f"For the output {name}: {error}",)
         raise
 
@@ -71,7 +71,7 @@ def each_output(argument: str, value: Any, names: Sequence[str], default: Any = 
     return [value] * len(names)
 
 
-def _each_kernel_params(given: Any, names: Sequence[str]) -> list[Any]:
+def each_kernel_params(given: Any, names: Sequence[str]) -> list[Any]:
     """A further term's amplitude is an output's own: as "name[output]", or as a dict."""
     if not isinstance(given, Mapping):
         return [given] * len(names)
@@ -117,7 +117,7 @@ def by_output(arguments: Arguments) -> dict[str, Arguments]:
         name: each_output(name, getattr(arguments, name), names, getattr(Arguments, name))
         for name in BY_OUTPUT
     }
-    values["kernel_params"] = _each_kernel_params(arguments.kernel_params, names)
+    values["kernel_params"] = each_kernel_params(arguments.kernel_params, names)
     found = {
         output: replace(
             arguments,
@@ -133,3 +133,42 @@ def by_output(arguments: Arguments) -> dict[str, Arguments]:
             f"output's residuals. Give {listing(varying)} error bars, or likelihood='lognormal'."
         )
     return found
+
+
+def side_by_side_kernel_params(each: Mapping[str, Any]) -> dict[str, float]:
+    """Undoes `each_kernel_params`."""
+    return {
+        f"{name}[{output}]" if name.endswith(".amplitude") else name: value
+        for output, own in each.items()
+        for name, value in (own or {}).items()
+    }
+
+
+def side_by_side_arguments(base: Arguments, each: Mapping[str, Arguments]) -> Arguments:
+    """Undoes `by_output`. y and the coupling are those of `base`."""
+
+    def together(name: str) -> Any:
+        values = {output: getattr(own, name) for output, own in each.items()}
+        first, *others = values.values()
+        is_plain = name == "limits" or isinstance(first, str) or not is_array_or_column(first)
+        if is_plain and all(type(own) is type(first) and own == first for own in others):
+            return first
+        return {output: value for output, value in values.items() if value is not None}
+
+    return replace(
+        next(iter(each.values())),
+        y=base.y,
+        coupling=base.coupling,
+        axis=base.axis,
+        kernel_params=side_by_side_kernel_params({n: a.kernel_params for n, a in each.items()}),
+        **{name: together(name) for name in BY_OUTPUT},
+    )
+
+
+def is_all_in_table(arguments: Arguments) -> bool:
+    """Whether every value that a row has is in a column of the table."""
+    data, x = arguments.data, arguments.x
+    needed = list(x) if lists_columns(data, x) else [x]
+    for own in by_output(arguments).values():
+        needed += [own.y, *filter(is_array_or_column, own.per_row.values())]
+    return data is not None and all(is_column_name(value, data) for value in needed)

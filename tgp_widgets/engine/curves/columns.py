@@ -14,14 +14,16 @@ from tgp_widgets.engine.curves.calling import UnsuitableInput
 class OutputColumn:
     """The model may return an (n, k) array, a tuple, a table by name, or one constant."""
 
-    def __init__(self, function: Callable[..., Any], names: Sequence[str], index: int) -> None:
-        self._function, self._names, self._index = function, names, index
+    def __init__(
+        self, function: Callable[..., Any], names: Sequence[str], index: int, role: str = "model"
+    ) -> None:
+        self._function, self._names, self._index, self._role = function, names, index, role
         self.__name__ = str(getattr(function, "__name__", "curve"))
 
     def _refusal(self, found: str, size: int) -> UnsuitableInput:
         names = self._names
         return UnsuitableInput(
-            f"model returned {found} for {count(size, 'x', 'x')}, but y has "
+            f"{self._role} returned {found} for {count(size, 'x', 'x')}, but y has "
             f"{count(len(names), 'output')}. It must return shape {size, len(names)}, with columns "
             f"for {listing(names)}, as np.column_stack gives."
         )

@@ -11,6 +11,7 @@ import numpy as np
 
 from tgp_widgets._notes import Note, Notes
 from tgp_widgets.engine.arguments.methods import read_methods
+from tgp_widgets.engine.arguments.output_rows import Cells
 from tgp_widgets.engine.arguments.outputs import by_output
 from tgp_widgets.engine.arguments.record import UNCOPIED, Arguments
 from tgp_widgets.engine.curves.curve import Curve
@@ -31,10 +32,14 @@ _MAX_AVERAGED = 1_000  # points in one factorisation
 
 def joint_keys(arguments: Arguments, problem: JointProblem, split: object = None) -> Keys:
     """As `Keys.of`. Any problem with the same data will do."""
+    return keys_of_cells(arguments, {n: own.rows for n, own in problem.outputs.items()}, split)
+
+
+def keys_of_cells(arguments: Arguments, cells: Cells, split: object = None) -> Keys:
     each = by_output(arguments)
     keys = [
-        Keys.of(replace(own, y=arguments.y, coupling=arguments.coupling), posed.rows, split)
-        for own, posed in zip(each.values(), problem.outputs.values(), strict=False)
+        Keys.of(replace(own, y=arguments.y, coupling=arguments.coupling), rows, split)
+        for own, rows in zip(each.values(), cells.values(), strict=False)
     ]
     # The outputs' noises weigh them against each other in the fit of a curve.
     noises = [repr(own.noise_pin) for own in each.values() if isinstance(own.model, Curve)]

@@ -9,10 +9,11 @@ from tqdm.auto import tqdm
 from tgp_widgets.export.page import page
 from tgp_widgets.widgets.ahead.track import Track, can_have_frames
 from tgp_widgets.widgets.background.foreground import foreground
+from tgp_widgets.widgets.background.multiples import further_multiples
 from tgp_widgets.widgets.background.outcome import Outcome
 from tgp_widgets.widgets.messages.frame import bare_panels, contents, points_by_panel
 from tgp_widgets.widgets.messages.sliders import sliders
-from tgp_widgets.widgets.messages.takeaway import described, summary
+from tgp_widgets.widgets.messages.takeaway import described, report, summary
 from tgp_widgets.widgets.messages.wire import compressed, encode
 from tgp_widgets.widgets.session.settings import Settings
 
@@ -24,6 +25,8 @@ def _frame(outcome: Outcome) -> dict[str, Any]:
     """Whichever tab is open, the page has the checks. If it is theirs, also the parameters."""
     panels = bare_panels(outcome, "Nothing was held out.")
     panels += outcome.tab.panels if outcome.tab.parameters else ()
+    if outcome.joint:
+        panels += further_multiples(outcome.joint, outcome.request, outcome.curves)
     found = contents(outcome) | {"panels": panels, "described": described(outcome)}
     return found | {"warning": outcome.shortfall_warning or found["warning"]}  # it has no auto
 
@@ -33,7 +36,7 @@ def _lengthscale(outcome: Outcome) -> Mapping[str, Any] | None:
     problem, view = outcome.solution.problem, outcome.request.view
     found = [
         (parameter.input not in (None, view and view.along), index, slider)
-        for index, slider in enumerate(sliders(outcome.solution))
+        for index, slider in enumerate(sliders(outcome))
         if (parameter := problem.parameters.get(slider["name"])) and parameter.role == "lengthscale"
     ]
     return min(found)[2] if found and can_have_frames(outcome) else None
@@ -59,7 +62,7 @@ def _fill(track: Track, room: int) -> None:
 
 def as_page(outcome: Outcome, settings: Settings) -> bytes:
     """`settings` are those of the outcome."""
-    title, points = outcome.solution.report()[0], encode(points_by_panel(outcome))
+    title, points = report(outcome)[0], encode(points_by_panel(outcome))
     state = {"title": title, "frame": compressed(_frame(outcome)), "points": points}
     if slider := _lengthscale(outcome):
         tab = "parameters" if outcome.tab.parameters else "checks"

@@ -92,7 +92,7 @@ class Planner:
         page = page if page and page.edition == edition else _Page(edition)
         page.wanted, self._pages[view] = names, page
         if outcome is not None and can_have_frames(outcome):
-            for slider in sliders(outcome.solution):
+            for slider in sliders(outcome):
                 if slider["name"] in names and slider["name"] not in self._held:
                     track = Track(slider, self._session.settings, outcome, frame_ahead)
                     held = _Held(track, self._conditions(slider), self._unseen())

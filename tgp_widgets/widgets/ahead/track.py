@@ -11,7 +11,7 @@ from typing import Any
 from tgp_widgets.engine.numerics.progress import checkpoint, watching
 from tgp_widgets.widgets.ahead.features import axis_heights, features
 from tgp_widgets.widgets.ahead.ladder import Ladder, Rung
-from tgp_widgets.widgets.background.fitter import Fitter
+from tgp_widgets.widgets.background.joint_fitter import fitter_for
 from tgp_widgets.widgets.background.outcome import Outcome
 from tgp_widgets.widgets.background.workbench import Workbench
 from tgp_widgets.widgets.session.settings import Settings
@@ -75,7 +75,7 @@ class Track:
         """By the same steps as for a slider that is let go there."""
         settings = self._settings.with_pin(self.slider["trait"], self.slider["key"], value)
         request = replace(self._request, arguments=settings.arguments(), dragging=False, wish=None)
-        fitted = Fitter.knowing(self._request, self._entry).fitted(request, _tasks)
+        fitted = fitter_for(self._request, self._entry).fitted(request, _tasks)
         return collections.deque(self._bench.outcomes(request, fitted, _tasks), maxlen=1).pop()
 
     def make(self, value: float) -> None:

@@ -11,6 +11,7 @@ from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.fit import pose, solve
 from tgp_widgets.engine.hyperparameters.estimation import Estimate, estimate
 from tgp_widgets.engine.numerics.progress import Progress, Tasks, unwatched
+from tgp_widgets.engine.outputs.solution import JointSolution
 from tgp_widgets.engine.posterior.mixture import Posterior
 from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.solution import Solution
@@ -30,6 +31,9 @@ class Entry:
     estimates: Memo[Estimate] = field(default_factory=lambda: Memo(_KEPT_ESTIMATES))
     best_evidence: float | None = None
 
+    def problem_of(self, output: str | None) -> Problem:
+        return self.problem
+
     def estimate(self, pins: Mapping[str, float], progress: Progress) -> Estimate:
         return self.estimates.get(pins, lambda: estimate(self.problem, pins, progress))
 
@@ -44,6 +48,7 @@ class Fitted:
     entry: Entry
     solution: Solution
     evidence: float  # at the best values for its pins, without the priors of an average
+    joint: JointSolution | None = None  # of several outputs; `solution` is the one in focus
 
 
 class Fitter:
@@ -65,6 +70,10 @@ class Fitter:
             return Entry(arguments, pose(arguments, tasks))
 
         return self._entries.get(request.keys.problem, make)
+
+    def check(self, request: Request) -> None:
+        """Raises what bad arguments would."""
+        self.entry(request).problem.read_pins(request.arguments)
 
     def can_follow_a_drag(self, request: Request) -> bool:
         return self._last_values.has(request.keys.family)

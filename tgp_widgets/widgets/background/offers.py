@@ -1,17 +1,20 @@
 """What the notes on the data suggest, as changes that one click makes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tgp_widgets._notes import Notes
 from tgp_widgets._text import listing
 from tgp_widgets.data.covariance import Correlation
 from tgp_widgets.data.placing import inputs_over_decades, suggested_x_scale
+from tgp_widgets.engine.arguments.outputs import by_output
 from tgp_widgets.engine.problem.notes import TRY_LOG_X
 from tgp_widgets.engine.problem.notices import additive_noise_notes, suggested_changes
 from tgp_widgets.engine.problem.record import Problem
+from tgp_widgets.widgets.session.cells import CellRows
 from tgp_widgets.widgets.session.menus import unsuited_likelihoods
+from tgp_widgets.widgets.session.readings import BY_ROW
 from tgp_widgets.widgets.session.request import Request
 
 # By a note's code: the button, and what is said once it has been pressed.
@@ -41,14 +44,28 @@ def screen_notes(problem: Problem) -> Notes:
 def _can_apply(changes: Mapping[str, Any], request: Request) -> bool:
     """To the held-out rows too, which the notes have not seen."""
     rows = request.held_out.rows
+    if isinstance(rows, CellRows):
+        if changes.keys() & BY_ROW:
+            return False
+        rows = rows.of(str(request.focus))
     if "likelihood" in changes:
         return changes["likelihood"] not in unsuited_likelihoods(rows)
     return "x_scale" in changes or not isinstance(rows.ties, Correlation)
 
 
+def _for_output(offer: Offer, output: str) -> Offer:
+    """Its changes are for that output alone, which the session sees to."""
+    if "x_scale" in offer.changes:
+        return offer
+    code, label = f"{offer.code}[{output}]", f"{offer.label} ({output})"
+    return replace(offer, code=code, label=label, sentence=f"{output}: {offer.sentence}")
+
+
 def offers(problem: Problem, request: Request) -> tuple[Offer, ...]:
     notes = {note.code: note for note in (*problem.notes, *screen_notes(problem))}
-    found, inputs = suggested_changes(problem, request.arguments), ""
+    focus, given = request.focus, request.arguments
+    found = suggested_changes(problem, given if focus is None else by_output(given)[focus])
+    inputs = ""
     if TRY_LOG_X in notes:
         found[TRY_LOG_X] = {"x_scale": suggested_x_scale(problem.rows)}
         parts = problem.rows.axis.parts
@@ -58,4 +75,4 @@ def offers(problem: Problem, request: Request) -> tuple[Offer, ...]:
         if code in notes and (changes := found.get(code)) and _can_apply(changes, request):
             label, sentence = (text.format(inputs=inputs, **changes) for text in words)
             made.append(Offer(code, label, sentence, notes[code], changes))
-    return tuple(made)
+    return tuple(made if focus is None else (_for_output(each, focus) for each in made))

@@ -8,6 +8,8 @@ from typing import Any
 from tgp_widgets._notes import Note
 from tgp_widgets._text import number
 from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.engine.outputs.result import JointFit
+from tgp_widgets.engine.outputs.solution import JointSolution
 from tgp_widgets.engine.planning.suggestions import Suggestions
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.engine.solution import Solution
@@ -56,6 +58,11 @@ class Outcome:
     shortfall: float  # nats below the best evidence, as far as that is known
     tab: Tab
     answer: Answer = Answer()
+    joint: JointSolution | None = None  # of several outputs; `solution` is the one in focus
+
+    @property
+    def whole(self) -> Solution | JointSolution:
+        return self.joint or self.solution
 
     @property
     def is_preview(self) -> bool:
@@ -69,7 +76,8 @@ class Outcome:
         )
 
     @cached_property
-    def fit(self) -> Fit:
+    def fit(self) -> Any:
         """With all that the screen says of it."""
         shortfall = [Note("shortfall", self.shortfall_warning)] * bool(self.shortfall_warning)
-        return Fit(self.solution, (*self.request.fit_caveats, *shortfall))
+        caveats = *self.request.fit_caveats, *shortfall
+        return JointFit(self.joint, caveats) if self.joint else Fit(self.solution, caveats)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from tgp_widgets._memo import Memo
 from tgp_widgets._text import error_text
+from tgp_widgets.engine.outputs.suggesting import suggest_together
 from tgp_widgets.engine.planning.suggestions import suggest
 from tgp_widgets.panels.suggestions import suggestion_sentence, with_suggestions
 from tgp_widgets.widgets.background.outcome import Answer, Outcome
@@ -22,7 +23,7 @@ class Planning:
 
     @staticmethod
     def _key(outcome: Outcome) -> object:
-        return outcome.solution, outcome.request.wish
+        return outcome.whole, outcome.request.wish
 
     def is_pending(self, outcome: Outcome) -> bool:
         return outcome.request.wish is not None and not self._answers.has(self._key(outcome))
@@ -32,8 +33,11 @@ class Planning:
         # The wish outlives a change to a model that has no parameters.
         goal = wish.get("goal") if wish.get("goal") in goals_of(outcome) else "discrepancy"
         try:
-            found = suggest(solution.posterior, wish.get("n"), goal)
-            answer = Answer(found, suggestion_sentence(found, solution.problem.rows))
+            if outcome.joint:
+                found = suggest_together(outcome.joint, wish.get("n"), goal)
+            else:
+                found = suggest(solution.posterior, wish.get("n"), goal)
+            answer = Answer(found, suggestion_sentence(found, outcome.whole.problem.rows))
         except ValueError as error:
             answer = Answer(None, error_text(error))
         self._answers.put(self._key(outcome), answer)

@@ -10,8 +10,8 @@ from tgp_widgets._text import error_text
 from tgp_widgets.engine.curves.calling import CALLS
 from tgp_widgets.engine.model.ranges import NeedsLimits
 from tgp_widgets.engine.numerics.progress import STARTING, Progress, watching
-from tgp_widgets.widgets.background.fitter import Fitter
 from tgp_widgets.widgets.background.foreground import foreground
+from tgp_widgets.widgets.background.joint_fitter import fitter_for
 from tgp_widgets.widgets.background.outcome import Outcome
 from tgp_widgets.widgets.background.workbench import Workbench
 from tgp_widgets.widgets.background.worker import Superseded, Worker
@@ -29,14 +29,14 @@ class Runner:
     def __init__(
         self, first: Request, publish: Callable[[str, Any], None], messages: Messages
     ) -> None:
-        self._publish, self._messages, self._rows = publish, messages, len(first.held_out.rows)
-        self._fitter, self._bench = Fitter(self._rows), Workbench()
+        self._publish, self._messages, self._latest = publish, messages, first
+        self._fitter, self._bench = fitter_for(self._latest), Workbench()
         # Bad arguments raise in the cell that gave them.
-        self._fitter.entry(first).problem.read_pins(first.arguments)
+        self._fitter.check(first)
         self._worker: Worker[Request] = Worker(self._handle)
         self._watch: Worker[tuple[Request, list[float]]] = Worker(self._watch_the_model)
         self._lock = threading.RLock()
-        self._latest, self._frames = first, 0
+        self._frames = 0
         self._status: dict[str, Any] = {}
         self.outcome: Outcome | None = None
         self.error: BaseException | None = None
@@ -81,7 +81,11 @@ class Runner:
     def close(self) -> None:
         self._worker.close()
         self._watch.close()
-        self._fitter, self._bench, self._publish = Fitter(self._rows), Workbench(), lambda *_: None
+        self._fitter, self._bench, self._publish = (
+            fitter_for(self._latest),
+            Workbench(),
+            lambda *_: None,
+        )
 
     def _report(self, task: str = "", progress: float | None = None) -> None:
         status = {
@@ -151,7 +155,7 @@ class Runner:
                 if self._latest.arguments.model is request.arguments.model:
                     self._report("Waiting for your model to return")
                     continue
-                self._fitter, self._bench = Fitter(self._rows), Workbench()
+                self._fitter, self._bench = fitter_for(self._latest), Workbench()
                 self._worker.abandon()
                 return
 

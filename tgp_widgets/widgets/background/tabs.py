@@ -42,7 +42,8 @@ def _profile_key(fitted: Fitted) -> Hashable:
 
 
 def _test_key(fitted: Fitted) -> Hashable:
-    return fitted.entry, tuple(sorted(fitted.solution.scatter_pins.items()))
+    output = fitted.joint and fitted.solution.problem
+    return fitted.entry, output, tuple(sorted(fitted.solution.scatter_pins.items()))
 
 
 class Tabs:
@@ -68,15 +69,18 @@ class Tabs:
         if request.tab != "training":
             return Tab()
         solution, later = fitted.solution, " when you let go." if request.dragging else "…"
-        profile = self._profile.peek(_profile_key(fitted))
-        evidence = evidence_panel(solution, *(profile or (np.empty(0), np.empty(0))))
-        if profile is None and solution.lengthscale is not None:
-            evidence = replace(evidence, message=f"Tracing the evidence{later}")
-        panels = evidence, self._scatter.get(solution, lambda: scatter_panel(solution))
+        panels: tuple[Panel, ...] = (self._scatter.get(solution, lambda: scatter_panel(solution)),)
+        if fitted.joint is None:  # several outputs share their lengthscale, and have no profile
+            profile = self._profile.peek(_profile_key(fitted))
+            evidence = evidence_panel(solution, *(profile or (np.empty(0), np.empty(0))))
+            if profile is None and solution.lengthscale is not None:
+                evidence = replace(evidence, message=f"Tracing the evidence{later}")
+            panels = evidence, *panels
         if (test := self._test.peek(_test_key(fitted))) is None:
             return Tab(panels, sentence=f"Testing the model{later}")
         text, help_text = f"p {probability(test.p_value)}", _TEST_HELP + " ".join(test.notes)
-        return Tab(panels, (Reading("test", "Any discrepancy?", text, help_text),), test.verdict)
+        verdict = f"{request.focus} alone: " * bool(fitted.joint) + test.verdict
+        return Tab(panels, (Reading("test", "Any discrepancy?", text, help_text),), verdict)
 
     def refinements(self, request: Request, fitted: Fitted, tasks: Tasks) -> Iterator[None]:
         """At rest. Each step leaves more for `shown` to show."""
@@ -87,7 +91,7 @@ class Tabs:
             tasks("Testing the model")(STARTING)
             self._test.get(_test_key(fitted), solution.test_discrepancy)
             yield
-        if not self._profile.has(_profile_key(fitted)):
+        if fitted.joint is None and not self._profile.has(_profile_key(fitted)):
             progress = tasks("Tracing the evidence")
             values = fitted.entry.estimate(fitted.solution.pins, progress).values
             self._profile.get(

@@ -6,7 +6,10 @@ from typing import Any
 
 from tgp_widgets._memo import Memo
 from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.data.outputs import MAX_OUTPUTS
 from tgp_widgets.engine.numerics.progress import STARTING, Tasks
+from tgp_widgets.engine.outputs.solution import JointSolution
+from tgp_widgets.engine.outputs.validation import validate_cells
 from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.curves import curve_panels
@@ -21,11 +24,13 @@ from tgp_widgets.panels.inputs import (
 )
 from tgp_widgets.panels.rates import rates_panel
 from tgp_widgets.widgets.background.fitter import Fitted
+from tgp_widgets.widgets.background.multiples import multiples
 from tgp_widgets.widgets.background.offers import Offer, offers
 from tgp_widgets.widgets.background.outcome import Outcome, Points
 from tgp_widgets.widgets.background.planning import Planning
 from tgp_widgets.widgets.background.tabs import Tabs
-from tgp_widgets.widgets.session.held_out import MAX_LIVE, HeldOut
+from tgp_widgets.widgets.session.cells import CellRows
+from tgp_widgets.widgets.session.held_out import MAX_LIVE
 from tgp_widgets.widgets.session.menus import ruled_out
 from tgp_widgets.widgets.session.request import Request
 
@@ -42,6 +47,8 @@ def _curves(solution: Solution, request: Request) -> tuple[Panel, ...]:
 def _overlay(request: Request) -> tuple[Panel, ...]:
     if (solution := request.overlay) is None:
         return ()
+    if isinstance(solution, JointSolution):
+        solution = solution.outputs[str(request.focus)]
     return (
         (slice_panel(solution, request.view),)
         if request.view
@@ -49,16 +56,22 @@ def _overlay(request: Request) -> tuple[Panel, ...]:
     )
 
 
-def _point_layers(problem: Problem, held_out: HeldOut, view: InputView | None) -> Points:
+def _point_layers(problem: Problem, request: Request) -> Points:
+    held_out, view, output = request.held_out, request.view, request.focus or ""
     if view is None:
         return {}
     found: dict[str, Any] = {}
     for side, parts in enumerate((held_out.split.drawn, held_out.drawn)):
-        for part in parts:
+        for part in (part for part in parts if part.output == output):
             layers = input_point_layers(problem, part.rows, view, part.role, part.ids)
             for name, layer in layers.items():
                 found.setdefault(name, ([], []))[side].append(part.labelled(layer))
     return found
+
+
+def _check_key(fitted: Fitted, request: Request, thin: bool) -> object:
+    checked = fitted.joint or fitted.solution
+    return checked, request.held_out, request.basis, request.check_caveats, thin
 
 
 class Workbench:
@@ -68,7 +81,7 @@ class Workbench:
         self._tabs, self._planning = Tabs(), Planning()
         self._curves, self._overlay = Memo[tuple[Panel, ...]](), Memo[tuple[Panel, ...]]()
         self._checked = Memo[Calibration]()
-        self._first_view = Memo[InputView]()
+        self._first_view = Memo[InputView](MAX_OUTPUTS)
         self._points = Memo[Points]()
         self._ruled_out = Memo[Mapping[str, str]]()
         self._offers = Memo[tuple[Offer, ...]]()
@@ -88,14 +101,15 @@ class Workbench:
 
     def _outcomes(self, request: Request, fitted: Fitted, tasks: Tasks) -> Iterator[Outcome]:
         solution, entry, held = fitted.solution, fitted.entry, request.held_out
+        focus, problem = request.focus, entry.problem_of(request.focus)
         if held.rows.axis.inputs and request.view is None:
-            # Only once, or the panels would change places under a slider.
+            # Only once for each output, or the panels would change places under a slider.
             request = replace(
-                request, view=self._first_view.get(None, lambda: telling_view(solution))
+                request, view=self._first_view.get(focus, lambda: telling_view(solution))
             )
-        is_known = self._checked.has((solution, held, request.basis, request.check_caveats, False))
+        is_known = self._checked.has(_check_key(fitted, request, False))
         thin = len(held) > (MAX_LIVE if request.dragging else _SLOW_CHECK) and not is_known
-        check = self._check(solution, request, thin, tasks)
+        check = self._check(fitted, request, thin, tasks)
         best = fitted.evidence if entry.best_evidence is None else entry.best_evidence
         outcome = Outcome(
             request=request,
@@ -103,27 +117,28 @@ class Workbench:
             solution=solution,
             calibration=check,
             is_thinned=thin,
-            curves=self._panels(solution, request),
+            curves=self._panels(fitted, request),
             overlay=self._overlay.get(
-                (request.overlay, request.extent, request.view), lambda: _overlay(request)
+                (request.overlay, request.extent, request.view, focus), lambda: _overlay(request)
             ),
             points=self._points.get(
-                request.view and (entry, held, request.view),
-                lambda: _point_layers(entry.problem, held, request.view),
+                request.view and (entry, held, request.view, focus),
+                lambda: _point_layers(problem, request),
             ),
             ruled_out=self._ruled_out.get(
-                (entry, request.limits), lambda: ruled_out(solution, request.limits)
+                (entry, request.limits, focus), lambda: ruled_out(solution, request.limits)
             ),
-            offers=self._offers.get(entry, lambda: offers(entry.problem, request)),
+            offers=self._offers.get((entry, focus), lambda: offers(problem, request)),
             shortfall=best - fitted.evidence,
             tab=self._tabs.shown(request, fitted, check, tasks),
+            joint=fitted.joint,
         )
         yield outcome
         if request.dragging:
             return
         if thin:
             tasks("Checking the held-out points")(STARTING)
-            check = self._check(solution, request, False, tasks)
+            check = self._check(fitted, request, False, tasks)
             tab = self._tabs.shown(request, fitted, check, tasks)
             yield (outcome := replace(outcome, calibration=check, is_thinned=False, tab=tab))
         for _ in self._tabs.refinements(request, fitted, tasks):
@@ -133,18 +148,22 @@ class Workbench:
             yield replace(outcome, shortfall=best - fitted.evidence)
 
     def _check(
-        self, solution: Solution, request: Request, thin: bool, tasks: Tasks
+        self, fitted: Fitted, request: Request, thin: bool, tasks: Tasks
     ) -> Calibration | None:
         if not len(held := request.held_out):
             return None
         rows = held.thinned if thin else held.observations
         noted = replace(rows, notes=rows.notes + request.check_caveats)
-        return self._checked.get(
-            (solution, held, request.basis, request.check_caveats, thin),
-            lambda: solution.validate(noted, request.basis, tasks),
-        )
 
-    def _panels(self, solution: Solution, request: Request) -> tuple[Panel, ...]:
+        def check() -> Calibration:
+            if fitted.joint and isinstance(noted, CellRows):
+                return validate_cells(fitted.joint, noted.by_output(), request.basis, tasks)
+            return fitted.solution.validate(noted, request.basis, tasks)
+
+        return self._checked.get(_check_key(fitted, request, thin), check)
+
+    def _panels(self, fitted: Fitted, request: Request) -> tuple[Panel, ...]:
+        solution = fitted.solution
         shown = (solution, request.extent, request.view, request.zoom)
         lines = request.draws, request.group_curves
         curves = self._curves.get((shown, lines), lambda: _curves(solution, request))
@@ -152,4 +171,4 @@ class Workbench:
             curves += (
                 rates_panel(solution, held.rows, held.mask, held.added, request.problem_names),
             )
-        return curves
+        return (*curves, *multiples(fitted.joint, request, curves)) if fitted.joint else curves

@@ -44,6 +44,8 @@ class NextSteps:
     def take(self, action: Mapping[str, Any]) -> bool:
         """Whether the action was one of these."""
         match action:
+            case {"type": "compare" | "apply" | "repair"} if self._session.settings.by_output:
+                raise ValueError("Candidates are scored on the rows of one output, not of several.")
             case {"type": "compare", "varied": varied}:
                 self._compare(varied)
             case {"type": "apply", "choices": choices}:
@@ -83,20 +85,19 @@ class NextSteps:
         offer = next((each for each in shown.offers if each.code == code), None) if shown else None
         if not (shown and offer and shown.request.keys.family == session.request().keys.family):
             raise ValueError("That was offered for earlier settings. Wait for the new result.")
-        session.take_offer(code, offer.sentence, offer.changes)
+        changes = session.settings.for_one(shown.request.focus, offer.changes)
+        session.take_offer(code, offer.sentence, changes)
 
     def _overlay(self, outcome: Outcome | None) -> None:
         self._overlay_label = ""
         if outcome is not None:
-            menus, given, solution = (
-                self._session.settings.menus,
-                outcome.request.arguments,
-                outcome.solution,
-            )
+            menus, solution = self._session.settings.menus, outcome.solution
+            given = solution.arguments if outcome.joint else outcome.request.arguments
             names = [menus[kind].name_of(getattr(given, kind)) for kind in CHOICES]
             numbers = f"δ {number(solution.delta)}, u_δ {number(solution.u_delta)}"
+            numbers += f" for {outcome.request.focus}" * bool(outcome.joint)
             self._overlay_label = f"{', '.join(names)}; {numbers}"
-        self._session.look(overlay=outcome and outcome.solution)
+        self._session.look(overlay=outcome and outcome.whole)
 
     def _compare(self, varied: list[str]) -> None:
         session = self._session

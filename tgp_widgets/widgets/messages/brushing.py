@@ -10,10 +10,14 @@ from tgp_widgets.data.observations import Observations
 from tgp_widgets.panels.inputs import input_point_layers
 from tgp_widgets.panels.observations import point_layer
 from tgp_widgets.widgets.background.outcome import Outcome
+from tgp_widgets.widgets.session.cells import CellRows
 from tgp_widgets.widgets.session.held_out import HeldOut
 
 
 def _inside(rows: Observations, box: Mapping[str, Any], shown: Outcome) -> Indices:
+    if isinstance(rows, CellRows):
+        output = str(shown.request.focus)
+        return np.flatnonzero(rows.is_of(output))[_inside(rows.of(output), box, shown)]
     if (view := shown.request.view) is None:
         layer = point_layer(rows, "training")
     else:

@@ -10,11 +10,14 @@ from tgp_widgets.engine.hyperparameters.estimation import COLLAPSED, NOISE_COLLA
 from tgp_widgets.panels.calibration import calibration_panels
 from tgp_widgets.panels.description import Panel
 from tgp_widgets.panels.layout import with_points
+from tgp_widgets.panels.outputs import name_for
 from tgp_widgets.panels.overlay import with_overlay
 from tgp_widgets.panels.readout import readings
+from tgp_widgets.widgets.background.joint_fitter import JointEntry
 from tgp_widgets.widgets.background.offers import screen_notes
 from tgp_widgets.widgets.background.outcome import Outcome, Points
 from tgp_widgets.widgets.background.planning import goals_of
+from tgp_widgets.widgets.messages.outputs import output_cards
 from tgp_widgets.widgets.messages.sliders import sliders
 from tgp_widgets.widgets.messages.wire import compressed, encode, pack
 
@@ -30,7 +33,7 @@ _WARNINGS = {
 
 def _gravest_note(outcome: Outcome) -> str | None:
     """Its code."""
-    present = codes(outcome.solution.notes)
+    present = codes(outcome.whole.notes)
     return next((code for code in _WARNINGS if code in present), None)
 
 
@@ -47,6 +50,10 @@ def _averaging(outcome: Outcome) -> dict[str, Any]:
     """For the switch: whether this result is averaged at rest, and the setting that would do it."""
     solution, given = outcome.solution, outcome.request.arguments
     is_outright = averages_outright(solution.problem, given.inference)
+    if isinstance(entry := outcome.entry, JointEntry):
+        is_on = entry.averages or given.hyperparameters == "average"
+        would = entry.averages if given.hyperparameters == "auto" else is_outright
+        return {"is_on": is_on, "by": "auto" if would else "average"}
     setting = "auto" if is_outright else "average"
     return {
         "is_on": solution.is_averaged or given.hyperparameters in (setting, "average"),
@@ -75,17 +82,18 @@ def sentences(outcome: Outcome) -> dict[str, Any]:
     caveats = (
         [n for n in check.notes if n.code != "simulated" or check.status != "ok"] if check else []
     )
+    about = f"{outcome.request.focus}: " * bool(outcome.joint)
     return {
         "readings": readings(solution, check),
-        "where": solution.where,
+        "where": about + solution.where,
         "verdict": "On a sample only: " * outcome.is_thinned + verdict,
         "status": check.status if check else "unchecked",
         "warning": _warning(outcome),
         "notes": [
-            *solution.notes,
-            *screen_notes(solution.problem),
+            *outcome.whole.notes,
+            *(about + note for note in screen_notes(solution.problem)),
             *outcome.request.fit_caveats,
-            *caveats,
+            *(note for note in caveats if note.code != "empty_cells"),
         ],
     }
 
@@ -99,7 +107,15 @@ def points_by_panel(outcome: Outcome) -> Points:
     if outcome.request.view is not None:
         return outcome.points
     held = outcome.request.held_out
-    return {"fit": (held.row_layers(), held.added_layers())}
+    rows, added = held.row_layers(), held.added_layers()
+    shown = {name_for("fit", name): name for name in outcome.joint.outputs} if outcome.joint else {}
+    return {
+        panel: (
+            [each for each in rows if each.output == name],
+            [each for each in added if each.output == name],
+        )
+        for panel, name in {"fit": outcome.request.focus or "", **shown}.items()
+    }
 
 
 def with_all_points(outcome: Outcome, panel: Panel) -> Panel:
@@ -114,14 +130,16 @@ def contents(outcome: Outcome) -> dict[str, Any]:
         **sentences(outcome),
         "tab": {"name": outcome.request.tab, "readings": tab.readings, "says": tab.sentence},
         "parameters": tab.parameters,
-        "has_parameters": solution.problem.jacobian is not None,
+        "has_parameters": solution.problem.jacobian is not None and outcome.joint is None,
+        "focus": outcome.request.focus,
+        "outputs": output_cards(outcome),
         "slice": outcome.request.view,
         "next": {
             "goals": goals_of(outcome),
             "says": outcome.answer.sentence,
             "is_found": outcome.answer.found is not None,
         },
-        "sliders": sliders(solution),
+        "sliders": sliders(outcome),
         "pinned": [*solution.pins, *model_pins(solution.arguments, solution.problem.rows)],
         "noise_reason": solution.problem.noise.origin,
         "ruled_out": outcome.ruled_out,
@@ -131,7 +149,9 @@ def contents(outcome: Outcome) -> dict[str, Any]:
         "offers_average": _gravest_note(outcome) in (COLLAPSED.code, NOISE_COLLAPSED)
         and not obstacle(solution.problem, outcome.request.arguments.inference),
         "offers": [{"code": o.code, "label": o.label, "help": o.note} for o in outcome.offers],
-        "offers_repair": bool(check and check.status in _FAILING and not outcome.is_preview),
+        "offers_repair": bool(
+            check and check.status in _FAILING and not (outcome.is_preview or outcome.joint)
+        ),
     }
 
 

@@ -8,9 +8,12 @@ import numpy as np
 from tgp_widgets.data.per_row import NOISE_SD
 from tgp_widgets.engine.arguments.pinned_likelihoods import OWN_PARAMETERS
 from tgp_widgets.engine.model import group_kernel
+from tgp_widgets.engine.model.coupled_kernel import of_output
 from tgp_widgets.engine.model.parameters import Parameter
+from tgp_widgets.engine.outputs.solution import JointSolution
 from tgp_widgets.engine.solution import Solution
 from tgp_widgets.engine.summary import unit_label
+from tgp_widgets.widgets.background.outcome import Outcome
 from tgp_widgets.widgets.session.menus import HELP
 
 _LIKELIHOOD_HELP = {
@@ -39,7 +42,22 @@ def _slider_range(parameter: Parameter) -> tuple[float, float]:
     return low, max(parameter.high / down, min(parameter.starts[0] * 30, parameter.high))
 
 
-def sliders(solution: Solution) -> list[Mapping[str, Any]]:
+def _in_focus(slider: Mapping[str, Any], joint: JointSolution, output: str) -> Mapping[str, Any]:
+    """What an output has for itself is pinned under its name."""
+    name, key = slider["name"], slider["key"]
+    if name in joint.problem.shared_names:
+        return {**slider, "range": _slider_range(joint.problem.parameters[name])}
+    help_text = f"For {output} alone. {slider['help']}"
+    key = output if key is None else of_output(key, output)
+    return {**slider, "key": key, "output": output, "help": help_text}
+
+
+def sliders(outcome: Outcome) -> list[Mapping[str, Any]]:
+    joint, found = outcome.joint, _sliders(outcome.solution)
+    return [_in_focus(s, joint, str(outcome.request.focus)) for s in found] if joint else found
+
+
+def _sliders(solution: Solution) -> list[Mapping[str, Any]]:
     """`trait` is where a slider's pin lives: a trait of its own or, with a `key`, a dict."""
     problem = solution.problem
     values, parameters = (

@@ -6,17 +6,24 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tgp_widgets._text import error_text
+from tgp_widgets._types import Floats
 from tgp_widgets.engine.numerics.tensors import thinned
+from tgp_widgets.engine.outputs.summary import joint_report
 from tgp_widgets.export.code import code
+from tgp_widgets.export.output_code import joint_code
 from tgp_widgets.export.source import Source
-from tgp_widgets.export.table import curves_csv
+from tgp_widgets.export.table import curves_csv, outputs_csv
 from tgp_widgets.panels.description import Panel
 from tgp_widgets.panels.layout import zoomed
+from tgp_widgets.panels.outputs import name_for
 from tgp_widgets.panels.overlay import with_overlay
 from tgp_widgets.widgets.background.outcome import Outcome
 from tgp_widgets.widgets.messages.frame import sentences, with_all_points
+from tgp_widgets.widgets.session.cell_split import cell_table
+from tgp_widgets.widgets.session.cells import CellRows
 from tgp_widgets.widgets.session.held_out import BY_HAND
 
 _MAX_CSV_ROWS = 10_000  # with several inputs
@@ -30,22 +37,41 @@ def as_code(outcome: Outcome) -> str:
     solution, request = outcome.solution, outcome.request
     given, held = request.arguments, request.held_out
     training = held.split.among_given(given)
-    if len(held.split.absorbed):  # no table of the user's has all the training rows
-        given, training = solution.arguments, np.ones(solution.arguments.given_rows, dtype=bool)
     caveats = [note for note in held.observations.notes if note.code == BY_HAND]
     caveats += [*request.fit_caveats, *request.check_caveats]
+    if outcome.joint and isinstance(cells := held.observations, CellRows):
+        is_whole = not (len(held.split.absorbed) or training[held.split.held.positions].any())
+        rows = np.flatnonzero(~training) if is_whole else None
+        table = cell_table(given, cells, pd.DataFrame(index=range(len(cells))))
+        check = outcome.calibration
+        return joint_code(outcome.joint, check, given, rows, (cells, table), request.basis, caveats)
+    if len(held.split.absorbed):  # no table of the user's has all the training rows
+        given, training = solution.arguments, np.ones(solution.arguments.given_rows, dtype=bool)
     return code(
         solution, outcome.calibration, given, training, held.observations, request.basis, caveats
     )
 
 
-def as_csv(outcome: Outcome) -> bytes:
+def _drawn_x(outcome: Outcome, name: str) -> Floats:
+    """Of the panel of that name, or else the first. With several inputs, the rows' x."""
+    if (joint := outcome.joint) and outcome.request.view is not None:
+        return thinned(joint.problem.rows.distinct_inputs(), _MAX_CSV_ROWS // len(joint.outputs))
     if outcome.request.view is not None:
-        return curves_csv(
-            outcome.solution, thinned(outcome.solution.problem.design.x, _MAX_CSV_ROWS)
-        )
-    curve = next(layer for layer in outcome.curves[0].layers if layer.role == "mean")
-    return curves_csv(outcome.solution, curve.x[np.isfinite(curve.y)])
+        return thinned(outcome.solution.problem.design.x, _MAX_CSV_ROWS)
+    panel = next((panel for panel in outcome.curves if panel.name == name), outcome.curves[0])
+    curve = next(layer for layer in panel.layers if layer.role == "mean")
+    return curve.x[np.isfinite(curve.y)]
+
+
+def as_csv(outcome: Outcome) -> bytes:
+    if outcome.joint is None:
+        return curves_csv(outcome.solution, _drawn_x(outcome, "fit"))
+    each = outcome.joint.outputs.items()
+    return outputs_csv({n: (own, _drawn_x(outcome, name_for("fit", n))) for n, own in each})
+
+
+def report(outcome: Outcome) -> tuple[str, list[tuple[str, str]], list[str]]:
+    return joint_report(outcome.joint) if outcome.joint else outcome.solution.report()
 
 
 def described(outcome: Outcome) -> list[tuple[str, str]]:
@@ -53,7 +79,7 @@ def described(outcome: Outcome) -> list[tuple[str, str]]:
     model, name = outcome.request.arguments.model, outcome.request.model_name
     is_nameless = name.startswith(("<lambda>", "your model"))
     named = (is_nameless and Source().of(model)) or name.replace("your model", type(model).__name__)
-    found = {"model": named} | dict(outcome.solution.report()[1])
+    found = {"model": named} | dict(report(outcome)[1])
     if not found["model"].startswith(named):
         found["model"] = f"{named}: {found['model']}"
     elsewhere = "δ", "u_δ", "log evidence", *["parameters"] * bool(outcome.tab.parameters)

@@ -6,6 +6,7 @@ import numpy as np
 
 from tgp_widgets._text import count
 from tgp_widgets.widgets.messages.wire import encode
+from tgp_widgets.widgets.session.cells import CellRows
 from tgp_widgets.widgets.session.editor import Editor
 from tgp_widgets.widgets.session.held_out import HeldOut
 from tgp_widgets.widgets.session.menus import FIXED_MENUS, HELP, unsuited_inference
@@ -19,8 +20,10 @@ def options_message(session: Session) -> dict[str, Any]:
     repaired = session.held_out.repair_of(settings.name_of("kernel"))
     return {
         "menus": {name: list(names) for name, names in (menus | FIXED_MENUS).items()},
+        "outputs": list(settings.by_output),
         "unsuited": settings.unsuited,
-        "unsuited_inference": unsuited_inference(session.editor.rows),
+        "unsuited_inference": unsuited_inference(session.editor.rows)
+        | ({"mcmc": "needs one output"} if settings.by_output else {}),
         "noise_can_vary": settings.offers_varying_noise,
         "has_group_curves": settings.has_group_curves,
         "taken": [{"code": each.code, "sentence": each.sentence} for each in session.taken],
@@ -33,6 +36,9 @@ def options_message(session: Session) -> dict[str, Any]:
 
 def _of_groups(held_out: HeldOut) -> str:
     """What goes beside the number of held-out points."""
+    if len(held_out) and isinstance(cells := held_out.observations, CellRows):
+        rows = count(len(np.unique(cells.positions)), "row")
+        return f"({'cells' if len(cells) > 1 else 'a cell'}, in {rows})"
     if not len(held_out) or (is_new := held_out.is_of_new_group) is None:
         return ""
     sizes = {"new": int(is_new.sum()), "known": int((~is_new).sum())}

@@ -10,6 +10,7 @@ from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.panels.description import Layer
 from tgp_widgets.panels.observations import LABELS, point_layer
+from tgp_widgets.widgets.session.cells import CellRows
 
 MAX_TRAINING = 10_000
 MAX_HELD_OUT = 2_000  # of each origin
@@ -37,6 +38,25 @@ class Drawn:
     label: str
     total: int  # how many they stand for
     names: tuple[str, ...]  # of their groups
+    output: str = ""  # where there are several
+
+    @classmethod
+    def each(
+        cls,
+        rows: Observations,
+        part: Mask,
+        role: str,
+        ids: Indices | None = None,
+        training: Membership | None = None,
+    ) -> list[Self]:
+        """One for each output."""
+        if not isinstance(rows, CellRows):
+            return [cls.of(rows, part, role, ids, training)]
+        ids, found = np.arange(len(rows)) if ids is None else ids, []
+        for name in rows.outputs:
+            own = rows.is_of(name)
+            found.append(replace(cls.of(rows.of(name), part[own], role, ids[own]), output=name))
+        return found
 
     @classmethod
     def of(
@@ -66,7 +86,7 @@ class Drawn:
         label = layer.label.replace(LABELS[self.role], self.label)
         if self.is_sample:
             label += f" (a sample: {len(self.rows):,} of {self.total:,})"
-        return replace(layer, label=label, names=self.names)
+        return replace(layer, label=label, names=self.names, output=self.output)
 
     def layer(self) -> Layer:
         return self.labelled(point_layer(self.rows, self.role, self.ids))

@@ -19,7 +19,7 @@ from tgp_widgets.engine.arguments.methods import read_seed
 from tgp_widgets.engine.arguments.pairing import read_likelihood
 from tgp_widgets.engine.arguments.reader import Reader
 from tgp_widgets.engine.arguments.tables import column_names, table_of
-from tgp_widgets.engine.model.likelihoods import Likelihood
+from tgp_widgets.engine.model.likelihoods import LIKELIHOODS, Likelihood
 from tgp_widgets.widgets.session.carrying import carried
 from tgp_widgets.widgets.session.grouping import Grouping, ProblemGrouping
 from tgp_widgets.widgets.session.held_out import HeldOut
@@ -27,6 +27,7 @@ from tgp_widgets.widgets.session.history import History
 from tgp_widgets.widgets.session.inputs import describe_inputs
 from tgp_widgets.widgets.session.new_points import NewPoints, NoNewPoints
 from tgp_widgets.widgets.session.readings import Reading, log_switches
+from tgp_widgets.widgets.session.settings import Settings
 from tgp_widgets.widgets.session.typed import typed_number, typed_x
 
 _BEYOND = 0.35  # how far past the data `truth` is offered, as a share of their range
@@ -44,6 +45,8 @@ _USED_UP = Note(
 
 
 class Editor:
+    single = "rows"  # what can be held out one by one
+
     def __init__(
         self,
         reading: Reading,
@@ -55,20 +58,43 @@ class Editor:
         arguments, rows = reading.arguments, reading.rows
         self._split_by, self._truth, self._given_rows = split_by, truth, arguments.given_rows
         self._random = np.random.default_rng(read_seed(arguments.seed))
-        self.likelihood: Likelihood = read_likelihood(arguments.likelihood, rows)
+        self.likelihood = self.first_likelihood(reading)
         self._take(reading)
         self.by_group = self.grouping.is_default if by_group is None else by_group
         self._absorbed: tuple[HeldOut | None, int] = None, 0  # the last result of it, and how many
-        self.history = History(self._read(HeldOut.empty(rows), held_out).check())
+        self.history = History(self.read(HeldOut.empty(rows), held_out).check())
         self._describe()
 
     def _take(self, reading: Reading) -> None:
-        self._arguments, self.rows = arguments, rows = reading.arguments, reading.rows
-        new, grouping = (NoNewPoints, ProblemGrouping) if rows.component else (NewPoints, Grouping)
-        self._new = new(rows, self._truth)
+        self.arguments, self.rows = _, rows = reading.arguments, reading.rows
+        self.new_points, self.grouping = self.helpers(self._split_by, self._truth)
         self._range = (rows.x.min(initial=np.inf), rows.x.max(initial=-np.inf))
-        self.grouping = grouping(arguments, rows, self._split_by)
         self._leaks = Memo[Notes]()
+
+    def first_likelihood(self, reading: Reading) -> Likelihood:
+        return read_likelihood(reading.arguments.likelihood, reading.rows)
+
+    def helpers(
+        self, split_by: Any, truth: Callable[..., Any] | None
+    ) -> tuple[NewPoints, Grouping]:
+        rows = self.rows
+        new, grouping = (NoNewPoints, ProblemGrouping) if rows.component else (NewPoints, Grouping)
+        return new(rows, truth), grouping(self.arguments, rows, split_by)
+
+    def follow(self, settings: Settings) -> None:
+        if settings["likelihood"] not in settings.unsuited:
+            self.likelihood = LIKELIHOODS[settings["likelihood"]]
+
+    def check_points(self, points: Observations) -> None:
+        self.likelihood.check(points)
+
+    def check_joining(self, points: Observations) -> None:
+        """The columns' names may not make one table of these and the training rows."""
+        table_of(self.arguments, points)
+
+    def nearest(self, point: Observations, height: Floats) -> Floats:
+        """The y that is possible."""
+        return self.likelihood.nearest_possible(height, point.per_row)
 
     def _describe(self) -> None:
         self._inputs, self._log_switches = describe_inputs(self.rows), log_switches(self.rows)
@@ -91,15 +117,15 @@ class Editor:
 
     def options(self) -> dict[str, Any]:
         """What the toolbar offers."""
-        size_name, is_component = self._new.size_name, self.rows.component is not None
-        single = "trials" if is_component and self.likelihood.is_binary else "rows"
+        size_name, is_component = self.new_points.size_name, self.rows.component is not None
+        single = "trials" if is_component and self.likelihood.is_binary else self.single
         return {
-            "has_truth": self._new.truth is not None,
+            "has_truth": self.new_points.truth is not None,
             "is_component": is_component,
             "inputs": self._inputs,
             "log_switches": self._log_switches,
             "units": None if self.grouping.groups is None else [single, f"{self.grouping.name}s"],
-            "size": size_name and {"name": size_name, "value": self.rows.typical()[size_name]},
+            "size": size_name and {"name": size_name, "value": self.new_points.typical_size()},
         }
 
     def fit_caveats(self) -> Notes:
@@ -121,7 +147,7 @@ class Editor:
         return (said * (result is self.present) + stays * bool(added)).strip()
 
     def table(self) -> pd.DataFrame:
-        table = self.present.table(column_names(self._arguments, self.present.observations))
+        table = self.present.table(column_names(self.arguments, self.present.observations))
         return self.grouping.labelled(table, self.present.mask)
 
     def _training_range(self) -> tuple[float, float]:
@@ -130,14 +156,14 @@ class Editor:
 
     def extent(self) -> tuple[float, float]:
         (low, high), (first, last) = self._training_range(), self.present.reach
-        margin = _BEYOND * (high - low) if self._new.truth else 0
+        margin = _BEYOND * (high - low) if self.new_points.truth else 0
         return min(max(low - margin, self.rows.axis.floor(low)), first), max(high + margin, last)
 
-    def _read(self, empty: HeldOut, held_out: Any) -> HeldOut:
+    def read(self, empty: HeldOut, held_out: Any) -> HeldOut:
         if held_out is None:
             return empty
         if is_table(held_out):
-            return self._with_points(empty, held_out, {})
+            return self.with_points(empty, held_out, {})
         # A mask may cut through problems, unless split_by says that it must not.
         groups = self.split_groups() if self.grouping.is_given or np.ndim(held_out) == 0 else None
         return empty.with_mask(
@@ -146,17 +172,17 @@ class Editor:
 
     @property
     def _reader(self) -> Reader:
-        return Reader(self._arguments, self.rows, self.likelihood)
+        return Reader(self.arguments, self.rows, self.likelihood)
 
-    def _with_points(self, held_out: HeldOut, data: Any, columns: Mapping[str, Any]) -> HeldOut:
+    def with_points(self, held_out: HeldOut, data: Any, columns: Mapping[str, Any]) -> HeldOut:
         points = self._reader.alike(table := as_table(data), **columns)
         return held_out.add(points, "added").remembering(points, table, copy.deepcopy(columns))
 
     def replace_all(self, held_out: Any) -> None:
-        self.history.commit(self._read(self.present.cleared(), held_out))
+        self.history.commit(self.read(self.present.cleared(), held_out))
 
     def add(self, data: Any, **columns: Any) -> None:
-        edited = self._with_points(self.present, data, columns)
+        edited = self.with_points(self.present, data, columns)
         if len(edited) == len(self.present):
             raise ValueError("None of these rows is complete, so there is nothing to add.")
         self.history.commit(edited)
@@ -164,7 +190,7 @@ class Editor:
     def absorb(self) -> None:
         edited = self.present.absorb()
         if len(edited.split.absorbed):
-            table_of(self._arguments, edited.split.absorbed)  # it may refuse the columns' names
+            self.check_joining(edited.split.absorbed)
         size = len(self.present) - len(edited)
         self.history.commit(edited)
         self._absorbed = edited, size
@@ -183,27 +209,27 @@ class Editor:
     def _add_new(self, points: Observations, origin: str) -> None:
         if not np.isfinite(points.y).all():
             raise ValueError("A point needs a number for x and for y.")
-        self.likelihood.check(points)
+        self.check_points(points)
         self.history.commit(self.present.add(points, origin))
 
     def measure(self, x: Floats, size: float | str | None) -> None:
         """Train on observations from the truth. What is held out stays so."""
-        self.likelihood.check(points := self._new.simulate(x, size))
-        table_of(self._arguments, points)  # it may refuse the columns' names
+        self.check_points(points := self.new_points.simulate(x, size))
+        self.check_joining(points)
         self.history.commit(self.present.trained_on(points))
 
     def _place(self, x: float, y: float, size: float | str | None, is_height: bool) -> None:
         """A click gives a height on the plot, and a typed y the observation itself."""
         if self._inputs:
             raise ValueError("A point with several inputs cannot be placed. Use add_held_out.")
-        points, value = self._new.at(np.array([x], float), size), np.array([y], float)
+        points, value = self.new_points.at(np.array([x], float), size), np.array([y], float)
         if is_height:
-            value = self.likelihood.nearest_possible(value, points.per_row)
+            value = self.nearest(points, value)
         self._add_new(replace(points, y=value), "hand")
 
     def moved(self, point_id: int, x: float, height: float) -> HeldOut:
         point = self.present.added.take(self.present.added.positions == point_id)
-        y = self.likelihood.nearest_possible(np.full(len(point), height), point.per_row)
+        y = self.nearest(point, np.full(len(point), height))
         x = max(x, self.rows.axis.least)
         return self.present.move(point_id, x, float(y[0])) if len(y) else self.present
 
@@ -221,7 +247,7 @@ class Editor:
                 self._place(typed_x(x, self.rows.axis), typed_number(y, "y"), size, is_height=False)
             case {"type": "move", "id": point, "x": x, "y": y}:
                 moved = self.moved(point, x, y)
-                self.likelihood.check(moved.added)
+                self.check_points(moved.added)
                 commit(moved)
             case {"type": "toggle", "rows": rows}:
                 if len(rows):
@@ -233,9 +259,9 @@ class Editor:
                 mask = random_split(self.rows, fraction, self._random, self.split_groups())
                 commit(present.with_mask(mask))
             case {"type": "simulate", "x": x}:
-                self._add_new(self._new.simulate(np.array([x], float), size), "simulated")
+                self._add_new(self.new_points.simulate(np.array([x], float), size), "simulated")
             case {"type": "simulate", "beyond": beyond}:
-                self._add_new(self._new.simulate(self._fresh_x(beyond), size), "simulated")
+                self._add_new(self.new_points.simulate(self._fresh_x(beyond), size), "simulated")
             case {"type": "absorb"}:
                 if self._absorbed[0] is not present:  # or it is the second click of two
                     self.absorb()

@@ -9,8 +9,10 @@ from tgp_widgets._text import number
 from tgp_widgets._types import Floats
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.curves.calling import Model
+from tgp_widgets.engine.curves.columns import OutputColumn
 from tgp_widgets.engine.curves.curve import Curve, formula_of
 from tgp_widgets.engine.curves.envelope import envelope_values
+from tgp_widgets.widgets.session.cells import CellRows
 
 _POINTS = 16
 _TOLERANCE = 1e-6  # of the largest value
@@ -22,15 +24,19 @@ def _inputs(rows: Observations) -> Floats:
 
 
 def _values(model: Any, parameters: Floats, rows: Observations) -> Floats:
-    """NaN where it has none, or fails."""
+    """NaN where it has none, or fails. Several outputs come one after the other."""
     x, formula = _inputs(rows), formula_of(model)
     try:
         if len(parameters) == (len(formula.names) if formula else 0):
             source = formula.afresh().at(parameters) if formula else model
-            return Model(source, rows.axis).where_defined(x)
+            if not isinstance(rows, CellRows):
+                return Model(source, rows.axis).where_defined(x)
+            whole, each = Model(source, rows.axis).predict, enumerate(rows.patterns.values())
+            columns = [Model(OutputColumn(whole, rows.outputs, i), own.axis) for i, own in each]
+            return np.concatenate([column.where_defined(x) for column in columns])
     except (ValueError, TypeError):
         pass
-    return np.full(len(x), np.nan)
+    return np.full(len(x) * (len(rows.outputs) if isinstance(rows, CellRows) else 1), np.nan)
 
 
 def _priors(model: Any) -> dict[str, list[float]]:
@@ -88,14 +94,15 @@ def envelope_difference(saved: list[Any] | None, envelope: Any, rows: Observatio
 def difference(saved: Mapping[str, Any], model: Any, rows: Observations) -> str:
     """Empty if this is the model that was saved."""
     parameters, then = (np.array(saved.get(name), dtype=float) for name in ("parameters", "values"))
-    if parameters.ndim != 1 or then.shape != (len(x := _inputs(rows)),):
+    if parameters.ndim != 1 or then.shape != (now := _values(model, parameters, rows)).shape:
         raise ValueError("It is damaged: 'model' is malformed.")
-    now = _values(model, parameters, rows)
-    margin = _TOLERANCE * np.abs(np.nan_to_num(then)).max()
+    by_output = np.abs(np.nan_to_num(then)).reshape(-1, len(x := _inputs(rows)))
+    margin = _TOLERANCE * by_output.max(axis=1).repeat(len(x))
     differs = ~np.isclose(now, then, rtol=0, atol=margin, equal_nan=True)
     if not differs.any():
         return "" if _has_priors(saved.get("priors", {}), model) else "its priors were not these"
     if len(parameters) or isinstance(model, Curve):
         return "its formula was not this one"
     at = int(np.argmax(np.where(differs, np.nan_to_num(np.abs(now - then)), -1)))
-    return f"at {rows.axis.locate(x, at)} it gave {number(then[at], 4)}, not {number(now[at], 4)}"
+    place = rows.axis.locate(x, at % len(x))
+    return f"at {place} it gave {number(then[at], 4)}, not {number(now[at], 4)}"

@@ -14,11 +14,11 @@ from tgp_widgets._text import count
 from tgp_widgets._types import Indices, Mask
 from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.reading import check_trainable
-from tgp_widgets.data.tying import check_groups
 from tgp_widgets.engine.arguments.tables import columns_of
 from tgp_widgets.engine.numerics.tensors import seeded_sample
 from tgp_widgets.panels.description import Layer
+from tgp_widgets.widgets.session.cell_split import CellSplit
+from tgp_widgets.widgets.session.cells import CellRows
 from tgp_widgets.widgets.session.drawn import Drawn
 from tgp_widgets.widgets.session.split import Split, ties_key
 
@@ -64,7 +64,12 @@ class HeldOut:
     def empty(cls, rows: Observations) -> Self:
         none = np.zeros(len(rows), dtype=bool)
         nothing = replace(rows.take(none), notes=())
-        return cls(Split(rows, none, nothing), nothing, np.array([], dtype=object))
+        split = (
+            CellSplit(rows, none, nothing)
+            if isinstance(rows, CellRows)
+            else Split(rows, none, nothing)
+        )
+        return cls(split, nothing, np.array([], dtype=object))
 
     @property
     def rows(self) -> Observations:
@@ -79,9 +84,7 @@ class HeldOut:
 
     def check(self) -> Self:
         try:
-            check_trainable(self.split.training())
-            if self.split.groups is not None:
-                check_groups(self.split.groups)
+            self.split.check()
         except ValueError as error:
             prefix = "That would leave too little to train on. " if self.mask.any() else ""
             raise ValueError(f"{prefix}{error}") from None
@@ -177,7 +180,7 @@ class HeldOut:
                 "hand do not count."
             )
         absorbed = self.split.absorbed.joined(replace(measured.added, notes=()))
-        split = Split(self.rows, np.zeros_like(self.mask), absorbed)
+        split = replace(self.empty(self.rows).split, absorbed=absorbed)
         return replace(self.remove(measured.added.positions), split=split, repaired=None)
 
     def trained_on(self, points: Observations) -> Self:
@@ -194,6 +197,8 @@ class HeldOut:
             "what-if and not evidence."
         )
         points = self.split.held.joined(self.added)
+        if isinstance(points, CellRows):
+            points = points.in_rows(len(self.split.held), self.origins)
         return replace(points, notes=(*self.added.notes, *[Note(BY_HAND, text)] * bool(by_hand)))
 
     @cached_property
@@ -230,10 +235,11 @@ class HeldOut:
     def drawn(self) -> tuple[Drawn, ...]:
         """Of the added points."""
         return tuple(
-            Drawn.of(
+            part
+            for origin, role in ({} if self.rows.component else ORIGINS).items()
+            for part in Drawn.each(
                 self.added, self.origins == origin, role, self.added.positions, self.split.groups
             )
-            for origin, role in ({} if self.rows.component else ORIGINS).items()
         )
 
     def row_layers(self) -> list[Layer]:

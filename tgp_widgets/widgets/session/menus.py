@@ -64,6 +64,8 @@ HELP = {
     "group.amplitude": "How much a group's curve typically differs from the rest in shape. Zero "
     "makes the groups parallel.",
     "group.lengthscale": "How far along x a group's own deviation stays much the same.",
+    "coupling": "Whether the outputs' discrepancies may be correlated. If so, one output's data "
+    "inform the others, and fill their gaps.",
     "draws": "How many curves to show, drawn at random from those that fit the data.",
     "expression": "Any sum or product of the named kernels, such as matern32 + rbf * periodic.",
     "lengthscale": "How far along x the discrepancy stays much the same. Short allows quick "

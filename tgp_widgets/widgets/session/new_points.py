@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -55,19 +55,30 @@ class NewPoints:
             ties=None if self._rows.ties is None else self._rows.ties.untied(len(x)),
         )
 
-    def simulate(self, x: Floats, size: float | str | None) -> Observations:
+    def typical_size(self) -> float:
+        return self._rows.typical()[str(self.size_name)]
+
+    def to_simulate(
+        self, x: Floats, size: float | str | None
+    ) -> tuple[Observations, dict[str, Any]]:
+        """The points, and what the truth is to be told of them besides x."""
         if self.truth is None:
             raise ValueError("Drawing observations needs explore(..., truth=function).")
-        points, truth = self.at(x, size if self._truth_takes_size else None), self.truth
-        if self._truth_takes_size:
-            sizes = (
-                points.size.astype(int) if PER_ROW[str(self.size_name)].is_whole else points.size
-            )
-            truth = functools.partial(truth, **{str(self.size_name): sizes})
-        y = call_for_numbers(truth, points.x, points.axis, "truth")
-        if not np.isfinite(y).all():
-            raise ValueError("truth returned NaN or infinity. Make it finite at these x.")
-        return replace(points, y=y)
+        if not self._truth_takes_size:
+            return self.at(x, None), {}
+        points, name = self.at(x, size), str(self.size_name)
+        return points, {name: points.size.astype(int) if PER_ROW[name].is_whole else points.size}
+
+    def simulate(self, x: Floats, size: float | str | None) -> Observations:
+        points, sizes = self.to_simulate(x, size)
+        return observed(points, functools.partial(cast(Any, self.truth), **sizes))
+
+
+def observed(points: Observations, truth: Callable[..., Any]) -> Observations:
+    y = call_for_numbers(truth, points.x, points.axis, "truth")
+    if not np.isfinite(y).all():
+        raise ValueError("truth returned NaN or infinity. Make it finite at these x.")
+    return replace(points, y=y)
 
 
 class NoNewPoints(NewPoints):

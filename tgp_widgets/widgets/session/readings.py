@@ -4,7 +4,7 @@ import contextlib
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,10 @@ from tgp_widgets.data.censoring import read_flags
 from tgp_widgets.data.columns import is_column_name, lists_columns
 from tgp_widgets.data.covariance import Correlation
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.engine.arguments.outputs import output_names
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.arguments.tables import column_names
+from tgp_widgets.widgets.session.cells import CellRows
 
 READ = ("x_scale", "groups", "censored")
 BY_ROW = READ[1:]  # a column, or values for each row
@@ -30,6 +32,11 @@ _MAX_OFFERED = 30
 class Reading:
     arguments: Arguments  # as `explore` got them, but for those in READ
     rows: Observations
+
+    @classmethod
+    def of(cls, arguments: Arguments) -> Self:
+        is_several = output_names(arguments)
+        return cls(arguments, CellRows.read(arguments) if is_several else arguments.read_rows())
 
     def names_columns(self, value: Any) -> bool:
         data = self.arguments.data
@@ -57,7 +64,7 @@ class Readings:
             arguments = replace(self._given, axis=None, **{name: values[name] for name in READ})
             if arguments.noise_cov is not None and arguments.groups is not None:
                 arguments.updated("explore", groups=arguments.groups)  # which says why not
-            return Reading(arguments, arguments.read_rows())
+            return Reading.of(arguments)
 
         return self._known.get(self._key(values), read)
 

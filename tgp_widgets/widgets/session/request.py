@@ -3,15 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from tgp_widgets._notes import Notes
 from tgp_widgets.engine.arguments.pairing import likelihood_name
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.model.transforms import Limits
+from tgp_widgets.engine.outputs.pipeline import keys_of_cells
+from tgp_widgets.engine.outputs.solution import JointSolution
 from tgp_widgets.engine.problem.keys import Keys
 from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.inputs import InputView
+from tgp_widgets.widgets.session.cells import CellRows
 from tgp_widgets.widgets.session.held_out import HeldOut
 
 
@@ -30,7 +33,7 @@ class Request:
     view: InputView | None  # with several inputs; None leaves the choice to the first result
     zoom: tuple[float, float] | None
     tab: str
-    overlay: Solution | None
+    overlay: Solution | JointSolution | None
     model_name: str  # in the menu
     problem_names: tuple[str, ...]  # of a component's sites
     fit_caveats: Notes  # what only the explorer knows of how the result came about
@@ -38,12 +41,19 @@ class Request:
     wish: Mapping[str, Any] | None = None  # for where to measure next: its n and its goal
     parameters: Mapping[str, Any] | None = None  # as in `Viewing`
 
+    @property
+    def focus(self) -> str | None:
+        """None unless there are several outputs."""
+        return cast(str | None, self.settings["focus"])
+
     @cached_property
     def likelihood(self) -> str:
         return likelihood_name(self.arguments.likelihood, self.held_out.rows)
 
     @cached_property
     def keys(self) -> Keys:
+        if isinstance(rows := self.held_out.rows, CellRows):
+            return keys_of_cells(self.arguments, rows.patterns, self.held_out.split.key)
         return Keys.of(self.arguments, self.held_out.split.kind, self.held_out.split.key)
 
     def has_same_fit(self, other: "Request") -> bool:

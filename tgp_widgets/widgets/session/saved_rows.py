@@ -16,6 +16,7 @@ from tgp_widgets.data.covariance import Correlation, check_correlation
 from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.per_row import CENSORED
+from tgp_widgets.widgets.session.cells import CellRows
 from tgp_widgets.widgets.session.readings import Reading
 
 LABELLED = 3  # the first version with levels by label, and with ties
@@ -127,6 +128,9 @@ def points_record(points: Observations) -> dict[str, Any]:
     record["x"] = x_record(points.x, points.axis)
     if isinstance(points.ties, Membership):
         record["groups"] = _labels(points.ties)
+    if isinstance(points, CellRows):
+        del record["covariates"]
+        record["output"] = [points.outputs[index] for index in points.output]
     return record
 
 
@@ -134,6 +138,10 @@ def read_points(
     saved: dict[str, Any], empty: Observations, size: int, version: int
 ) -> Observations:
     """Their errors are independent, until `with_correlations`."""
+    if isinstance(empty, CellRows):
+        if not all(name in empty.outputs for name in part(saved, "output", list)):
+            raise ValueError(f"It is damaged: a point's output must be one of {empty.outputs}.")
+        saved = saved | {"covariates": [[empty.outputs.index(name)] for name in saved["output"]]}
     # Added points may be censored whether or not the user's rows are.
     flags = {CENSORED: np.empty(0)} if CENSORED in saved else {}
     empty = replace(empty, per_row={**empty.per_row, **flags}, notes=(), labels=None)

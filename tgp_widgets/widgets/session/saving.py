@@ -64,16 +64,19 @@ def _repair_record(held_out: HeldOut) -> dict[str, Any] | None:
 
 def write(path: PathLike, settings: Settings, held_out: HeldOut, view: Any, by_group: bool) -> None:
     rows, absorbed = held_out.rows, held_out.split.absorbed
-    by_row = {name: by_row_record(name, settings[name], settings.reading) for name in BY_ROW}
+    plain, reading = settings.as_json(), settings.reading
+    by_row = {
+        name: by_row_record(name, settings[name], reading) for name in BY_ROW if name in plain
+    }
     if view and view["at"] is not None:
         view = view | {"at": x_record(np.array([view["at"]], dtype=float), rows.axis)[0]}
     document = {
         "format": FORMAT,
         "version": VERSION,
         "data": identity(rows, VERSION),
-        "settings": settings.as_json() | by_row,
+        "settings": plain | by_row,
         "model": fingerprint(settings.arguments().model, held_out.rows),
-        "amplitudes": settings.amplitudes,
+        "amplitudes": settings.saved_amplitudes(),
         "slice": view,
         "held_out": {
             "rows": np.flatnonzero(held_out.mask).tolist(),
@@ -85,6 +88,8 @@ def write(path: PathLike, settings: Settings, held_out: HeldOut, view: Any, by_g
         "absorbed": points_record(absorbed),
         "correlations": correlations_record(absorbed.joined(held_out.added)),
     }
+    if settings.by_output:
+        document["outputs"] = list(settings.by_output)
     if envelope := envelope_print(settings.arguments().envelope, rows):
         document["envelope"] = envelope
     content = f"{json.dumps(document, indent=1, allow_nan=False)}\n".encode()
@@ -176,6 +181,8 @@ def _with_points(document: dict[str, Any], origins: list[str], reading: Reading)
         origins=np.array(origins, dtype=object),
         next_id=len(points),
     )
+    if "outputs" in document:  # their table is read in one way only
+        return held_out
     with contextlib.suppress(ValueError):  # the columns' names may not make a table
         return held_out.remembering(points, table_of(reading.arguments, points), {})
     return held_out
@@ -196,6 +203,12 @@ def _held_out(document: dict[str, Any], reading: Reading) -> HeldOut:
 def _read_alike(document: dict[str, Any], settings: Settings) -> Settings:
     """With the table read as it was then. Earlier versions leave that as it is."""
     saved, data = part(document, "settings", dict), part(document, "data", dict)
+    if (outputs := optional(document, "outputs", list) or []) != list(settings.by_output):
+        then, now = (
+            f"y={names}" if names else "one plain y"
+            for names in (outputs, list(settings.by_output))
+        )
+        raise ValueError(f"It was saved for {then}, and this explorer has {now}.")
     wanted = {name: saved[name] for name in READ if name in saved}
     for name in wanted.keys() & BY_ROW:
         wanted[name] = read_by_row(name, wanted[name], settings[name], settings.reading)

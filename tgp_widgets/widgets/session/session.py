@@ -10,13 +10,16 @@ from tgp_widgets._files import PathLike
 from tgp_widgets._notes import Note
 from tgp_widgets.data.axis import Axis
 from tgp_widgets.engine.arguments.record import Arguments
-from tgp_widgets.engine.model.likelihoods import LIKELIHOODS
+from tgp_widgets.engine.outputs.solution import JointSolution
 from tgp_widgets.engine.solution import Solution
 from tgp_widgets.widgets.session import saving
 from tgp_widgets.widgets.session.carrying import carried_x
+from tgp_widgets.widgets.session.cell_editor import CellEditor
+from tgp_widgets.widgets.session.cells import CellRows
 from tgp_widgets.widgets.session.editor import Editor
 from tgp_widgets.widgets.session.held_out import HeldOut
 from tgp_widgets.widgets.session.inputs import read_view, with_values
+from tgp_widgets.widgets.session.output_settings import OutputSettings
 from tgp_widgets.widgets.session.readings import READ, Reading
 from tgp_widgets.widgets.session.request import Request
 from tgp_widgets.widgets.session.settings import Settings, Traits
@@ -42,7 +45,7 @@ class Viewing:
     slice: Any = None
     zoom: Any = None
     by_group: bool = False  # whole groups are held out
-    overlay: Solution | None = None
+    overlay: Solution | JointSolution | None = None
     next: Any = None  # while "Where next?" is open: its n and its goal
     parameters: Any = None  # of that tab: the `pair` on show, and whether an ODE `solves` for it
 
@@ -71,9 +74,10 @@ class Session:
     ) -> None:
         # Messages from the browser may arrive on another thread than the user's cells.
         self.lock = threading.RLock()
-        reading = Reading(arguments, arguments.read_rows())
-        self.editor = Editor(reading, held_out, split_by, truth, by_group)
-        self.settings = Settings(reading)
+        is_several = isinstance((reading := Reading.of(arguments)).rows, CellRows)
+        editor, settings = (CellEditor, OutputSettings) if is_several else (Editor, Settings)
+        self.editor: Editor = editor(reading, held_out, split_by, truth, by_group)
+        self.settings: Settings = settings(reading)
         self._taken: dict[str, Taken] = {}
         self.view = Viewing(by_group=self.editor.by_group)
         self.listeners: list[Callable[[set[str]], None]] = []
@@ -93,8 +97,7 @@ class Session:
             before, held_out = self._state(), self.held_out
             yield
             also += (HELD_OUT,) * (self.held_out is not held_out)
-            if self.settings["likelihood"] not in self.settings.unsuited:
-                self.editor.likelihood = LIKELIHOODS[self.settings["likelihood"]]
+            self.editor.follow(self.settings)
             self.editor.by_group = self.view.by_group
             changed = {name for name, value in self._state().items() if value is not before[name]}
             for listener in self.listeners:
@@ -237,7 +240,7 @@ class Session:
             held_out=held_out,
             splits_by_groups=editor.by_group and editor.grouping.is_of_the_fit,
             extent=editor.extent(),
-            limits=settings["limits"],
+            limits=settings.focused["limits"],
             basis=settings["basis"],
             draws=settings["draws"],
             group_curves=settings["group_curves"],

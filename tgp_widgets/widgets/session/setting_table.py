@@ -80,3 +80,13 @@ SETTINGS = {
     ),
 }
 PINS = tuple(n for n, each in SETTINGS.items() if each.kind in ("pin", "lengths", "noise", "pins"))
+# Traits too, which mean something only with several outputs.
+OF_OUTPUTS = {
+    "coupling": Setting(
+        "Of several outputs' discrepancies: 'estimate', 'independent', or a correlation matrix.",
+        "menu",
+        default="estimate",
+    ),
+    "focus": Setting("Of several outputs, the one that the large panels show.", "menu"),
+}
+TRAITS = SETTINGS | OF_OUTPUTS

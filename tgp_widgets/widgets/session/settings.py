@@ -55,7 +55,7 @@ from tgp_widgets.widgets.session.readings import (
     offered_columns,
     plain_x_scale,
 )
-from tgp_widgets.widgets.session.setting_table import MAX_DRAWS, SETTINGS
+from tgp_widgets.widgets.session.setting_table import MAX_DRAWS, OF_OUTPUTS, SETTINGS
 
 CHOICES = ("model", "transform", "kernel")  # these may be the user's own objects
 NAMED = (*CHOICES, *BY_ROW)  # the page knows their values only by their names in a menu
@@ -106,6 +106,7 @@ class Settings:
             check_settings(arguments)  # which says why not
         given["x_scale"] = plain_x_scale(arguments.x_scale, rows.axis)
         self.values: dict[str, Any] = dict.fromkeys(SETTINGS) | {name: given[name] for name in READ}
+        self.values |= {name: setting.default for name, setting in OF_OUTPUTS.items()}
         self._readings.keep(self.values, reading)
         for name, setting in SETTINGS.items():
             if name not in READ:
@@ -122,6 +123,16 @@ class Settings:
 
     def __getitem__(self, name: str) -> Any:
         return self.values[name]
+
+    @property
+    def by_output(self) -> Mapping[str, "Settings"]:
+        """Empty unless there are several."""
+        return {}
+
+    @property
+    def focused(self) -> "Settings":
+        """Those of the output on show."""
+        return self
 
     @property
     def _base(self) -> Arguments:
@@ -165,8 +176,18 @@ class Settings:
         """Of the present value of one of NAMED, in its menu."""
         return self.menus[choice].name_of(self[choice])
 
+    def to_page(self, name: str, value: Any) -> Any:
+        """Of one of NAMED. The browser knows a user's object only by its name in the menu."""
+        return self.menus[name].name_of(value)
+
+    def from_page(self, name: str, sent: Any) -> Any:
+        return sent if name == "model" else self.menus[name].options[sent]
+
     def as_json(self) -> dict[str, Any]:
-        return self.values | {name: self.name_of(name) for name in NAMED}
+        return {name: self.name_of(name) if name in NAMED else self[name] for name in SETTINGS}
+
+    def saved_amplitudes(self) -> dict[str, Any]:
+        return self.amplitudes
 
     def from_json(self, name: str, value: Any) -> Any:
         if name not in NAMED:
@@ -240,6 +261,10 @@ class Settings:
                 return read_kernel_params(value, among["kernel"], rows, kept, unit_of_r)
             case "limits":
                 return read_limits(value, rows.axis.y_unit)
+            case "coupling" | "focus":
+                if not (type(value) is type(self[name]) and value == self[name]):
+                    raise ValueError(f"{name} is for several outputs, as y=[...] gives.")
+                return self[name]
             case "draws":
                 if value not in range(MAX_DRAWS + 1):
                     raise ValueError(f"draws must be a whole number from 0 to {MAX_DRAWS}.")
@@ -314,7 +339,7 @@ class Settings:
 
     def differences(self, other: Self) -> tuple[Traits, Traits]:
         """What to assign to the other to get these, and the reverse."""
-        names = [name for name in SETTINGS if not self.has({name: other[name]})]
+        names = [name for name in self.values if not self.has({name: other[name]})]
         return {name: self[name] for name in names}, {name: other[name] for name in names}
 
     def assigned(self, values: Traits) -> Self:
@@ -324,6 +349,10 @@ class Settings:
             checked = other.checked(name, value, other.values)
             other._accept({name: checked, **other.along_with(name, value, other.values)})
         return other
+
+    def for_one(self, output: str | None, changes: Traits) -> Traits:
+        """What to assign, so that those which an output has for itself change for it alone."""
+        return changes
 
     def pin_of(self, trait: str, key: str | None) -> float | None:
         """A slider's value lives in a setting of its own or, with a key, in a dict of pins."""

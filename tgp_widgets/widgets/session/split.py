@@ -10,6 +10,8 @@ from tgp_widgets._types import Mask
 from tgp_widgets.data.covariance import Correlation
 from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.reading import check_trainable
+from tgp_widgets.data.tying import check_groups
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.arguments.tables import trained_on
 from tgp_widgets.panels.description import Layer
@@ -65,6 +67,11 @@ class Split:
         kept = self.rows.take(~self.mask)
         return kept.joined(self.absorbed) if len(self.absorbed) else kept
 
+    def check(self) -> None:
+        check_trainable(self.training())
+        if self.groups is not None:
+            check_groups(self.groups)
+
     def among_given(self, given: Arguments) -> Mask:
         """Which of the user's rows train. Incomplete ones stay in, so that the fit counts them."""
         training = np.ones(given.given_rows, dtype=bool)
@@ -84,14 +91,14 @@ class Split:
         if self.rows.component:
             return ()
         parts = (
-            Drawn.of(self.rows, ~self.mask, "training"),
-            Drawn.of(self.rows, self.mask, "held-out", training=self.groups),
+            *Drawn.each(self.rows, ~self.mask, "training"),
+            *Drawn.each(self.rows, self.mask, "held-out", training=self.groups),
         )
         if not len(self.absorbed):
             return parts
         # They are not among the user's rows, so they have no ids and cannot be held out again.
-        absorbed = Drawn.of(self.absorbed, np.ones(len(self.absorbed), dtype=bool), "training")
-        return *parts, replace(absorbed, ids=None, label="absorbed")
+        absorbed = Drawn.each(self.absorbed, np.ones(len(self.absorbed), dtype=bool), "training")
+        return *parts, *(replace(each, ids=None, label="absorbed") for each in absorbed)
 
     @cached_property
     def layers(self) -> list[Layer]:

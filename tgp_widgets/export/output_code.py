@@ -1,0 +1,105 @@
+"""Python that gives the explorer's present result for several outputs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._text import number
+from tgp_widgets._types import Indices
+from tgp_widgets.calibration.check import Calibration
+from tgp_widgets.data.observations import Observations
+from tgp_widgets.data.per_row import PER_ROW
+from tgp_widgets.data.placing import reproducing_x_scale
+from tgp_widgets.engine.arguments.output_rows import outputs_trained_on
+from tgp_widgets.engine.arguments.outputs import by_output, is_all_in_table
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.arguments.tables import column_names
+from tgp_widgets.engine.curves.curve import function_of
+from tgp_widgets.engine.outputs.solution import JointSolution
+from tgp_widgets.export.code import (
+    ASSIGNED,
+    column_code,
+    declared_levels,
+    program,
+    setting_lines,
+)
+from tgp_widgets.export.source import Source, bracketed
+
+
+def _written_out(source: Source, table: pd.DataFrame, rows: Observations) -> str:
+    entries = []
+    for name, values in table.items():
+        is_plain = isinstance(values.dtype, np.dtype) and values.dtype.kind != "M"
+        column: Any = values.to_numpy() if is_plain else values.array
+        if values.dtype.kind == "M":
+            column = pd.DatetimeIndex(values)
+        elif not isinstance(column, pd.Categorical) and values.dtype.kind == "O":
+            column = values.astype(object).where(values.notna(), None).to_numpy()
+        entries.append(f"{source.of(name)}: {column_code(source, column, rows.axis)}")
+    return bracketed(f"{source.module('pandas')}.DataFrame({{", entries, "})")
+
+
+def _columns_of_errors(
+    given: Arguments, held_out: Observations, table: pd.DataFrame
+) -> dict[str, Any]:
+    """The keywords by which `validate` finds what the written table has for each cell."""
+    names = {output: column_names(own, held_out) for output, own in by_output(given).items()}
+    found = {
+        quantity: {o: own[quantity] for o, own in names.items() if own.get(quantity) in table}
+        for quantity in PER_ROW
+    }
+    return {quantity: columns for quantity, columns in found.items() if columns}
+
+
+def joint_code(
+    solution: JointSolution,
+    check: Calibration | None,
+    given: Arguments,
+    whole_rows: Indices | None,
+    held_out: tuple[Observations, pd.DataFrame],
+    basis: str,
+    caveats: Sequence[str],
+) -> str:
+    """`whole_rows` are those of the user's that are held out, if all the rest train and no more."""
+    arguments, rows, (cells, held_table) = solution.arguments, solution.problem.rows, held_out
+    source = Source(function_of(arguments.model), arguments.envelope)
+    fitted, checked, trained, held_rows, is_held = map(source.fresh, ASSIGNED)
+    table, is_in_table = None, False
+    if whole_rows is not None and (data := given.data) is not None and is_all_in_table(given):
+        table = source.name_where(lambda it: isinstance(it, pd.DataFrame) and it.equals(data))
+    if table is None or whole_rows is None:
+        each = {name: problem.rows for name, problem in solution.problem.outputs.items()}
+        arguments = outputs_trained_on(arguments, each)
+        assert arguments.data is not None
+        lines = [f"{trained} = {_written_out(source, arguments.data, rows)}"]
+    elif len(whole_rows):
+        numpy, is_in_table = source.module("numpy"), len(whole_rows) == len(held_table)
+        is_in_table &= bool(np.isin(cells.positions, whole_rows).all())
+        lines = [
+            f"{is_held} = {numpy}.isin({numpy}.arange(len({table})), {source.of(whole_rows)})",
+            f"{trained} = {table}[~{is_held}]",
+        ]
+    else:
+        lines = [f"{trained} = {table}"]
+    if declared := declared_levels(source, rows, arguments.x):
+        lines.append(f"{trained} = {trained}.astype({{{', '.join(declared)}}})")
+    if check is not None:
+        text = f"{table}[{is_held}]" if is_in_table else _written_out(source, held_table, rows)
+        lines.append(f"{held_rows} = {text}")
+    lines += ["", f"{fitted} = {source.module('tgp_widgets')}.fit(", f"    {trained},"]
+    x_scale = reproducing_x_scale(given.x_scale, rows, cells)
+    lines += [
+        f"    {line}" for line in setting_lines(source, replace(arguments, x_scale=x_scale), {})
+    ]
+    lines.append(f")  # δ {', '.join(number(own.delta) for own in solution.outputs.values())}")
+    if check is not None:
+        named = {} if is_in_table else _columns_of_errors(given, cells, held_table)
+        keywords = "".join(f", {name}={source.of(columns)}" for name, columns in named.items())
+        result = f"χ² {number(check.chi2)} on {check.dof}, {check.status}"
+        lines.append(
+            f"{checked} = {fitted}.validate({held_rows}{keywords}, basis={basis!r})  # {result}"
+        )
+    return program(source, lines, caveats)

@@ -1,0 +1,50 @@
+"""The explorer's small multiples: a panel for each output, and their correlation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tgp_widgets._memo import kept
+from tgp_widgets.engine.outputs.solution import JointSolution
+from tgp_widgets.panels.curves import curve_panels
+from tgp_widgets.panels.description import Panel
+from tgp_widgets.panels.inputs import slice_panel
+from tgp_widgets.panels.outputs import correlation_panel, small_multiple
+from tgp_widgets.widgets.session.request import Request
+
+_SHADING = ("off", "likely-off")
+
+
+def _own(
+    joint: JointSolution, output: str, request: Request, in_focus: Sequence[Panel]
+) -> tuple[Panel, ...]:
+    """The discrepancy comes last. With one input, the data come before it, shaded alike."""
+    solution, view = joint.outputs[output], request.view
+
+    def make() -> tuple[Panel, ...]:
+        if output == request.focus and not (request.zoom or request.draws):
+            found = tuple(in_focus[bool(view) : 2])
+        else:
+            found = (
+                (slice_panel(solution, view),) if view else curve_panels(solution, request.extent)
+            )
+        *data, gap = found
+        shading = [layer for layer in gap.layers if layer.role in _SHADING]
+        data = [replace(panel, layers=(*shading, *panel.layers)) for panel in data]
+        return tuple(small_multiple(panel, output) for panel in (*data, gap))
+
+    return kept(solution, "small multiples", make, (request.extent, view))
+
+
+def multiples(joint: JointSolution, request: Request, in_focus: Sequence[Panel]) -> list[Panel]:
+    if len(joint.outputs) == 1:
+        return []
+    each = [_own(joint, output, request, in_focus)[0] for output in joint.outputs]
+    return [*each, correlation_panel(joint)]
+
+
+def further_multiples(
+    joint: JointSolution, request: Request, in_focus: Sequence[Panel]
+) -> list[Panel]:
+    """For a page on which the focus cannot be moved."""
+    names = list(joint.outputs) if len(joint.outputs) > 1 else []
+    return [panel for output in names for panel in _own(joint, output, request, in_focus)[1:]]

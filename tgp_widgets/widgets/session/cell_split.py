@@ -1,0 +1,84 @@
+"""Which cells of several outputs train, and cells as the user's table again."""
+
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._types import Mask
+from tgp_widgets.data.columns import is_column_name
+from tgp_widgets.data.headers import header_of
+from tgp_widgets.data.reading import check_trainable
+from tgp_widgets.engine.arguments.output_rows import outputs_trained_on
+from tgp_widgets.engine.arguments.outputs import blaming, by_output, is_all_in_table
+from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.arguments.tables import column_names, columns_of
+from tgp_widgets.widgets.session.cells import CellRows
+from tgp_widgets.widgets.session.split import Split
+
+
+@dataclass(frozen=True, eq=False)
+class CellSplit(Split):
+    rows: CellRows
+
+    def training(self) -> CellRows:
+        return cast(CellRows, super().training())
+
+    def check(self) -> None:
+        training = self.training()
+        for name in training.outputs:
+            with blaming(name):
+                check_trainable(training.of(name))
+
+    def among_given(self, given: Arguments) -> Mask:
+        """A row trains if any of its cells does."""
+        training = super().among_given(given)
+        training[self.rows.positions[~self.mask]] = True
+        return training
+
+    def _emptied(self, given: Arguments) -> Arguments:
+        """The user's table, less the rows and the cells that are held out."""
+        assert given.data is not None
+        data, is_kept = given.data.copy(), self.among_given(given)
+        for name, own in by_output(given).items():
+            is_held = np.isin(
+                np.arange(len(data)), self.held.positions[self.rows.is_of(name)[self.mask]]
+            )
+            if (is_held & is_kept).any():
+                header = header_of(data, own.y)
+                data[header] = data[header].mask(is_held)
+        return replace(given, data=data.iloc[np.flatnonzero(is_kept)])
+
+    def needs_new_table(self, given: Arguments) -> bool:
+        return bool(len(self.absorbed) or (self.mask.any() and not is_all_in_table(given)))
+
+    def arguments(self, given: Arguments) -> Arguments:
+        given = given.on_axis(self.rows.axis)
+        if not self.needs_new_table(given):
+            return self._emptied(given) if self.mask.any() else given
+        cells = self.training().in_rows(int(np.sum(~self.mask)))
+        return outputs_trained_on(given, cells.by_output())
+
+
+def cell_table(given: Arguments, cells: CellRows, labels: pd.DataFrame) -> pd.DataFrame:
+    """With a column for each output, under the names of training. `labels` has a row a cell."""
+    parts, every = [], [cells.of(name) for name in cells.outputs]
+    # Cells that differ in a column which their outputs share cannot stand in one row.
+    rows = cells.in_rows(0, cells.positions).positions
+    for (name, own), points in zip(by_output(given).items(), every, strict=True):
+        names: dict[str, Any] = column_names(own, *every)
+        names["y"] = own.y if is_column_name(own.y, own.data) else name
+        is_own = cells.is_of(name)
+        parts.append(pd.DataFrame(columns_of(points, names)).set_axis(rows[is_own]))
+    first = np.unique(rows, return_index=True)[1]
+    order = np.argsort(cells.positions[first], kind="stable")
+    merged = {}
+    for header in dict.fromkeys(header for part in parts for header in part):
+        own_parts = [part[header] for part in parts if header in part]
+        values = pd.concat([each for each in own_parts if len(each)] or own_parts[:1])
+        merged[header] = values[~values.index.duplicated()].reindex(order)
+    table = pd.DataFrame(merged).reset_index(drop=True)
+    for header, values in labels.iloc[first[order]].reset_index(drop=True).items():
+        table[f"{header}_" if header in table else header] = values
+    return table

@@ -49,13 +49,14 @@ class Drawn:
         ids: Indices | None = None,
         training: Membership | None = None,
     ) -> list[Self]:
-        """One for each output."""
+        """One for each output. They share the room."""
         if not isinstance(rows, CellRows):
             return [cls.of(rows, part, role, ids, training)]
         ids, found = np.arange(len(rows)) if ids is None else ids, []
         for name in rows.outputs:
             own = rows.is_of(name)
-            found.append(replace(cls.of(rows.of(name), part[own], role, ids[own]), output=name))
+            drawn = cls.of(rows.of(name), part[own], role, ids[own], shares=len(rows.outputs))
+            found.append(replace(drawn, output=name))
         return found
 
     @classmethod
@@ -66,9 +67,11 @@ class Drawn:
         role: str,
         ids: Indices | None = None,
         training: Membership | None = None,
+        shares: int = 1,
     ) -> Self:
         """A row's id is its index, unless `ids` are given. `training` says which groups are new."""
-        most, chosen = MAX_TRAINING if role == "training" else MAX_HELD_OUT, np.flatnonzero(part)
+        most = (MAX_TRAINING if role == "training" else MAX_HELD_OUT) // shares
+        chosen = np.flatnonzero(part)
         if (total := len(chosen)) > most:
             # The order ignores the part, so that an edit does not shuffle the other points.
             order = np.random.default_rng(0).permutation(len(rows))

@@ -277,3 +277,20 @@ def test_cpc18(run):
     assert np.isfinite(names["cohort"].table.delta).tolist() == [True]
     outcomes = names["data"][["a1", "a2", "b1", "b2"]].to_numpy()
     assert not ((outcomes > 0.5) & (outcomes < 0.99)).any()
+
+
+def test_outputs(run):
+    names = run("13_outputs")
+    fit, patched, guess = (names[name] for name in ("fit", "patched", "guess"))
+    assert fit.test_discrepancy().p_value < 0.01
+    assert (
+        len(fit["hare"].regions(simultaneous=False).query("start < 1907 < end and sign > 0")) == 1
+    )
+    recorded = names["pelts"].lynx[names["lost"]]
+    assert recorded.between(guess.y_lower, guess.y_upper).all()
+    assert (names["check"].status, names["check"].dof) == ("ok", 6)
+    assert names["explorer"].calibration.dof == 10
+    assert patched.output_correlation.loc["hare", "lynx"] == pytest.approx(-0.3, abs=0.15)
+    apart = patched.replace(coupling="independent")["lynx"].predict(guess["x"].to_numpy())
+    moves = np.abs(apart["mean"].to_numpy() - guess["mean"]) / (guess.y_upper - guess.y_lower)
+    assert moves.max() < 0.2

@@ -106,3 +106,16 @@ def test_noise_that_the_outputs_share_is_noted(share):
         data.assign(b=100 - r - 0.1 * (share * other + (1 - share**2) ** 0.5 * own)), **GIVEN
     )
     assert any("a and b err in opposite ways" in note for note in fit.notes) == bool(share)
+
+
+@pytest.mark.parametrize("y", ["a", ["a", "b"]])
+def test_two_close_repeats_lead_to_the_small_noise(y):
+    random = np.random.default_rng(14)
+    x = random.uniform(-3, 3, (34, 2))[np.r_[:34, 0, 1]]
+    peaks = [
+        8 * (x[:, i] ** 3 + x[:, 1 - i] ** 5) * np.exp(-(x**2).sum(1)) + x[:, 0] for i in (0, 1)
+    ]
+    data = pd.DataFrame(random.normal(peaks, 0.01).T, columns=["a", "b"])
+    fit = tgp.fit(data, x=x, y=y, model=lambda x: 0, hyperparameters="optimize")
+    assert fit.log_evidence >= fit.replace(noise_sd=0.01).log_evidence - 0.1
+    assert np.max(fit.noise_sd) < 0.05

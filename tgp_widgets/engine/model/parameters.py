@@ -91,6 +91,7 @@ class Scales:
         float, ...
     ]  # along each input: the shortest lengthscale that the data could show
     categorical: tuple[int, ...] = ()  # the positions of such inputs
+    other_noises: tuple[float, ...] = ()  # to start from, besides `noise`
 
     @property
     def span(self) -> float:
@@ -144,7 +145,7 @@ class Scales:
                 role,
                 max(1e-5 * self.noise, self.resolution),
                 10 * self.residual_size,
-                (max(self.noise, self.resolution),),
+                tuple(max(each, self.resolution) for each in (self.noise, *self.other_noises)),
             )
         return Parameter(name, role, default / 100, default * 100, (default,), input=index)
 

@@ -156,25 +156,36 @@ class JointSearch:
                 shapes.append(shape)
         return shapes
 
+    def _own_mode(self, output: str, shape: Mapping[str, float]) -> Point:
+        """With the priors, which keep an amplitude off zero, where no coupling has a slope."""
+        alone = self._alone(output, list(shape))
+        free, start = alone.free, {**alone.problem.defaults, **self.setup.own_pins[output], **shape}
+        if not free:
+            return alone.evaluate(start, GLANCE)
+
+        def posterior(values: Values) -> Tensor:
+            return alone.traced(values, GLANCE) + log_prior(free, values).nan_to_num(neginf=0)
+
+        others = [{p.name: v} for p in free if p.role == "noise" for v in p.starts[1:]]
+        curvatures = alone.curvatures(free, start) + 0.5
+        return best_of(
+            [ascend(posterior, start | o, free, curvatures, GLANCE) for o in ({}, *others)]
+        )
+
     def _uncoupled(self, shape: Mapping[str, float]) -> Point:
         """Each output's best amplitudes and scatter with that shape."""
-        setup, values, total = self.setup, self.setup.defaults, 0.0
-        for output, problem in setup.problem.outputs.items():
-            alone = self._alone(output, list(shape))
-            best = alone.maximise({**problem.defaults, **setup.own_pins[output], **shape}, GLANCE)
-            # At no amplitude nothing has a slope, though a coupling may yet show a discrepancy.
-            floors = {
-                p.name: p.starts[0] / 8 for p in alone.free if p.role in ("amplitude", "noise")
-            }
-            own = {name: max(v, floors.get(name, v)) for name, v in best.values.items()}
-            values, total = values | setup.problem.named(output, own), total + best.log_evidence
-        shared = [setup.problem.parameters[name] for name in shape]
-        return Point(values, total + float(log_prior(shared, tensors(shape)).nan_to_num(neginf=-9)))
+        problem, values = self.setup.problem, self.setup.defaults
+        shared = [problem.parameters[name] for name in shape]
+        total = float(log_prior(shared, tensors(shape)).nan_to_num(neginf=-9))
+        for output in problem.outputs:
+            best = self._own_mode(output, shape)
+            values, total = values | problem.named(output, best.values), total + best.log_evidence
+        return Point(values, total)
 
     def best(self) -> Point:
         """Its `log_evidence` is the log posterior."""
         starts = sorted(map(self._uncoupled, self._shapes()), key=lambda p: -p.log_evidence)
-        first, names = starts[0], self.setup.problem.shared_names
+        first, names = starts[0], list(self.setup.problem.parameters)
         rivals = [
             start
             for start in starts[1:]

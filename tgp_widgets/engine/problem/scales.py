@@ -71,6 +71,8 @@ def measure_scales(
     differences = _neighbour_differences(design.x, means, rows.axis.categorical)
     between = _root_mean_square(differences) / np.sqrt(2)
     repeated = repeats >= 3 and within > floor
+    # One or two close repeats give the evidence a second peak. Along one input it is found anyway.
+    hints_at_less = design.x.ndim > 1 and not repeated and 1e-5 * between < within < between / 5
 
     is_closed_form = (
         isinstance(transform, Identity) and likelihood.is_gaussian and not rows.is_censored
@@ -109,4 +111,5 @@ def measure_scales(
         spacings=rows.spacings,
         shortest=tuple(map(shortest_along, rows.spacings)),
         categorical=rows.axis.categorical,
+        other_noises=(within,) if hints_at_less else (),
     )

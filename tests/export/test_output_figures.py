@@ -1,5 +1,7 @@
 """Plots of several outputs."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,3 +76,13 @@ def test_several_inputs_are_named_after_the_output():
     assert [ax.get_xlabel() for ax in fit.plot().axes[2:4]] == ["a", "b"]
     assert fit.plot("discrepancy[u, b]").axes[0].get_xlabel() == "b"
     assert titles(fit.plot("map[v]")) == ["v: map"]
+
+
+def test_the_years_along_a_small_multiple_do_not_run_together():
+    pins = {"lengthscale": 3, "amplitude": 20, "noise_sd": 5, "coupling": "independent"}
+    pelts = tgp.datasets.lynx_hare()
+    figure = tgp.fit(pelts, x="year", y=["hare", "lynx"], model=lambda x: 30, **pins).plot()
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_xticklabels()]
+    assert len(boxes) > 3
+    assert all(left.x1 < right.x0 for left, right in itertools.pairwise(boxes))

@@ -97,6 +97,8 @@ def figure_of(panels: Sequence[Panel], caption: Sequence[str] = ()) -> Figure:
         cells = grid[index].subgridspec(1, len(row))
         for column, panel in enumerate(row):
             paint(_paintable(panel), ax := figure.add_subplot(cells[column]), has_room_below=True)
+            if panel.x.kind == "linear":  # matplotlib's own ticks, such as 1902.5, run together
+                ax.locator_params("x", nbins=6, steps=[1, 2, 5])
             small += [ax] * (panel.section == "outputs")
     _share_legend(figure, small)
     return figure

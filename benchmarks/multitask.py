@@ -24,7 +24,7 @@ def _rows(size: int, seed: int = 0) -> tuple[Floats, Floats]:
 
 def our_update(size: int) -> Work:
     (x, y), (held_x, held_y) = _rows(size), _rows(HELD_OUT // _OUTPUTS, 1)
-    pins = {"amplitude": AMPLITUDE, "noise_sd": NOISE, "coupling": _CORRELATION}
+    pins: dict[str, Any] = {"amplitude": AMPLITUDE, "noise_sd": NOISE, "coupling": _CORRELATION}
     first = tgp.fit(x=x, y=y, model=lambda x: 0, lengthscale=1.0, **pins)
 
     def work(index: int) -> dict[str, Any]:

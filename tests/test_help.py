@@ -17,7 +17,7 @@ from tgp_widgets.widgets.session.setting_table import SETTINGS
 OFFERED = [getattr(m, name) for m in (tgp, tgp.datasets, tgp.likelihoods) for name in m.__all__]
 # Users are handed these, and do not build them.
 HANDED = [tgp.Fit, tgp.Calibration, tgp.Cohort, tgp.Explorer, tgp.CohortExplorer]
-HANDED += [CrossValidation, DiscrepancyTest, FittedCurve, tgp.DesignExplorer]
+HANDED += [CrossValidation, DiscrepancyTest, FittedCurve, tgp.DesignExplorer, tgp.JointFit]
 OWNERS = list(dict.fromkeys(each for each in OFFERED + HANDED if callable(each)))
 
 

@@ -176,7 +176,7 @@ class Curve:
 
         Example:
             >>> tgp.Curve(lambda x, slope: slope * x, [1]).fit(x=[1, 2, 3], y=[2.1, 3.9, 6.0])
-            curve(slope=1.9929 ± 0.026)
+            curve(slope=1.9929 ± 0.026), where ± assumes that the model is right
         """
         arguments = Arguments().updated(
             "fit",

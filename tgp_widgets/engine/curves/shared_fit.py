@@ -67,7 +67,8 @@ def _standard_errors(
     if not differences:
         return unknown, sizes.astype(np.float64)
     (columns, shifts), output = effects(differences), np.repeat(np.arange(len(sizes)), sizes)
-    spare = sizes - np.bincount(output, (np.linalg.qr(columns)[0] ** 2).sum(axis=1))
+    leverage = (np.linalg.qr(columns)[0] ** 2).sum(axis=1)
+    spare: Floats = sizes.astype(np.float64) - np.bincount(output, leverage)
     if len(differences) < len(unknown):
         return unknown, spare
     shares = np.where(is_free, spare.clip(1e-12) / sizes, 1) * sizes.sum()

@@ -48,6 +48,7 @@ UNCONVERGED = Note(
 class Estimate:
     values: Mapping[str, float]  # of every hyperparameter
     notes: Notes = ()
+    rival: Mapping[str, float] | None = None  # with several outputs: a mode nearly as high
 
 
 def affordable(problem: Problem) -> tuple[Problem, list[Note]]:

@@ -1,11 +1,12 @@
 """Average over several outputs' hyperparameters, which are too many for a lattice.
 
-Adaptive importance sampling on fixed points, from Laplace's approximation at the mode.
+Adaptive importance sampling on fixed points, from Laplace's approximation at each mode.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from scipy import optimize, special, stats
@@ -13,6 +14,7 @@ from scipy.stats import qmc
 
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.hyperparameters.averaging import recombine, weighted_median
+from tgp_widgets.engine.hyperparameters.estimation import Estimate
 from tgp_widgets.engine.hyperparameters.rule import (
     TAILS,
     Rule,
@@ -29,6 +31,8 @@ from tgp_widgets.engine.outputs.search import JointSearch
 
 _ROUND = 64  # points
 _ENOUGH, _FEWEST = 50, 16  # effective ones
+_FEW_CELLS = 30
+_APART = 3.0  # standard deviations, beyond which a second mode gets points of its own
 _MEMBERS = (24, 40)
 _MAX_ENTRIES = 25_000_000  # in all the members' factorised matrices
 
@@ -65,13 +69,50 @@ def _tempered(log_weights: Floats) -> Floats:
     return np.where(is_usable, power * np.nan_to_num(log_weights), -np.inf)
 
 
+@dataclass(frozen=True, eq=False)
+class _Peak:
+    """Laplace's approximation."""
+
+    centre: Floats
+    covariance: Floats
+    log_mass: float
+
+    @classmethod
+    def at(cls, search: JointSearch, mode: Mapping[str, float]) -> Self:
+        free = search.setup.free
+        covariance = inverse_curvature(search.traced, free, mode, search.curvatures(mode))
+        log_mass = search.height(mode) + np.linalg.slogdet(math.tau * covariance)[1] / 2
+        return cls(position_of(free, mode), covariance, float(log_mass))
+
+    def reaches(self, position: Floats) -> bool:
+        step = position - self.centre
+        return bool(step @ np.linalg.solve(self.covariance, step) < _APART**2)
+
+
+@dataclass(frozen=True, eq=False)
+class _Round:
+    proposal: Any  # a frozen distribution
+    positions: Floats
+    heights: Floats
+
+
+def _weighed(rounds: Sequence[_Round]) -> tuple[Floats, Floats]:
+    """The positions and their log weights, as if all came from the mixture of the proposals."""
+    positions = np.vstack([each.positions for each in rounds])
+    proposed = special.logsumexp([each.proposal.logpdf(positions) for each in rounds], axis=0)
+    return positions, np.concatenate([r.heights for r in rounds]) - proposed - math.log(_ROUND)
+
+
 class _Sampler:
-    def __init__(self, search: JointSearch, mode: Mapping[str, float]) -> None:
+    def __init__(self, search: JointSearch, mode: Mapping[str, float], size: int) -> None:
         self._search, self._mode, self._free = search, mode, search.setup.free
         self._bounds = [
             position_of(self._free, {p.name: getattr(p, end) for p in self._free})
             for end in ("low", "high")
         ]
+        rounds = 4 if size <= 300 else 2 if size <= 600 else 1
+        # Few cells leave a long shoulder, where the noise takes up what the discrepancy did.
+        self._widenings = [1, 9, 1, 1] if size <= _FEW_CELLS else [1] * rounds
 
     def values(self, position: Floats) -> dict[str, float]:
         found = values_at(self._free, position.clip(*self._bounds))
@@ -84,34 +125,40 @@ class _Sampler:
             heights[row] += self._search.height(self.values(positions[row]), GLANCE)
         return heights
 
-    def rule(self, rounds: int) -> tuple[Rule, float]:
-        """And the log evidence."""
-        search, free, mode = self._search, self._free, self._mode
-        centre = position_of(free, mode)
-        covariance = inverse_curvature(search.traced, free, mode, search.curvatures(mode))
-        laplace = search.height(mode) + np.linalg.slogdet(math.tau * covariance)[1] / 2
-        sd, positions = np.sqrt(covariance.diagonal()), np.empty((0, len(free)))
-        heights, proposals = np.empty(0), []
-        for standard in _student_points(len(free), rounds):
-            fresh = centre + standard @ np.linalg.cholesky(covariance).T
-            proposals.append(stats.multivariate_t(centre, covariance, TAILS, allow_singular=True))
-            positions = np.vstack([positions, fresh])
-            heights = np.append(heights, self._heights(fresh, centre, sd))
-            proposed = special.logsumexp([each.logpdf(positions) for each in proposals], axis=0)
-            log_weights = heights - proposed - math.log(_ROUND)
-            rule, effective = Rule(positions, _tempered(log_weights)), _effective(log_weights)
-            if effective > _ENOUGH:
+    def _around(self, peak: _Peak) -> list[_Round]:
+        centre, covariance, sd = peak.centre, peak.covariance, np.sqrt(peak.covariance.diagonal())
+        rounds: list[_Round] = []
+        points = _student_points(len(centre), len(self._widenings))
+        for widening, standard in zip(self._widenings, points, strict=True):
+            fresh = centre + standard @ np.linalg.cholesky(widening * covariance).T
+            proposal = stats.multivariate_t(
+                centre, widening * covariance, TAILS, allow_singular=True
+            )
+            rounds.append(_Round(proposal, fresh, self._heights(fresh, centre, sd)))
+            positions, log_weights = _weighed(rounds)
+            rule = Rule(positions, _tempered(log_weights))
+            if _effective(log_weights) > _ENOUGH and max(self._widenings) == 1:
                 break
             centre, covariance = refitted(rule, centre, covariance, caution=1)
+        return rounds
+
+    def rule(self, rival: Mapping[str, float] | None) -> tuple[Rule, float]:
+        """And the log evidence."""
+        peaks = [_Peak.at(self._search, self._mode)]
+        if rival and not peaks[0].reaches(position_of(self._free, rival)):
+            peaks.append(_Peak.at(self._search, rival))
+        positions, log_weights = _weighed([each for peak in peaks for each in self._around(peak)])
         # On a few effective points, the sum says less than Laplace's approximation does.
+        laplace, effective = special.logsumexp([p.log_mass for p in peaks]), _effective(log_weights)
         trust = (effective - 1) / (effective + 3)
-        return rule, float(laplace + trust * (special.logsumexp(log_weights) - laplace))
+        log_evidence = laplace + trust * (special.logsumexp(log_weights) - laplace)
+        return Rule(positions, _tempered(log_weights)), float(log_evidence)
 
 
-def averaged_together(search: JointSearch, mode: Mapping[str, float], size: int) -> Mixture:
+def averaged_together(search: JointSearch, best: Estimate, size: int) -> Mixture:
     """`size` is the number of points in a member's factorisation."""
-    sampler, setup = _Sampler(search, mode), search.setup
-    rule, log_evidence = sampler.rule(4 if size <= 300 else 2 if size <= 600 else 1)
+    sampler, setup = _Sampler(search, best.values, size), search.setup
+    rule, log_evidence = sampler.rule(best.rival and {**best.values, **best.rival, **setup.pins})
     heavy = rule.weights > 1e-4 * rule.weights.max()
     positions, weights = rule.positions[heavy], rule.weights[heavy] / rule.weights[heavy].sum()
     # Enough to keep every mean, and the variances of all but the couplings.

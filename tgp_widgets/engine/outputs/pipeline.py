@@ -80,7 +80,7 @@ def _reconsidered(
         reason = "on so many cells it is costly; hyperparameters='average' insists"
     if not reason:
         try:
-            return averaged_together(search, best.values, points), True, ()
+            return averaged_together(search, best, points), True, ()
         except NumericalFailure:
             if is_insisted:
                 raise

@@ -182,8 +182,8 @@ class JointSearch:
             values, total = values | problem.named(output, best.values), total + best.log_evidence
         return Point(values, total)
 
-    def best(self) -> Point:
-        """Its `log_evidence` is the log posterior."""
+    def modes(self) -> list[Point]:
+        """One or two, which may be the same. Their `log_evidence` is the log posterior."""
         starts = sorted(map(self._uncoupled, self._shapes()), key=lambda p: -p.log_evidence)
         first, names = starts[0], list(self.setup.problem.parameters)
         rivals = [
@@ -193,7 +193,7 @@ class JointSearch:
             and max(abs(math.log(start.values[n] / first.values[n])) for n in names) > 0.7
         ]
         tolerance = SKETCH / 2 if self.setup.is_bayesian else ROUGH / 10
-        return best_of([self._ascend(start.values, tolerance) for start in (first, *rivals[:1])])
+        return [self._ascend(start.values, tolerance) for start in (first, *rivals[:1])]
 
     def _ascend(self, start: Mapping[str, float], tolerance: float) -> Point:
         free, curvatures = self.setup.free, self.curvatures(start)
@@ -233,8 +233,11 @@ def estimate_together(setup: Setup, tick: Callable[[], None]) -> Estimate:
     if not setup.free:
         return Estimate(setup.pins)
     searched, notes = setup.affordable()
-    best = (search := JointSearch(searched, tick)).best()
+    best = best_of(modes := (search := JointSearch(searched, tick)).modes())
     if best.log_evidence == -math.inf:
         raise NumericalFailure("No hyperparameters suit all the outputs. Pin some of them.")
     doubts = [UNCONVERGED] * (not best.converged) if setup.is_bayesian else _doubts(search, best)
-    return Estimate(best.values, (*notes, *doubts))
+    rivals = [
+        m for m in modes if m is not best and m.log_evidence > best.log_evidence - _RIVAL_NATS
+    ]
+    return Estimate(best.values, (*notes, *doubts), rivals[0].values if rivals else None)

@@ -32,6 +32,10 @@ def test_a_term_is_added_when_one_lengthscale_cannot_serve_both_outputs():
     factored = monitor.fit.replace(kernel="rbf")
     assert monitor.fit.log_evidence > factored.log_evidence + 5
     assert monitor.fit.u_delta["a"] < factored.u_delta["a"]
+    # One lengthscale has two modes here, about as high, and the average must hold both.
+    long, short = (factored.replace(lengthscale=each) for each in (2.3, 0.4))
+    assert long.log_evidence == pytest.approx(short.log_evidence, abs=1)
+    assert 1.5 * long.u_delta["a"] < factored.u_delta["a"] < short.u_delta["a"]
 
 
 def test_a_kernel_that_serves_is_kept():

@@ -186,14 +186,20 @@ class JointSearch:
         """One or two, which may be the same. Their `log_evidence` is the log posterior."""
         starts = sorted(map(self._uncoupled, self._shapes()), key=lambda p: -p.log_evidence)
         first, names = starts[0], list(self.setup.problem.parameters)
-        rivals = [
-            start
-            for start in starts[1:]
-            if start.log_evidence > first.log_evidence - _RIVAL_NATS * len(self.setup.own_pins)
-            and max(abs(math.log(start.values[n] / first.values[n])) for n in names) > 0.7
-        ]
         tolerance = SKETCH / 2 if self.setup.is_bayesian else ROUGH / 10
-        return [self._ascend(start.values, tolerance) for start in (first, *rivals[:1])]
+        mode = self._ascend(first.values, tolerance)
+
+        def distance(start: Point) -> float:
+            return min(
+                max(abs(math.log(start.values[name] / seen.values[name])) for name in names)
+                for seen in (first, mode)
+            )
+
+        lowest = first.log_evidence - _RIVAL_NATS * len(self.setup.own_pins)
+        rivals = [s for s in starts[1:] if s.log_evidence > lowest and distance(s) > 0.7]
+        # The farthest is the least likely to climb to the same mode.
+        farthest = sorted(rivals, key=distance)[-1:]
+        return [mode, *(self._ascend(start.values, tolerance) for start in farthest)]
 
     def _ascend(self, start: Mapping[str, float], tolerance: float) -> Point:
         free, curvatures = self.setup.free, self.curvatures(start)

@@ -140,6 +140,8 @@ def test_a_drag_is_blended_and_the_page_works_offline(lab, page, tmp_path):
 
 def test_five_species_fit_in_one_strip(lab):
     view = shows(lab, lab.explore(PINENE).press("pyronene"), "pyronene")
+    names = view.root.locator(".tgp-output button")
+    assert names.evaluate_all("all => all.map(e => e.scrollWidth <= e.clientWidth)") == [True] * 5
     view.screenshot("outputs_pinene")
     matrix = lab.python(value="explorer.fit.output_correlation.values.tolist()")
     below = [f"{matrix[i][j]:.2f}".replace("-", "−") for i in range(5) for j in range(i)]

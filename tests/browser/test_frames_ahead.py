@@ -64,6 +64,8 @@ def test_a_drag_needs_no_kernel_is_right_and_ends_on_the_exact_result(lab):
     expect(view.root.locator(".tgp-see-notes")).to_have_text("Preview ↓")
     expect(view.root.locator(".tgp-words-at")).to_have_text(re.compile(r"At lengthscale [\d.]+:"))
     assert lab.python(value="explorer._controller.outputs['_frame']['serial']") == serial
+    wanted = "len(explorer._controller.ahead._wanted)"
+    assert lab.python(value=wanted) == 0  # the page has the processor to itself
     view.screenshot("blend")
 
     # The blend stays until the result is there.
@@ -76,6 +78,7 @@ def test_a_drag_needs_no_kernel_is_right_and_ends_on_the_exact_result(lab):
     assert not is_blend(view.settle())
     assert lab.python(value="explorer.fit.lengthscale") == view.value("Lengthscale")
     assert figure(view, "delta") == pytest.approx(lab.python(value="explorer.fit.delta"), rel=5e-3)
+    assert lab.python(value=wanted) > 0
 
 
 WATCH = """(root) => {

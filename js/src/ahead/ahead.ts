@@ -74,10 +74,12 @@ export class Ahead {
   }
 
   private ask(): void {
-    const { link } = this;
+    const { link, hand } = this;
     const frame = link.get("_frame");
     const isShown = !document.hidden && !link.signal.aborted;
-    const names = isShown ? (frame?.sliders.map(({ name }) => name) ?? []) : [];
+    // On a laptop, a kernel at work would take the processor from the painting of blends.
+    const isBlending = hand && this.track(hand.name)?.covers(hand.value);
+    const names = isShown && !isBlending ? (frame?.sliders.map(({ name }) => name) ?? []) : [];
     const sliders = names
       .filter((name) => this.sliders.some((own) => own() === name))
       .sort((a, b) => Number(b === this.favourite) - Number(a === this.favourite));

@@ -28,30 +28,38 @@ export function cellText(layer: Layer, cell: number): string {
 
 const channels = (hex: string): number[] =>
   [1, 3, 5].map((start) => Number.parseInt(hex.slice(start, start + 2), 16)).concat(255);
-const BLANK_PIXEL = channels(BLANK);
+const pixelOf = (rgba: number[]): number =>
+  at(new Uint32Array(Uint8ClampedArray.from(rgba).buffer), 0);
+const BLANK_PIXEL = pixelOf(channels(BLANK));
 const colourAt = scaleLinear<number[]>([...DIVERGING.keys()], DIVERGING.map(channels));
-const SHADES = range(257).map((step) => [...colourAt((step * (DIVERGING.length - 1)) / 256)]);
+const SHADES = range(257).map((step) => pixelOf(colourAt((step * (DIVERGING.length - 1)) / 256)));
 
-function hatching(context: CanvasRenderingContext2D): CanvasPattern | string {
+// Made once, since a drag paints the map on every animation frame.
+let stripes: CanvasPattern | null = null;
+let scratch: HTMLCanvasElement | undefined;
+
+function hatching(): CanvasPattern | null {
   const tile = h("canvas", { width: `${HATCH_PX}`, height: `${HATCH_PX}` });
   const pen = tile.getContext("2d");
-  if (!pen) return BLANK;
+  if (!pen) return null;
   pen.strokeStyle = "#5d667270";
   pen.stroke(new Path2D(`M0,${HATCH_PX}L${HATCH_PX},0`));
-  return context.createPattern(tile, "repeat") ?? BLANK;
+  return pen.createPattern(tile, "repeat");
 }
 
 /** A pixel for each cell, which the browser scales up far quicker than it fills rectangles. */
-function image(layer: Layer, colour: (cell: number) => ArrayLike<number>): HTMLCanvasElement {
+function image(layer: Layer, colour: (cell: number) => number): HTMLCanvasElement {
   const [columns, rows] = [layer.x.length - 1, layer.y.length - 1];
   const pixels = new ImageData(columns, rows);
+  const words = new Uint32Array(pixels.data.buffer);
   for (let cell = 0; cell < layer.states.length; cell++) {
     const row = rows - 1 - Math.floor(cell / columns);
-    pixels.data.set(colour(cell), 4 * (row * columns + (cell % columns)));
+    words[row * columns + (cell % columns)] = colour(cell);
   }
-  const canvas = h("canvas", { width: `${columns}`, height: `${rows}` });
-  canvas.getContext("2d")?.putImageData(pixels, 0, 0);
-  return canvas;
+  scratch ??= h("canvas");
+  [scratch.width, scratch.height] = [columns, rows];
+  scratch.getContext("2d")?.putImageData(pixels, 0, 0);
+  return scratch;
 }
 
 export function paintMap(context: CanvasRenderingContext2D, layer: Layer, scales: Scales): void {
@@ -61,7 +69,7 @@ export function paintMap(context: CanvasRenderingContext2D, layer: Layer, scales
     [0, layer[name].length - 1].map((index) => snap(scales[name](at(layer[name], index))));
   const [[left = 0, right = 0], [bottom = 0, top = 0]] = [ends("x"), ends("y")];
   const box = [left, top, right - left, bottom - top] as const;
-  const shade = (cell: number): number[] => {
+  const shade = (cell: number): number => {
     const along = Math.min(Math.max((at(layer.values, cell) - low) / (high - low), 0), 1);
     const share = isChance(layer) ? (1 - along) / 2 : along;
     const found = layer.states[cell] !== NO_DATA && SHADES[Math.round(share * (SHADES.length - 1))];
@@ -70,10 +78,11 @@ export function paintMap(context: CanvasRenderingContext2D, layer: Layer, scales
   context.save();
   context.imageSmoothingEnabled = false;
   // The hatching is cut to the uncertain cells, and the colours then go behind it.
-  const mask = image(layer, (cell) => (layer.states[cell] === UNCERTAIN ? BLANK_PIXEL : []));
+  const mask = image(layer, (cell) => (layer.states[cell] === UNCERTAIN ? BLANK_PIXEL : 0));
   context.drawImage(mask, ...box);
   context.globalCompositeOperation = "source-in";
-  context.fillStyle = hatching(context);
+  stripes ??= hatching();
+  context.fillStyle = stripes ?? BLANK;
   context.fillRect(...box);
   context.globalCompositeOperation = "destination-over";
   context.drawImage(image(layer, shade), ...box);
@@ -105,10 +114,10 @@ export function mapLegend(layer: Layer): HTMLElement[] {
     const out = h("span", {}, swatch("cell", BLANK), "ruled out");
     return layer.states.includes(NO_DATA) ? [scale, out] : [scale];
   }
-  const stripes = "repeating-linear-gradient(135deg, #fff 0 3px, #9aa1aa 3px 4px)";
+  const hatched = "repeating-linear-gradient(135deg, #fff 0 3px, #9aa1aa 3px 4px)";
   return [
     scale,
-    h("span", {}, swatch("cell", stripes), "uncertain"),
+    h("span", {}, swatch("cell", hatched), "uncertain"),
     h("span", {}, swatch("cell", BLANK), "no data"),
   ];
 }

@@ -44,6 +44,7 @@ def test_the_seasons_show_while_the_lengthscale_is_dragged(lab):
     expect(view.root.locator(".tgp-notes")).to_contain_text("Dropped 59 rows")
     view.screenshot("mauna-loa")
 
+    lab.keep_frames_away()
     view.grab("Lengthscale", 0.7)
     expect(view.root.locator(".tgp-warning")).to_contain_text("below the best evidence")
     view.settle()

@@ -25,9 +25,20 @@ def open_tab(view, name):
     return view.settle()
 
 
+def hover_card(view, x, y, panel):
+    """Aims again if it misses, since the notebook may still be scrolling."""
+    card = view.panel(panel).locator(".tgp-hover")
+    for _ in range(10):
+        view.page.mouse.move(*(aim := view.pixel(x, y, panel)))
+        view.paint()
+        if card.is_visible() and view.pixel(x, y, panel) == aim:
+            break
+    expect(card).to_be_visible()
+    return card.locator("b").all_text_contents()
+
+
 def hover(view, x, y, panel):
-    view.page.mouse.move(*view.pixel(x, y, panel))
-    return view.panel(panel).locator(".tgp-hover b").last.text_content()
+    return hover_card(view, x, y, panel)[-1]
 
 
 def colour(view, x, y):
@@ -44,6 +55,7 @@ def colour(view, x, y):
 
 def test_a_sample_is_drawn_a_box_takes_every_row_and_a_drag_says_preview(lab):
     data = wavy(30_000)
+    lab.keep_frames_away()
     view = lab.explore("explorer = tgp.explore(wavy(30_000), x='x', y='y', model=line)\nexplorer")
     expect(view.panel("fit").locator(".tgp-legend")).to_contain_text("10,000 of 30,000")
     expect(view.root.locator(".tgp-sampled")).to_be_visible()
@@ -85,8 +97,7 @@ def test_slices_and_the_map(lab):
     view.type("Slice at a value", "0.3").type("Slice at c value", "0.6").settle()
     expect(view.control("Slice along")).to_have_value("b")
     expect(view.panel("discrepancy")).to_contain_text("at a = 0.3 and c = 0.6")
-    view.page.mouse.move(*view.pixel(0.25, 0, "discrepancy"))
-    card = view.panel("discrepancy").locator(".tgp-hover b").all_text_contents()
+    card = hover_card(view, 0.25, 0, "discrepancy")
     wanted = fit.predict([[0.3, float(card[0]), 0.6]]).discrepancy[0]
     assert float(card[1]) == pytest.approx(wanted, abs=0.003)
 

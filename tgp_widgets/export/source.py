@@ -14,6 +14,7 @@ import pandas as pd
 from scipy import stats
 
 from tgp_widgets import models
+from tgp_widgets._syntax import syntax_tree
 from tgp_widgets.data.components import Lotteries, lottery_columns
 from tgp_widgets.engine.arguments.pinned_likelihoods import PinnedLikelihood
 from tgp_widgets.engine.curves.curve import formula_of
@@ -39,7 +40,7 @@ def bracketed(opening: str, items: list[str], closing: str, fill: bool = False) 
 def _lambda_source(function: Any) -> str | None:
     code = function.__code__
     try:
-        tree = ast.parse("".join(inspect.findsource(function)[0]))
+        tree = syntax_tree("".join(inspect.findsource(function)[0]))
     except (OSError, SyntaxError):  # typed at a prompt, or made by exec
         return None
     spans = set(code.co_positions())

@@ -7,6 +7,7 @@ from functools import partial
 
 from gpytorch import kernels
 
+from tgp_widgets._syntax import syntax_tree
 from tgp_widgets._text import choice
 
 KERNELS: dict[str, Callable[..., kernels.Kernel]] = {
@@ -30,7 +31,7 @@ def parse_kernel(expression: str) -> tuple[str, list[str], list[tuple[int, ...]]
     )
     names: list[str] = []
 
-    def expand(node: ast.expr) -> list[tuple[int, ...]]:
+    def expand(node: ast.AST) -> list[tuple[int, ...]]:
         if isinstance(node, ast.Name) and len(names) < MAX_NAMES:
             names.append(choice("kernel", node.id, KERNELS))
             return [(len(names) - 1,)]
@@ -42,7 +43,7 @@ def parse_kernel(expression: str) -> tuple[str, list[str], list[tuple[int, ...]]
         )
 
     try:
-        tree = ast.parse(expression.strip().lower(), mode="eval").body
+        (tree,) = ast.iter_child_nodes(syntax_tree(expression.strip().lower(), "eval"))
     except SyntaxError:
         raise unreadable from None
     terms = expand(tree)

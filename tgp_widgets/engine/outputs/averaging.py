@@ -158,7 +158,7 @@ class _Sampler:
 def averaged_together(search: JointSearch, best: Estimate, size: int) -> Mixture:
     """`size` is the number of points in a member's factorisation."""
     sampler, setup = _Sampler(search, best.values, size), search.setup
-    rule, log_evidence = sampler.rule(best.rival and {**best.values, **best.rival, **setup.pins})
+    rule, log_evidence = sampler.rule(best.rival and {**best.rival, **setup.pins})
     heavy = rule.weights > 1e-4 * rule.weights.max()
     positions, weights = rule.positions[heavy], rule.weights[heavy] / rule.weights[heavy].sum()
     # Enough to keep every mean, and the variances of all but the couplings.

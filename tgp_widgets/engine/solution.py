@@ -170,6 +170,11 @@ class Solution:
         """Only once someone has asked for the parameters."""
         return self.parameters.notes if "parameters" in vars(self) else ()
 
+    @property
+    def is_one_of_several(self) -> bool:
+        """Whether it is one output of a joint fit."""
+        return False
+
     def validate(
         self, rows: Observations, basis: str = "symmetric", tasks: Tasks = unwatched
     ) -> Calibration:
@@ -177,7 +182,8 @@ class Solution:
         check = validate_rows(self.posterior, rows, basis, bool(self.estimated))
         if not self.is_averaged:
             return with_roughness(check, RoughnessTest(self.arguments, self.posterior, rows), False)
-        test = RoughnessTest(self.arguments, self.posterior, rows, tasks("Trying a rougher kernel"))
+        progress = tasks("Trying a rougher kernel")
+        test = RoughnessTest(self.arguments, self.posterior, rows, progress, self.is_one_of_several)
         return with_roughness(check, float(test), True)
 
     def _test(self, pins: Mapping[str, float]) -> DiscrepancyTest:

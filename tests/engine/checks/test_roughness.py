@@ -8,6 +8,7 @@ from gpytorch import kernels
 from scipy import stats
 
 import tgp_widgets as tgp
+from benchmarks import output_rates, tied_rates
 from benchmarks.rough_functions import SETTINGS, draw
 from tests.support import PINNED, PLUG_IN, fit_wavy, has_note, line, rbf, wavy
 
@@ -102,3 +103,26 @@ def test_a_rejected_model_without_a_certain_stretch_shows_the_likely_ones():
     assert [span.get_alpha() for span in fit.plot("discrepancy").axes[0].patches] == [0.08] * len(
         likely
     )
+
+
+@pytest.mark.parametrize("seed", [22, 92, 94, 180])
+def test_few_members_among_many_hyperparameters_raise_no_false_alarm(seed):
+    """With the whole importance sample in both mixtures, p is 0.13 or more on these data."""
+    design = tied_rates.DESIGNS["4 groups of 5, a fitted line"]
+    random = np.random.default_rng([1, 2 * seed])
+    check = design.fit(design.rows(random)).validate(**design.held_out(random))
+    assert check.status == "ok"
+
+
+@pytest.mark.parametrize("seed", [52, 76, 81])
+def test_nor_do_they_with_several_outputs(seed):
+    design = output_rates.DESIGNS["5 outputs, 12 rows, a fifth empty"]
+    training, held_out, _ = design.draw(np.random.default_rng([5, seed]))
+    assert design.fit(training).validate(held_out).status == "ok"
+
+
+def test_a_smooth_kernel_still_fails_with_groups():
+    subject = np.arange(120) % 6
+    data = ROUGH.assign(subject=subject, y=ROUGH["y"] + 0.3 * np.sin(2 * subject))
+    fit = tgp.fit(data[:40], groups="subject", **SETTINGS)
+    assert fit.validate(data[40:]).roughness_p_value < 0.01

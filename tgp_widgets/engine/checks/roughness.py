@@ -21,7 +21,7 @@ from tgp_widgets.calibration.whitening import product
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.checks.completion import completed
-from tgp_widgets.engine.hyperparameters.averaging import averaged
+from tgp_widgets.engine.hyperparameters.averaging import averaged, spare_mixture
 from tgp_widgets.engine.hyperparameters.choice import with_curve_term
 from tgp_widgets.engine.hyperparameters.estimation import sketched_best
 from tgp_widgets.engine.inference.latent import NumericalFailure
@@ -38,6 +38,7 @@ from tgp_widgets.engine.problem.record import Problem
 
 _DRAWS = 999
 _MAX_SITES, _MAX_ROWS = 120, 1_000
+_FEW_SITES = 20
 
 
 def _rival(arguments: Arguments, problem: Problem, name: str, progress: Progress) -> Posterior:
@@ -83,7 +84,8 @@ def _log_densities(
     return special.logsumexp(found, axis=0) if found else np.full(len(means), np.nan)
 
 
-def _p_value(posterior: Posterior, rival: Posterior, rows: Observations) -> float:
+def _p_value(posterior: Posterior, own: Posterior, rival: Posterior, rows: Observations) -> float:
+    """The statistic sets `rival` against `own`, and the draws come from `posterior`."""
     problem = posterior.problem
     rows = rows.take(rows.order_without_y())
     first, site = rows.cells()
@@ -97,9 +99,7 @@ def _p_value(posterior: Posterior, rival: Posterior, rows: Observations) -> floa
     pooling = np.eye(len(design.x))[design.of_row].T * error_bars(rows) ** -2.0
     pooling /= (pooling @ rows.size)[:, None]
     means = product(y, pooling.T)
-    ratios = _log_densities(rival, rows, pooling, means) - _log_densities(
-        posterior, rows, pooling, means
-    )
+    ratios = _log_densities(rival, rows, pooling, means) - _log_densities(own, rows, pooling, means)
     return simulated_tail(ratios[1:], ratios[0]) if np.isfinite(ratios[0]) else math.nan
 
 
@@ -111,6 +111,23 @@ class RoughnessTest:
     posterior: Posterior
     rows: Observations
     progress: Progress = field(default=lambda _: None)
+    is_one_of_several: bool = False  # outputs
+
+    def _drawn_and_scored(self) -> tuple[Posterior, Posterior]:
+        """Two averages of the fit's own kernel.
+
+        Where a mixture covers the hyperparameters thinly, its draws come from its very members
+        and real rows do not, which would look like a lead for any rival.
+        """
+        posterior, problem = self.posterior, self.posterior.problem
+        if posterior.spare_values:
+            make = functools.partial(spare_mixture, posterior, self.progress)
+            return kept(posterior, "spare mixture", make), posterior
+        if self.is_one_of_several and len(problem.design.x) < _FEW_SITES:
+            pins = problem.read_pins(self.arguments)
+            make = functools.partial(averaged, problem, pins, self.progress)
+            return posterior, kept(posterior, "alone", make)
+        return posterior, posterior
 
     @cached_property
     def _found(self) -> float:
@@ -121,7 +138,7 @@ class RoughnessTest:
         try:
             with recording():
                 rival = kept(problem, "rival", make, _periods(self.arguments, problem))
-                return _p_value(self.posterior, rival, self.rows)
+                return _p_value(*self._drawn_and_scored(), rival, self.rows)
         except NumericalFailure:
             return math.nan
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 from scipy import optimize, special
@@ -25,6 +26,8 @@ from tgp_widgets.engine.posterior.mixture import Posterior
 from tgp_widgets.engine.problem.record import Problem
 
 _MAX_MEMBERS = 28
+_WELL_COVERED = 4  # hyperparameters, by that many members
+_SPARES, _SPARED_ROWS = 64, 300  # with more rows, new ones can hardly tell the members apart
 _FAINT_NATS = 10.0
 _MAX_ENTRIES = 25_000_000  # in all the members' factorised matrices
 
@@ -72,6 +75,12 @@ def recombine(positions: Floats, weights: Floats, size: int) -> tuple[Indices, F
     return chosen, found[chosen] / found[chosen].sum()
 
 
+def _spare_rows(positions: Floats, weights: Floats) -> Indices:
+    """A systematic sample, in an order that suits inference."""
+    rows = np.searchsorted(np.cumsum(weights), (np.arange(_SPARES) + 0.5) / _SPARES)
+    return np.asarray(rows[short_path(positions[rows], weights @ positions)])
+
+
 def _rule(search: Search, top: Point, whole: Problem) -> Rule:
     if has_lattice(search, top.values):
         return spectral_rule(search, top.values)
@@ -113,10 +122,14 @@ def averaged(
     size = min(_MAX_MEMBERS, _MAX_ENTRIES // (2 * len(first.inducing_points) ** 2))
     chosen, shares = recombine(positions, weights, max(size, min(2 * len(free) + 1, 7)))
     at, solved = values_at(free, positions), {}
+
+    def values_of(row: int) -> dict[str, float]:
+        return values | {name: float(column[row]) for name, column in at.items()}
+
     for row in chosen[short_path(positions[chosen], weights @ positions)]:
         tick()
-        member = values | {name: float(column[row]) for name, column in at.items()}
-        solved[row] = evidence.member(tensors(member))
+        solved[row] = evidence.member(tensors(values_of(row)))
+    is_thin = len(free) > _WELL_COVERED and len(problem.rows) <= _SPARED_ROWS
     members = [solved[row] for row in chosen]
     middle = [weighted_median(column, weights) for column in positions.T]
     medians = {name: float(value) for name, value in values_at(free, np.array(middle)).items()}
@@ -129,4 +142,15 @@ def averaged(
         shares,
         log_evidence,
         (*notes, *subjects.values()),
+        spare_values=tuple(map(values_of, _spare_rows(positions, weights))) if is_thin else (),
     )
+
+
+def spare_mixture(posterior: Posterior, progress: Progress) -> Posterior:
+    """The same posterior, on its spare values."""
+    problem, size, members = posterior.problem, len(posterior.spare_values), []
+    evidence = evidence_of(problem.with_term(problem.curve_term()))
+    for values, repeats in itertools.groupby(posterior.spare_values):
+        progress(len(members) / size)
+        members += [evidence.member(tensors(values))] * len(list(repeats))
+    return replace(posterior, members=tuple(members), weights=np.full(size, 1 / size))

@@ -40,6 +40,10 @@ class OutputSolution(Solution):
 
     shared: SharedParameters = field(kw_only=True)
 
+    @property
+    def is_one_of_several(self) -> bool:
+        return True
+
     def _parameters(self, is_linear: bool) -> ParameterPosterior:
         return self.shared.linear if is_linear else self.shared.full
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -41,6 +41,8 @@ class Posterior:
     weights: Floats
     log_evidence: float
     notes: Notes
+    # Where the members cover the hyperparameters thinly: further sets of them, equally likely.
+    spare_values: tuple[Mapping[str, float], ...] = field(default=(), kw_only=True)
 
     @classmethod
     def at(cls, problem: Problem, values: Mapping[str, float], is_preview: bool = False) -> Self:

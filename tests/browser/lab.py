@@ -232,6 +232,18 @@ class View:
             self.page.mouse.up()
         return self
 
+    def hover(self, aim, panel="fit"):
+        """The card at the pixel that `aim` gives. The notebook may still be scrolling."""
+        card = self.panel(panel).locator(".tgp-hover")
+        for attempt in range(10):
+            x, y = aim()
+            self.page.mouse.move(x, y + 0.01 * (attempt % 2))
+            self.paint()
+            if card.is_visible() and tuple(aim()) == (x, y):
+                break
+        expect(card).to_be_visible()
+        return card
+
     def slide(self, name, share):
         """Moves the pointer to a share of a slider's track, and leaves the button as it is."""
         box = self.control(name).bounding_box()

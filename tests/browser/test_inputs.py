@@ -40,8 +40,7 @@ def at_tick(view, panel, label):
 
 
 def hover(view, panel, label):
-    view.page.mouse.move(*at_tick(view, panel, label))
-    card = view.panel(panel).locator(".tgp-hover")
+    card = view.hover(lambda: at_tick(view, panel, label), panel)
     names, values = (card.locator(tag).all_text_contents() for tag in ("span", "b"))
     return {name: value.replace("−", "-") for name, value in zip(names, values, strict=True)}
 

@@ -57,17 +57,15 @@ def test_groups_are_chosen_drawn_and_held_out_whole(lab, page, tmp_path):
     view.shows(fit).control("Group curves").check()
     expect(view.panel("fit").locator(".tgp-marks .tgp-role-group")).to_have_count(6)
     height = fit.predict([5.2], group="b4")["mean"].iloc[0]
-    view.settle().page.mouse.move(*view.pixel(5.2, height))
-    expect(view.panel("fit").locator(".tgp-hover")).to_contain_text("batch b4")
+    expect(view.settle().hover(lambda: view.pixel(5.2, height))).to_contain_text("batch b4")
 
     view.press("Hold out").holds_out(6)
     expect(view.root.locator(".tgp-of-groups")).to_have_text("(of 1 new group)")
     view.screenshot("groups")
     view.press("Clear").holds_out(0).control("Unit to hold out").select_option("rows")
     view.settle().press("Select").click(data.x[26], data.y[26]).holds_out(1)
-    x, y = view.pixel(data.x[26], data.y[26])
-    view.page.mouse.move(x + 1, y)
-    expect(view.panel("fit").locator(".tgp-hover")).to_contain_text("batch b4, a known group")
+    card = view.hover(lambda: np.add(view.pixel(data.x[26], data.y[26]), (1, 0)).tolist())
+    expect(card).to_contain_text("batch b4, a known group")
 
     lab.python(
         "from tgp_widgets.widgets.ahead import offline\n"

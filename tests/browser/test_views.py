@@ -26,14 +26,7 @@ def open_tab(view, name):
 
 
 def hover_card(view, x, y, panel):
-    """Aims again if it misses, since the notebook may still be scrolling."""
-    card = view.panel(panel).locator(".tgp-hover")
-    for _ in range(10):
-        view.page.mouse.move(*(aim := view.pixel(x, y, panel)))
-        view.paint()
-        if card.is_visible() and view.pixel(x, y, panel) == aim:
-            break
-    expect(card).to_be_visible()
+    card = view.hover(lambda: view.pixel(x, y, panel), panel)
     return card.locator("b").all_text_contents()
 
 

@@ -8,6 +8,7 @@ from gpytorch.kernels import Kernel
 from tgp_widgets._keywords import suggests_keywords
 from tgp_widgets.engine.arguments.outputs import output_names
 from tgp_widgets.engine.arguments.record import Arguments
+from tgp_widgets.engine.cell_progress import cell_progress
 from tgp_widgets.engine.fit import solve
 from tgp_widgets.engine.model.transforms import Transform
 from tgp_widgets.engine.outputs.pipeline import solve_outputs
@@ -132,4 +133,7 @@ def fit(
         envelope=envelope,
         coupling=coupling,
     )
-    return JointFit(solve_outputs(arguments)) if output_names(arguments) else Fit(solve(arguments))
+    with cell_progress("Fitting") as tasks:
+        if output_names(arguments):
+            return JointFit(solve_outputs(arguments, tasks=tasks))
+        return Fit(solve(arguments, tasks=tasks))

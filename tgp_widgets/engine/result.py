@@ -15,6 +15,7 @@ from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.calibration.scores import CrossValidation
 from tgp_widgets.calibration.whitening import BASES
 from tgp_widgets.engine.arguments.methods import read_seed
+from tgp_widgets.engine.cell_progress import cell_progress
 from tgp_widgets.engine.checks.significance import DiscrepancyTest
 from tgp_widgets.engine.fit import score_by_folds, solve_again
 from tgp_widgets.engine.parameters.tables import (
@@ -141,6 +142,7 @@ class Fit:
         return self._solution.problem.model.source
 
     @property
+    @cell_progress("Weighing the parameters")
     def parameters(self) -> pd.DataFrame:
         """A row for each parameter of a `Curve`. It is worked out when first read.
 
@@ -152,11 +154,13 @@ class Fit:
         return parameter_table(posterior, model.params, model.standard_errors)
 
     @property
+    @cell_progress("Weighing the parameters")
     def parameter_covariance(self) -> pd.DataFrame:
         """The posterior covariance of a `Curve`'s parameters, allowing for the discrepancy."""
         return covariance_table(self._solution.parameters)
 
     @suggests_keywords
+    @cell_progress("Weighing the parameters")
     def sample_parameters(self, size: int, seed: int | None = None) -> pd.DataFrame:
         """Draw a `Curve`'s parameters from their posterior, allowing for the discrepancy.
 
@@ -177,6 +181,7 @@ class Fit:
         return draw_table(self._solution.parameters, size, seed)
 
     @suggests_keywords
+    @cell_progress("Predicting")
     def predict(
         self,
         x: Any,
@@ -226,6 +231,7 @@ class Fit:
         return self._solution.posterior.joint(self._solution.reader.joint_inputs(x)).covariance()
 
     @suggests_keywords
+    @cell_progress("Drawing")
     def sample(self, x: Any, size: int = 1, *, seed: int | None = None) -> Floats:
         """Draw whole curves f from the posterior.
 
@@ -265,6 +271,7 @@ class Fit:
         found = self._solution.regions if simultaneous else self._solution.pointwise_regions
         return region_table(found, self._solution.problem.rows.axis)
 
+    @cell_progress("Ranking the inputs")
     def importance(self) -> pd.Series:
         """For each of several inputs, how much of the discrepancy depends on it.
 
@@ -283,6 +290,7 @@ class Fit:
         return found.sort_values(ascending=False)
 
     @suggests_keywords
+    @cell_progress("Looking for where to measure")
     def suggest(self, n: int = 1, goal: str = "discrepancy", *, among: Any = None) -> pd.DataFrame:
         """Where to measure next. Each pick allows for those before it, and may repeat one.
 
@@ -303,6 +311,7 @@ class Fit:
         found = suggest(solution.posterior, n, goal, read_among(among, solution.reader))
         return found.table(solution.problem.rows.axis)
 
+    @cell_progress("Testing")
     def test_discrepancy(self) -> DiscrepancyTest:
         """Test the training rows against "M is right". The kernel has no say in it.
 
@@ -316,6 +325,7 @@ class Fit:
         return self._solution.test_discrepancy()
 
     @suggests_keywords
+    @cell_progress("Cross-validating")
     def cross_validate(self, folds: int | None = None, *, split_by: Any = None) -> CrossValidation:
         """Score each training row without it.
 
@@ -335,6 +345,7 @@ class Fit:
         return CrossValidation(score_by_folds(self._solution, folds, split_by))
 
     @suggests_keywords
+    @cell_progress("Checking")
     def validate(
         self,
         data: Any = None,
@@ -385,6 +396,7 @@ class Fit:
         )
         return self._solution.validate(rows, basis)
 
+    @cell_progress("Plotting")
     def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
         """Draw the result with matplotlib.
 
@@ -402,6 +414,7 @@ class Fit:
         """
         return draw(self._solution, panel, ax)
 
+    @cell_progress("Fitting")
     def replace(self, **changes: Any) -> "Fit":
         """Fit again with some arguments changed. What was estimated is estimated again.
 

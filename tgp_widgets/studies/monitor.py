@@ -13,6 +13,7 @@ from tgp_widgets._text import count, html_report, number, text_report
 from tgp_widgets.calibration.check import Calibration, far_tail, statistics_of
 from tgp_widgets.calibration.verdict import LEVEL
 from tgp_widgets.engine.arguments.record import ARGUMENTS, Arguments
+from tgp_widgets.engine.cell_progress import cell_progress
 from tgp_widgets.engine.result import Fit
 from tgp_widgets.studies.following import follow
 
@@ -64,6 +65,7 @@ class Monitor:
         >>> monitor = tgp.Monitor(growth[:40], x="age", y="height", model=tgp.models.linear)
     """
 
+    @cell_progress("Fitting")
     def __init__(self, data: Any = None, *, repair: bool = True, **arguments: Any) -> None:
         reject_unknown("Monitor", arguments, [*ARGUMENTS, "repair"])
         first = Arguments(hyperparameters="average").updated("Monitor", data=data, **arguments)
@@ -82,6 +84,7 @@ class Monitor:
         return pd.DataFrame(self._records, index, _COLUMNS)
 
     @suggests_keywords
+    @cell_progress("Absorbing the batch")
     def add(
         self,
         data: Any = None,

@@ -19,7 +19,7 @@ from tgp_widgets.engine.hyperparameters.sampled_rule import sampled_rule
 from tgp_widgets.engine.hyperparameters.search import Search, best_of
 from tgp_widgets.engine.hyperparameters.support import gain_over_none
 from tgp_widgets.engine.inference.evidence import evidence_of
-from tgp_widgets.engine.inference.latent import NumericalFailure
+from tgp_widgets.engine.inference.latent import Latent, NumericalFailure
 from tgp_widgets.engine.numerics.progress import Progress, ticker
 from tgp_widgets.engine.numerics.tensors import tensors
 from tgp_widgets.engine.posterior.mixture import Posterior
@@ -148,7 +148,7 @@ def averaged(
 
 def spare_mixture(posterior: Posterior, progress: Progress) -> Posterior:
     """The same posterior, on its spare values."""
-    problem, size, members = posterior.problem, len(posterior.spare_values), []
+    problem, size, members = posterior.problem, len(posterior.spare_values), list[Latent]()
     evidence = evidence_of(problem.with_term(problem.curve_term()))
     for values, repeats in itertools.groupby(posterior.spare_values):
         progress(len(members) / size)

@@ -19,6 +19,7 @@ from tgp_widgets.data.outputs import output_meant
 from tgp_widgets.engine.arguments.output_rows import later_cells
 from tgp_widgets.engine.arguments.outputs import blaming, each_output, output_names
 from tgp_widgets.engine.arguments.pins import is_top_level
+from tgp_widgets.engine.cell_progress import cell_progress
 from tgp_widgets.engine.checks.significance import DiscrepancyTest
 from tgp_widgets.engine.curves.curve import FittedCurve, side_by_side_curves
 from tgp_widgets.engine.outputs.pipeline import reusable, solve_outputs
@@ -153,16 +154,19 @@ class JointFit:
         return side_by_side_curves(each) if is_fitted else self._solution.arguments.model
 
     @property
+    @cell_progress("Weighing the parameters")
     def parameters(self) -> pd.DataFrame:
         """As `Fit.parameters`: a `Curve`'s, allowing for the discrepancies of all the outputs."""
         return self[self.outputs[0]].parameters
 
     @property
+    @cell_progress("Weighing the parameters")
     def parameter_covariance(self) -> pd.DataFrame:
         """The posterior covariance of a `Curve`'s parameters, allowing for the discrepancies."""
         return self[self.outputs[0]].parameter_covariance
 
     @suggests_keywords
+    @cell_progress("Weighing the parameters")
     def sample_parameters(self, size: int, seed: int | None = None) -> pd.DataFrame:
         """Draw a `Curve`'s parameters from their posterior, allowing for the discrepancies.
 
@@ -182,6 +186,7 @@ class JointFit:
         return self[self.outputs[0]].sample_parameters(size, seed)
 
     @suggests_keywords
+    @cell_progress("Predicting")
     def predict(
         self, x: Any, *, noise_sd: Any = None, trials: Any = None, exposure: Any = None
     ) -> pd.DataFrame:
@@ -230,6 +235,7 @@ class JointFit:
         return self._joint(x).covariance()
 
     @suggests_keywords
+    @cell_progress("Drawing")
     def sample(self, x: Any, size: int = 1, *, seed: int | None = None) -> Floats:
         """Draw all the outputs' curves f together from the posterior.
 
@@ -266,6 +272,7 @@ class JointFit:
         return self._long(lambda _, fit: fit.regions(simultaneous)).reset_index(drop=True)
 
     @suggests_keywords
+    @cell_progress("Looking for where to measure")
     def suggest(self, n: int = 1, goal: str = "discrepancy", *, among: Any = None) -> pd.DataFrame:
         """Where to measure all the outputs next. For one alone, ask its own fit.
 
@@ -285,6 +292,7 @@ class JointFit:
         found = suggest_together(self._solution, n, goal, among)
         return found.table(self._solution.problem.rows.axis)
 
+    @cell_progress("Testing")
     def test_discrepancy(self) -> DiscrepancyTest:
         """Test the training cells against "M is right for every output".
 
@@ -298,6 +306,7 @@ class JointFit:
         return joint_discrepancy_test(self._solution)
 
     @suggests_keywords
+    @cell_progress("Checking")
     def validate(
         self,
         data: Any = None,
@@ -339,6 +348,7 @@ class JointFit:
         cells = later_cells(self._solution.readers, data, x=x, y=y, **per_row)
         return validate_cells(self._solution, cells, basis)
 
+    @cell_progress("Plotting")
     def plot(self, panel: str | None = None, *, ax: Any = None) -> Any:
         """Draw the result with matplotlib.
 
@@ -355,6 +365,7 @@ class JointFit:
         """
         return draw(self._solution, panel, ax)
 
+    @cell_progress("Fitting")
     def replace(self, **changes: Any) -> "JointFit":
         """Fit again with some arguments changed. What was estimated is estimated again.
 

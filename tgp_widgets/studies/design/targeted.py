@@ -12,6 +12,7 @@ from tgp_widgets._plotting import draw
 from tgp_widgets._text import count, html_report, text_report
 from tgp_widgets.calibration.check import Calibration
 from tgp_widgets.data.columns import as_table, is_table
+from tgp_widgets.engine.cell_progress import cell_progress
 from tgp_widgets.engine.outputs.result import JointFit
 from tgp_widgets.engine.planning.suggestions import read_count
 from tgp_widgets.engine.result import Fit
@@ -90,6 +91,7 @@ class TargetedDesign:
         ... )
     """
 
+    @cell_progress("Fitting")
     def __init__(
         self,
         runs: Any,
@@ -157,6 +159,7 @@ class TargetedDesign:
         self._campaign.repair = _switch(repair)
         self._campaign.announce()
 
+    @cell_progress("Choosing the runs")
     def ask(self, n: int = 4) -> pd.DataFrame:
         """The settings to run next. Asking changes nothing, and gives the same until you `tell`.
 
@@ -173,6 +176,7 @@ class TargetedDesign:
         stage = self._campaign.stage
         return stage.table_at(stage.prospects.probes(read_count(n, MAX_BATCH)))
 
+    @cell_progress("Absorbing the batch")
     def tell(self, runs: Any) -> Calibration | None:
         """Check a batch against its prediction, then absorb it. If this fails, nothing changes.
 
@@ -208,6 +212,7 @@ class TargetedDesign:
         saving.write(path, self._campaign.stage, self._campaign.repair)
 
     @classmethod
+    @cell_progress("Fitting")
     def load(cls, path: PathLike, *, model: Any, **objects: Any) -> Self:
         """Resume a saved design.
 

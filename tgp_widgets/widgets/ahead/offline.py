@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from tqdm.auto import tqdm
-
+from tgp_widgets.engine.cell_progress import cell_progress
 from tgp_widgets.export.page import page
 from tgp_widgets.widgets.ahead.track import Track, can_have_frames
 from tgp_widgets.widgets.background.foreground import foreground
@@ -44,17 +43,14 @@ def _lengthscale(outcome: Outcome) -> Mapping[str, Any] | None:
 
 def _fill(track: Track, room: int) -> None:
     """Slow fits get two frames, however long those take."""
-    form = "{desc}: {percentage:.0f}%|{bar}|"
-    bar = tqdm(
-        total=_SECONDS, desc="Fitting for the page's slider", bar_format=form, delay=1, leave=False
-    )
-    with foreground(), bar:
+    task = "Fitting for the page's slider"
+    with foreground(), cell_progress(task) as tasks:
         while track.seconds < _SECONDS or len(track.ladder.rungs) < 2:
             value = track.next_coarse()
             if (value := track.next_finer() if value is None else value) is None:
                 return
             track.make(value)
-            bar.update(min(track.seconds, _SECONDS) - bar.n)
+            tasks(task)(min(track.seconds / _SECONDS, 1))
             if track.size > room:
                 track.frames.pop()
                 return

@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+
+from IPython.core.getipython import get_ipython
 
 from tgp_widgets.engine.curves.calling import CALLS
 from tgp_widgets.engine.numerics.progress import watching
@@ -79,8 +80,7 @@ def _cell_ended() -> None:
 @functools.cache
 def follow_cells() -> None:
     """Called in the cell that opens the first explorer."""
-    shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
-    if shell:
+    if shell := get_ipython():
         shell.events.register("pre_execute", _cell_began)
         shell.events.register("post_execute", _cell_ended)
         if threading.current_thread() is threading.main_thread():

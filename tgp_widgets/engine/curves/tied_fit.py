@@ -10,12 +10,14 @@ import numpy as np
 
 from tgp_widgets._types import Floats
 from tgp_widgets.data.covariance import Correlation
+from tgp_widgets.data.membership import Membership
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.curves.guard import inner_limits
+from tgp_widgets.engine.curves.jackknife import jackknife
 from tgp_widgets.engine.curves.maximum_likelihood import Optimum, correlation_of, descent
 from tgp_widgets.engine.curves.tied_residuals import Whitening, whitening, working_residuals
 from tgp_widgets.engine.model.corrections import slope_at
-from tgp_widgets.engine.model.likelihoods import Likelihood
+from tgp_widgets.engine.model.likelihoods import Likelihood, Scatter
 from tgp_widgets.engine.model.noise import read_noise_model
 from tgp_widgets.engine.model.transforms import Bijector
 from tgp_widgets.engine.numerics.finite_differences import effects, independent_differences
@@ -23,6 +25,7 @@ from tgp_widgets.engine.numerics.least_squares import Residuals
 from tgp_widgets.engine.numerics.tensors import array, tensor
 
 _ROUNDS, _SETTLED = 6, 0.02  # a move, in standard errors
+_NUDGE = 0.1  # of a row's mean, in SDs
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,8 @@ class _Weighting:
 
     white: Whitening
     sd: Floats
-    errors: Floats  # the working ones of that curve
+    mean: Floats  # of that curve
+    settings: Scatter
 
     def __call__(self, errors: Floats) -> Floats:
         return array(self.white.apply(tensor(errors / self.sd)[:, None]))[:, 0]
@@ -46,12 +50,15 @@ class TiedFit:
     pins: Mapping[str, float]
     bounds: tuple[Floats, Floats]
 
+    def _sd(self, mean: Floats, settings: Scatter) -> Floats:
+        return np.sqrt(self.likelihood.mean_variance(mean, 0 * mean, settings)) / self.rows.size
+
     def _weighting(self, found: Optimum, last: _Weighting | None = None) -> _Weighting:
         rows, likelihood, transform = self.rows, self.likelihood, self.transform
         mean = self.mean(found.values).clip(*inner_limits(likelihood.support, rows.rate))
         level = 1.0 if read_noise_model(rows, likelihood.has_noise).is_given else None
         settings, is_known = likelihood.fit_scatter(rows, mean, level, self.pins)
-        sd = np.sqrt(likelihood.mean_variance(mean, 0 * mean, settings)) / rows.size
+        sd = self._sd(mean, settings)
         differences = independent_differences(
             lambda values: self.mean(values) / sd, found.values, found.steps, *self.bounds
         )
@@ -64,7 +71,7 @@ class TiedFit:
             is_known and likelihood.is_gaussian and not rows.is_censored,
             None if last is None else last.white.values,
         )
-        return _Weighting(white, sd, z * sd)
+        return _Weighting(white, sd, mean, settings)
 
     def _reweighted(self, found: Optimum) -> tuple[Optimum, _Weighting]:
         rates, weigh = self.rows.rate, self._weighting(found)
@@ -105,6 +112,40 @@ class TiedFit:
             variances = np.maximum(variances, np.sum(pulls**2, axis=1) * size / (size - 1))
         return np.sqrt(variances), correlation_of(influence.T @ influence)
 
+    def _scores(self, weigh: _Weighting) -> tuple[Floats, Floats]:
+        """Each row's score, and its information: how fast the score falls as the mean rises."""
+        rows, likelihood, settings = self.rows, self.likelihood, weigh.settings
+        low, high = inner_limits(likelihood.support, rows.rate)
+        room = np.minimum(weigh.mean - low, high - weigh.mean) / 2
+        step = np.minimum(_NUDGE * weigh.sd, room)
+        above, here, below = (
+            working_residuals(rows, likelihood, mean, self._sd(mean, settings), settings)
+            for mean in (weigh.mean + step, weigh.mean, weigh.mean - step)
+        )
+        information = (below - above) * weigh.sd / (2 * step).clip(1e-300)
+        if likelihood.has_heavy_tails:  # an outlier's own is negative
+            information = np.full(len(rows), information.mean())
+        return here, information.clip(0)
+
+    def _errors_of_independent_fit(
+        self, found: Optimum, weigh: _Weighting
+    ) -> tuple[Floats, Floats | None]:
+        """By a jackknife. With too few groups, at least what the best weighting could reach."""
+        differences = independent_differences(
+            lambda values: self.mean(values) / weigh.sd, found.values, found.steps, *self.bounds
+        )
+        if len(differences) < len(found.values) or not isinstance(self.rows.ties, Membership):
+            return np.full(len(found.values), np.nan), None
+        (columns, shifts), (scores, information) = effects(differences), self._scores(weigh)
+        spread, is_enough = jackknife(self.rows.ties.codes, columns, scores, information)
+        covariance = shifts.T @ spread @ shifts
+        if is_enough:
+            return np.sqrt(covariance.diagonal()), correlation_of(covariance)
+        white = array(weigh.white.apply(tensor(columns * information[:, None])))
+        influence = np.linalg.pinv(white).T @ shifts
+        least = influence.T @ influence
+        return np.sqrt(np.maximum(covariance, least).diagonal()), correlation_of(covariance + least)
+
     def run(self, independent: Optimum) -> Optimum:
         """From the fit that takes the rows as independent."""
         if independent.separates or not len(independent.values):
@@ -113,14 +154,12 @@ class TiedFit:
         if is_exact and not isinstance(self.rows.ties, Correlation):
             return independent  # no residuals are left to estimate a covariance from
         # Squares would undo what heavy tails and limits are for. Their estimate is still sound.
-        is_kept = self.likelihood.has_heavy_tails or self.rows.is_censored
-        found, weigh = (
-            (independent, self._weighting(independent))
-            if is_kept
-            else self._reweighted(independent)
-        )
-        misses = weigh.errors if is_kept else self.rows.rate - self.mean(found.values)
-        errors, correlation = self._standard_errors(found, weigh, misses)
-        errors = np.maximum(errors, independent.standard_errors) if is_kept else errors
+        if self.likelihood.has_heavy_tails or self.rows.is_censored:
+            found, weigh = independent, self._weighting(independent)
+            errors, correlation = self._errors_of_independent_fit(found, weigh)
+        else:
+            found, weigh = self._reweighted(independent)
+            misses = self.rows.rate - self.mean(found.values)
+            errors, correlation = self._standard_errors(found, weigh, misses)
         errors = np.where(found.at_bound, np.nan, errors)
         return replace(found, standard_errors=errors, correlation=correlation)

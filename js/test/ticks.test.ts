@@ -18,6 +18,15 @@ test("ticks far from zero keep the digits that differ", () => {
   assert.equal(formatValue(1000.123456, scale(), [1000.1, 1000.3]), "1000.123");
 });
 
+test("a narrow axis has at least two ticks", () => {
+  assert.deepEqual(labels(scale(), [1230, 36420], 2), ["10000", "30000"]);
+  for (let low = -7; low < 7; low += 0.3) {
+    for (let span = 1; span < 10; span += 0.1) {
+      assert.ok(ticks(scale(), [low, low + span], 2).size >= 2, `${span} from ${low}`);
+    }
+  }
+});
+
 test("a log axis has round ticks, and fewer over many decades", () => {
   const log = scale({ kind: "log" });
   assert.deepEqual(labels(log, [1, 30], 5), ["1", "2", "5", "10", "20"]);

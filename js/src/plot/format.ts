@@ -80,6 +80,14 @@ function levelTicks(names: string[], [low, high]: Range, count: number): Map<num
   return new Map(inView.filter((_, index) => index % step === 0));
 }
 
+/** At least two, since one tick gives an axis no scale. */
+function roundValues(domain: Range, count: number): number[] {
+  const linear = scaleLinear().domain(domain);
+  const values = linear.ticks(count);
+  if (values.length > 1) return values;
+  return linear.ticks(2 * count).filter((_, index, all) => index === 0 || index === all.length - 1);
+}
+
 export function ticks(scale: Scale, domain: Range, count: number): Map<number, string> {
   if (scale.kind === "decades") return decadeTicks(scale, domain, count);
   if (scale.kind === "levels") return levelTicks(scale.names ?? [], domain, count);
@@ -96,7 +104,7 @@ export function ticks(scale: Scale, domain: Range, count: number): Map<number, s
         .replace("T", " ");
     return new Map(dates.map((date) => [toDays(+date, scale), format(date)]));
   }
-  let values = scaleLinear().domain(domain).ticks(count);
+  let values = roundValues(domain, count);
   if (scale.is_whole) values = values.filter(Number.isInteger);
   if (scale.kind === "log" && domain[1] > 5 * domain[0]) {
     const all = scaleLog().domain(domain).ticks(20);

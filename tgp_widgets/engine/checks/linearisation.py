@@ -45,7 +45,7 @@ class Linearisation:
         mean = mean.clip(*problem.mean_limits)[site]
         level = problem.noise.known_level(pins)
         settings, is_scale_known = likelihood.fit_scatter(rows, mean, level, pins)
-        sd = np.sqrt(likelihood.mean_variance(mean, 0 * mean, settings)) / rows.size
+        sd = likelihood.rate_sd(mean, settings)
         gain = (link[site] / sd)[:, None]
         return cls(
             problem,

@@ -65,7 +65,7 @@ class RowFit:
         best = likelihood.likeliest(rows.y, scatter).clip(*self._limits)
         most = np.where(rows.censored, 0, self._log_probability(best, logs))
         typical = np.full(len(rows), rows.rate.mean()).clip(*self._limits)
-        sd = np.sqrt(likelihood.mean_variance(typical, 0 * typical, scatter)) / rows.size
+        sd = likelihood.rate_sd(typical, scatter)
 
         def residuals(values: Floats) -> Floats:
             mean = self._mean(values)

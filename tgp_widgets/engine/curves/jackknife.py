@@ -13,9 +13,9 @@ def jackknife(
 ) -> tuple[Floats, bool]:
     """The covariance of the columns' coefficients, and whether it can stand alone.
 
-    Each refit is one step of Newton's method. What only one group determines gets no variance.
+    `groups` count up from zero, with no gaps. Each refit is one step of Newton's method. What only
+    one group determines gets no variance.
     """
-    groups = np.unique(groups, return_inverse=True)[1]
     size, width = int(groups.max()) + 1, columns.shape[1]
     pulls, curvatures = np.zeros((size, width)), np.zeros((size, width, width))
     np.add.at(pulls, groups, columns * scores[:, None])

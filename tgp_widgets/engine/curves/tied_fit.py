@@ -20,7 +20,11 @@ from tgp_widgets.engine.model.corrections import slope_at
 from tgp_widgets.engine.model.likelihoods import Likelihood, Scatter
 from tgp_widgets.engine.model.noise import read_noise_model
 from tgp_widgets.engine.model.transforms import Bijector
-from tgp_widgets.engine.numerics.finite_differences import effects, independent_differences
+from tgp_widgets.engine.numerics.finite_differences import (
+    Difference,
+    effects,
+    independent_differences,
+)
 from tgp_widgets.engine.numerics.least_squares import Residuals
 from tgp_widgets.engine.numerics.tensors import array, tensor
 
@@ -29,13 +33,23 @@ _NUDGE = 0.1  # of a row's mean, in SDs
 
 
 @dataclass(frozen=True, eq=False)
+class _Tangent:
+    """The rows around one curve."""
+
+    mean: Floats
+    sd: Floats
+    settings: Scatter
+    is_scale_known: bool
+    scores: Floats
+    differences: list[Difference]  # of the mean, in SDs
+
+
+@dataclass(frozen=True, eq=False)
 class _Weighting:
     """Makes errors of the rows' rates independent, with unit variance, around one curve."""
 
     white: Whitening
     sd: Floats
-    mean: Floats  # of that curve
-    settings: Scatter
 
     def __call__(self, errors: Floats) -> Floats:
         return array(self.white.apply(tensor(errors / self.sd)[:, None]))[:, 0]
@@ -50,33 +64,35 @@ class TiedFit:
     pins: Mapping[str, float]
     bounds: tuple[Floats, Floats]
 
-    def _sd(self, mean: Floats, settings: Scatter) -> Floats:
-        return np.sqrt(self.likelihood.mean_variance(mean, 0 * mean, settings)) / self.rows.size
-
-    def _weighting(self, found: Optimum, last: _Weighting | None = None) -> _Weighting:
-        rows, likelihood, transform = self.rows, self.likelihood, self.transform
+    def _tangent(self, found: Optimum) -> _Tangent:
+        rows, likelihood = self.rows, self.likelihood
         mean = self.mean(found.values).clip(*inner_limits(likelihood.support, rows.rate))
         level = 1.0 if read_noise_model(rows, likelihood.has_noise).is_given else None
         settings, is_known = likelihood.fit_scatter(rows, mean, level, self.pins)
-        sd = self._sd(mean, settings)
+        sd = likelihood.rate_sd(mean, settings)
         differences = independent_differences(
             lambda values: self.mean(values) / sd, found.values, found.steps, *self.bounds
         )
-        z = working_residuals(rows, likelihood, mean, sd, settings)
+        scores = working_residuals(rows, likelihood, mean, sd, settings)
+        is_scale_known = is_known and likelihood.is_gaussian and not rows.is_censored
+        return _Tangent(mean, sd, settings, is_scale_known, scores, differences)
+
+    def _weighting(self, at: _Tangent, last: _Weighting | None = None) -> _Weighting:
+        rows, transform = self.rows, self.transform
         white = whitening(
             rows,
-            z,
-            slope_at(transform, mean.clip(transform.low, transform.high)) / sd,
-            np.array([each.change for each in differences]).reshape(-1, len(rows)).T,
-            is_known and likelihood.is_gaussian and not rows.is_censored,
+            at.scores,
+            slope_at(transform, at.mean.clip(transform.low, transform.high)) / at.sd,
+            np.array([each.change for each in at.differences]).reshape(-1, len(rows)).T,
+            at.is_scale_known,
             None if last is None else last.white.values,
         )
-        return _Weighting(white, sd, mean, settings)
+        return _Weighting(white, at.sd)
 
     def _reweighted(self, found: Optimum) -> tuple[Optimum, _Weighting]:
-        rates, weigh = self.rows.rate, self._weighting(found)
+        rates, weigh = self.rows.rate, self._weighting(self._tangent(found))
         for turn in range(1 if isinstance(self.rows.ties, Correlation) else _ROUNDS):
-            weigh = self._weighting(found, weigh) if turn else weigh
+            weigh = self._weighting(self._tangent(found), weigh) if turn else weigh
             scale = float(np.linalg.norm(weigh(rates - rates.mean()))) or 1.0
 
             def residuals(values: Floats, weigh: Residuals = weigh, scale: float = scale) -> Floats:
@@ -91,9 +107,7 @@ class TiedFit:
                 break
         return found, weigh
 
-    def _standard_errors(
-        self, found: Optimum, weigh: _Weighting, errors: Floats
-    ) -> tuple[Floats, Floats | None]:
+    def _standard_errors(self, found: Optimum, weigh: _Weighting) -> tuple[Floats, Floats | None]:
         """For groups, the larger of the covariance's own and of how their pulls really scatter.
 
         With them comes the correlation, which is the covariance's own.
@@ -107,41 +121,38 @@ class TiedFit:
         influence = np.linalg.pinv(columns).T @ shifts
         variances = np.sum(influence**2, axis=0)
         if (owners := weigh.white.owners) is not None:
-            pulls = np.array([np.bincount(owners, each) for each in influence.T * weigh(errors)])
+            errors = weigh(self.rows.rate - self.mean(found.values))
+            pulls = np.array([np.bincount(owners, each) for each in influence.T * errors])
             size = pulls.shape[1]
             variances = np.maximum(variances, np.sum(pulls**2, axis=1) * size / (size - 1))
         return np.sqrt(variances), correlation_of(influence.T @ influence)
 
-    def _scores(self, weigh: _Weighting) -> tuple[Floats, Floats]:
-        """Each row's score, and its information: how fast the score falls as the mean rises."""
-        rows, likelihood, settings = self.rows, self.likelihood, weigh.settings
+    def _information(self, at: _Tangent) -> Floats:
+        """How fast each row's score falls as its mean rises."""
+        rows, likelihood, settings = self.rows, self.likelihood, at.settings
         low, high = inner_limits(likelihood.support, rows.rate)
-        room = np.minimum(weigh.mean - low, high - weigh.mean) / 2
-        step = np.minimum(_NUDGE * weigh.sd, room)
-        above, here, below = (
-            working_residuals(rows, likelihood, mean, self._sd(mean, settings), settings)
-            for mean in (weigh.mean + step, weigh.mean, weigh.mean - step)
+        room = np.minimum(at.mean - low, high - at.mean) / 2
+        step = np.minimum(_NUDGE * at.sd, room)
+        above, below = (
+            working_residuals(rows, likelihood, mean, likelihood.rate_sd(mean, settings), settings)
+            for mean in (at.mean + step, at.mean - step)
         )
-        information = (below - above) * weigh.sd / (2 * step).clip(1e-300)
+        information: Floats = (below - above) * at.sd / (2 * step).clip(1e-300)
         if likelihood.has_heavy_tails:  # an outlier's own is negative
             information = np.full(len(rows), information.mean())
-        return here, information.clip(0)
+        return information.clip(0)
 
-    def _errors_of_independent_fit(
-        self, found: Optimum, weigh: _Weighting
-    ) -> tuple[Floats, Floats | None]:
+    def _errors_of_independent_fit(self, found: Optimum) -> tuple[Floats, Floats | None]:
         """By a jackknife. With too few groups, at least what the best weighting could reach."""
-        differences = independent_differences(
-            lambda values: self.mean(values) / weigh.sd, found.values, found.steps, *self.bounds
-        )
-        if len(differences) < len(found.values) or not isinstance(self.rows.ties, Membership):
+        at = self._tangent(found)
+        if len(at.differences) < len(found.values) or not isinstance(self.rows.ties, Membership):
             return np.full(len(found.values), np.nan), None
-        (columns, shifts), (scores, information) = effects(differences), self._scores(weigh)
-        spread, is_enough = jackknife(self.rows.ties.codes, columns, scores, information)
+        (columns, shifts), information = effects(at.differences), self._information(at)
+        spread, is_enough = jackknife(self.rows.ties.codes, columns, at.scores, information)
         covariance = shifts.T @ spread @ shifts
         if is_enough:
             return np.sqrt(covariance.diagonal()), correlation_of(covariance)
-        white = array(weigh.white.apply(tensor(columns * information[:, None])))
+        white = array(self._weighting(at).white.apply(tensor(columns * information[:, None])))
         influence = np.linalg.pinv(white).T @ shifts
         least = influence.T @ influence
         return np.sqrt(np.maximum(covariance, least).diagonal()), correlation_of(covariance + least)
@@ -155,11 +166,10 @@ class TiedFit:
             return independent  # no residuals are left to estimate a covariance from
         # Squares would undo what heavy tails and limits are for. Their estimate is still sound.
         if self.likelihood.has_heavy_tails or self.rows.is_censored:
-            found, weigh = independent, self._weighting(independent)
-            errors, correlation = self._errors_of_independent_fit(found, weigh)
+            found = independent
+            errors, correlation = self._errors_of_independent_fit(found)
         else:
             found, weigh = self._reweighted(independent)
-            misses = self.rows.rate - self.mean(found.values)
-            errors, correlation = self._standard_errors(found, weigh, misses)
+            errors, correlation = self._standard_errors(found, weigh)
         errors = np.where(found.at_bound, np.nan, errors)
         return replace(found, standard_errors=errors, correlation=correlation)

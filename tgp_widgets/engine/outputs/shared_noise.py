@@ -46,7 +46,7 @@ def shared_noise_notes(
         at = np.searchsorted(rows.positions, own.positions)
         f = means[at, index].clip(*problem.mean_limits)
         scatter = posterior.typical_settings(own.per_row, own.x)
-        sds[at, index] = np.sqrt(problem.likelihood.mean_variance(f, 0 * f, scatter)) / own.size
+        sds[at, index] = problem.likelihood.rate_sd(f, scatter)
         residuals[at, index] = (own.rate - f) / sds[at, index]
     absorbed, found = covariances / sds[:, :, None] / sds[:, None, :], []
     pairs = list(itertools.combinations(range(len(posteriors)), 2))

@@ -136,9 +136,13 @@ class Likelihood(ABC):
         noise = {NOISE_SD: error_bars(rows) * values.get(NOISE_SD, 1)} if self.has_noise else {}
         return {**values, **rows.per_row, **noise}
 
+    def rate_sd(self, f: Floats, settings: Scatter) -> Floats:
+        """The SD of y for each trial or unit of exposure, given f."""
+        return np.sqrt(self.mean_variance(f, 0 * f, settings)) / size_of(settings)
+
     def nudge(self, f: Floats, settings: Scatter) -> Floats:
         """A change of f that is small beside the scatter, and keeps it in its range."""
-        sd = np.sqrt(self.mean_variance(f, 0 * f, settings)) / size_of(settings)
+        sd = self.rate_sd(f, settings)
         room = np.minimum(f - self.support[0], self.support[1] - f)
         return np.maximum(1e-4 * np.minimum(sd, room), 1e-12 * np.minimum(np.abs(f), room))
 

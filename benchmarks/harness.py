@@ -1,57 +1,93 @@
-"""Time contenders in turn, each in a process of its own, so that its peak memory is its own."""
+"""Print a benchmark's table, and save it for the manual with the way in which it was measured.
 
-import multiprocessing
-import resource
-import statistics
-import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from multiprocessing.connection import Connection
-from typing import Any
+    with Table("coverage", ["Case", "Covered"], note=f"{runs} runs for each row.") as table:
+        table.add("Counts", f"{share:.1%}")
 
-# Does whatever is not timed, and returns the work. The work is told the number of its round.
-Contender = Callable[[], Callable[[int], Any]]
+With SAVE_RESULTS=1 in the environment, a table that is complete replaces
+`benchmarks/results/NAME.md`. A page of `docs/` shows it through MyST's `include` directive.
+"""
 
-_ROUNDS = 25
-_SECONDS = 3.0  # for each contender, after which it sits the remaining rounds out
+import os
+import platform
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from datetime import date
+from importlib.metadata import version
+from pathlib import Path
+from typing import Self
 
+import psutil
 
-@dataclass(frozen=True)
-class Measured:
-    seconds: float  # the median
-    megabytes: float
-    result: Any  # of round 0
+import tgp_widgets as tgp
 
-
-def _serve(contender: Contender, pipe: Connection) -> None:
-    work = contender()
-    pipe.send(None)
-    while (index := pipe.recv()) is not None:
-        start = time.process_time()
-        result = work(index)
-        seconds = time.process_time() - start
-        pipe.send((seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, result))
+RESULTS = Path(__file__).with_name("results")
 
 
-def race(contenders: Mapping[str, Contender]) -> dict[str, Measured]:
-    context = multiprocessing.get_context("spawn")
-    pipes, processes = {}, []
-    for name, contender in contenders.items():
-        pipes[name], theirs = context.Pipe()
-        processes.append(context.Process(target=_serve, args=(contender, theirs), daemon=True))
-        processes[-1].start()
-        theirs.close()
-        pipes[name].recv()
-    rounds: dict[str, list[Any]] = {name: [] for name in contenders}
-    for index in range(_ROUNDS):
-        for name, done in rounds.items():
-            if sum(seconds for seconds, *_ in done) < _SECONDS:
-                pipes[name].send(index)
-                done.append(pipes[name].recv())
-    for pipe, process in zip(pipes.values(), processes, strict=True):
-        pipe.send(None)
-        process.join()
-    return {
-        name: Measured(statistics.median(each[0] for each in done), done[-1][1], done[0][2])
-        for name, done in rounds.items()
-    }
+class Table:
+    """A Markdown table whose rows are printed as they are measured.
+
+    `name` is that of the saved file. `note` goes below the table, and says in whole sentences
+    what this run alone knows, such as its number of runs.
+    """
+
+    def __init__(self, name: str, columns: Sequence[str], note: str = "") -> None:
+        self.name = name
+        self.columns = columns
+        self.note = note
+        self._lines: list[str] = []
+
+    def __enter__(self) -> Self:
+        self.add(*self.columns)
+        self._write("|---" * len(self.columns) + "|")
+        return self
+
+    def add(self, *cells: object) -> None:
+        """Add a row, with one cell for each column."""
+        if len(cells) != len(self.columns):
+            raise ValueError(f"{len(cells)} cells do not fit the columns {self.columns}.")
+        texts = [str(cell).replace("|", r"\|") for cell in cells]
+        self._write(f"| {' | '.join(texts)} |")
+
+    def __exit__(self, error_type: type[BaseException] | None, *details: object) -> None:
+        if error_type is not None:
+            return  # Half a table must not replace a whole one.
+        self._write("")
+        self._write(f"{self.note} {_provenance()}".strip())
+        print(flush=True)
+        if os.environ.get("SAVE_RESULTS") == "1":
+            RESULTS.mkdir(exist_ok=True)
+            (RESULTS / f"{self.name}.md").write_text("\n".join(self._lines) + "\n", "utf-8")
+
+    def _write(self, line: str) -> None:
+        self._lines.append(line)
+        print(line, flush=True)
+
+
+def _provenance() -> str:
+    """Return a sentence with the command, the versions and the hardware of this run."""
+    software = (
+        f"tgp_widgets {tgp.__version__}, Python {platform.python_version()}, "
+        f"torch {version('torch')}"
+    )
+    return f"Measured by `{_command()}` on {date.today()} ({software}; {_hardware()})."
+
+
+def _command() -> str:
+    """Return the command of this run. A path is particular to one machine, so it is not kept."""
+    module = sys.modules["__main__"].__spec__
+    program = ["-m", module.name] if module else [Path(sys.argv[0]).name]
+    arguments = ["PATH" if Path(word).is_absolute() else word for word in sys.argv[1:]]
+    command = shlex.join(["python", *program, *arguments])
+    threads = os.environ.get("OMP_NUM_THREADS")
+    return f"OMP_NUM_THREADS={threads} {command}" if threads else command
+
+
+def _hardware() -> str:
+    """Return the processor, its cores, the memory and the operating system."""
+    cpuinfo = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    processor = model[1] if model else platform.machine()
+    gibibytes = psutil.virtual_memory().total / 2**30
+    return f"{processor}, {os.cpu_count()} cores, {gibibytes:.0f} GiB, {platform.system()}"

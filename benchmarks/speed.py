@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks import multitask, peers, recipe, slow_cases
 from benchmarks import workloads as ours
-from benchmarks.harness import Contender, Measured, race
+from benchmarks.races import Contender, Measured, race
 from tgp_widgets._text import number
 
 MILLION = 1_000_000

@@ -6,7 +6,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python $(TORCH) --edita
 unexport PYTHONDONTWRITEBYTECODE
 FRONT_END := $(shell find js/src -type f) js/package-lock.json
 
-.PHONY: lab test test-all bench lint format
+.PHONY: lab test test-all bench docs lint format
 
 # torch comes through pip, whose settings may point to a CPU build. Installing the project builds
 # the front end (hatch_build.py), with or without Node.js on PATH.
@@ -32,6 +32,11 @@ test test-all: .venv/installed
 bench: .venv/installed
 	$(INSTALL) ".[bench]"
 	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.speed $(RACES)
+
+# The site opens at docs/_build/html/index.html. Code that the tests have run is not run again.
+docs: .venv/installed
+	OMP_NUM_THREADS=1 $(BIN)/sphinx-build --fresh-env --fail-on-warning --quiet $(SPHINX_FLAGS) \
+		--conf-dir docs --doctree-dir docs/_build/doctrees . docs/_build/html
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,14 +1,15 @@
 """Each lesson and example runs, and says what its results say."""
 
+import contextlib
 import json
 import re
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 import pytest
 
 import tgp_widgets as tgp
+from testbed import notebooks
 from tests.support import external, note_of
 from tests.widgets.support import act, from_page, page_state
 from tgp_widgets.engine.result import solution_of
@@ -18,29 +19,23 @@ NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 LESSONS = sorted(NOTEBOOKS.glob("*.ipynb"))
 ALL = [*LESSONS, *sorted(NOTEBOOKS.glob("examples/*.ipynb"))]
 
-pytestmark = pytest.mark.filterwarnings("ignore:FigureCanvasAgg is non-interactive")
-
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
+    """Runs a notebook, whose outputs the manual then shows, and gives the names that it leaves."""
     monkeypatch.chdir(tmp_path)
-    matplotlib.use("agg")
-    names = {}
 
     def execute(name, edit=str):
-        for cell in json.loads((NOTEBOOKS / f"{name}.ipynb").read_text("utf-8"))["cells"]:
-            if cell["cell_type"] == "code":
-                exec(edit("".join(cell["source"])), names)
+        execute.notebook = notebooks.read(NOTEBOOKS / f"{name}.ipynb")
+        for cell in notebooks.code_cells(execute.notebook):
+            cell.source = edit(cell.source)
+        names = runs.enter_context(notebooks.running(execute.notebook))
         if "explorer" in names:
             names["explorer"].wait()
         return names
 
-    yield execute
-    for value in names.values():
-        if isinstance(value, tgp.Explorer | tgp.DesignExplorer):
-            value.close()
-    if "plt" in names:
-        names["plt"].close("all")
+    with contextlib.ExitStack() as runs:
+        yield execute
 
 
 def after(explorer, **settings):
@@ -114,6 +109,30 @@ def test_quickstart(run):
 
 
 @pytest.mark.slow
+def test_improve_a_formula(run):
+    names = run("03_improve_a_formula")
+    assert names["planck"].model.formula == "a*nu^3/(exp(b*nu) - 1)"
+    assert names["planck"].improve().empty
+    assert names["wien"].improve(terms=["c", "c*nu"]).gain.max() < names["ideas"].gain[0] / 2
+
+    with contextlib.closing(names["explorer"]) as explorer:
+        explorer.formula = "vmax*conc/(km + conc)"
+        fits, tables = [], []
+        for _ in range(3):
+            explorer.wait()
+            fits.append(explorer.fit)
+            tables.append(explorer.fit.improve())
+            if len(tables[-1]):
+                explorer.model = tables[-1].model[0]
+    assert fits[0].regions().empty
+    assert [round(fit.model.aicc) for fit in fits] == [205, 181, 170]
+    assert [round(value) for value in fits[1].model.params.values()][:2] == [209, 167]
+    assert list(tables[1].change.str.contains("as good")) == [False, True, True]
+    assert tables[1].p_value[0] == pytest.approx(0.03, abs=0.015)
+    assert tables[2].empty
+
+
+@pytest.mark.slow
 def test_trust(run):
     explorer = run("04_trust")["explorer"]
     check = explorer.calibration
@@ -138,12 +157,13 @@ def test_scatter(run):
 
 
 @pytest.mark.slow
-def test_subjects(run, capsys):
+def test_subjects(run):
     names = run("07_subjects")
     pooled, mixed = names["pooled"], names["mixed"]
     assert [solution_of(fit).where.status for fit in (pooled, mixed)] == ["ok", "off"]
     assert pooled.notes[0].code == "clustered"
-    aicc = re.findall(r"^(\w[\w ]*?) +AICc ([\d.]+)", capsys.readouterr().out, re.MULTILINE)
+    printed = notebooks.code_cells(run.notebook)[1].outputs[0].text
+    aicc = re.findall(r"^(\w[\w ]*?) +AICc ([\d.]+)", printed, re.MULTILINE)
     assert min(aicc, key=lambda pair: float(pair[1]))[0] == "A"
     typical, one = (mixed.predict([1582], group=group).sd[0] for group in (None, 4))
     assert typical > 2 * one

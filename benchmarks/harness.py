@@ -12,7 +12,7 @@ import platform
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from importlib.metadata import version
 from pathlib import Path
@@ -63,6 +63,13 @@ class Table:
     def _write(self, line: str) -> None:
         self._lines.append(line)
         print(line, flush=True)
+
+
+def span(values: Iterable[float], style: str) -> str:
+    """Return "least to greatest" in a format such as ".0%", or one figure if they look alike."""
+    ordered = sorted(values)
+    least, greatest = format(ordered[0], style), format(ordered[-1], style)
+    return least if least == greatest else f"{least} to {greatest}"
 
 
 def _provenance() -> str:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 import tgp_widgets as tgp
+from benchmarks.harness import Table
 from tgp_widgets._types import Floats
 
 NOISE = 0.2
@@ -73,13 +74,14 @@ def outcomes(x: pd.DataFrame, truth: Floats, options: dict[str, Any], seed: int)
 
 
 def main(runs: int) -> None:
-    print("| Design | Model | Test rejects | A region is marked | Check fails | Coverage |")
-    for name, (x, model, discrepancy, options) in designs().items():
-        for case, truth in (("right", model), ("wrong", model + discrepancy)):
-            rates = np.mean([outcomes(x, truth, options, seed) for seed in range(runs)], axis=0)
-            print(
-                f"| {name} | {case} |", " | ".join(f"{rate:.0%}" for rate in rates), "|", flush=True
-            )
+    columns = ["Design", "Model", "The test rejects", "A region is marked", "The check fails"]
+    with Table(
+        "input_rates", [*columns, "The band covers f"], f"Each row has {runs} runs."
+    ) as table:
+        for name, (x, model, discrepancy, options) in designs().items():
+            for case, truth in (("right", model), ("wrong", model + discrepancy)):
+                rates = np.mean([outcomes(x, truth, options, seed) for seed in range(runs)], axis=0)
+                table.add(name, case, *(f"{rate:.0%}" for rate in rates))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """`fit.parameters` against MCMC on the joint model, on five real data sets, and the time of each.
 
-python -m benchmarks.parameter_accuracy folder [name ...]
+python -m benchmarks.parameter_accuracy folder [words of the names]
 
 The folder has pantheon.csv, pantheon_systematics.csv and sleep_study.csv.
 """
@@ -16,6 +16,7 @@ import pandas as pd
 from scipy import special
 
 import tgp_widgets as tgp
+from benchmarks.harness import Table, span
 from benchmarks.joint_mcmc import (
     Chain,
     LogLikelihood,
@@ -29,7 +30,7 @@ from tgp_widgets._types import Floats
 from tgp_widgets.engine.result import solution_of
 from tgp_widgets.formulas.declaration import declaration_of
 
-WALKERS, STEPS, BATCHES = 256, 4_000, 16
+WALKERS, STEPS = 256, 4_000
 Case = tuple[dict[str, Any], LogLikelihood]
 
 
@@ -137,54 +138,54 @@ def motors(_: Path) -> Case:
     return {"data": rows, "model": curve, **names}, log_likelihood
 
 
-CASES: list[Callable[[Path], Case]] = [puromycin, pantheon, sleep_study, menarche, motors]
+CASES: dict[str, Callable[[Path], Case]] = {
+    "Puromycin": puromycin,
+    "Pantheon, with `noise_cov`": pantheon,
+    "Sleep study, with `groups`": sleep_study,
+    "Menarche, binomial": menarche,
+    "Motors, lognormal and censored": motors,
+}
 
 
-def _seconds_a_step(chain: Chain, solution: Any, centre: Floats) -> float:
-    """Of one chain by itself, for which the density is all the work that is counted."""
-    logs = np.log([solution.posterior.values[p.name] for p in chain.hyperparameters])
-    state, start = np.append(centre, logs)[None], time.process_time()
-    for _ in range(500):
-        chain.log_density(state)
-    return (time.process_time() - start) / 500
-
-
-def compare(name: str, arguments: dict[str, Any], log_likelihood: LogLikelihood) -> None:
-    start = time.process_time()
+def compare(arguments: dict[str, Any], log_likelihood: LogLikelihood) -> list[str]:
+    """Return how far our summary is from the chains', for the worse parameter, and the times."""
     fit = tgp.fit(**arguments)
-    fitted = time.process_time()
-    table, solution = fit.parameters, solution_of(fit)
-    ours, whole = time.process_time() - fitted, time.process_time() - start
+    start = time.process_time()
+    table = fit.parameters
+    our_seconds = time.process_time() - start
+
     declaration = declaration_of(arguments["model"])
     assert declaration is not None
     formula = declaration.parameters(declaration.defaults)
-    own = list(solution.problem.parameters.values())
-    chain, start = Chain(log_likelihood, own, formula.low, formula.high), time.process_time()
+    hyperparameters = list(solution_of(fit).problem.parameters.values())
+    chain = Chain(log_likelihood, hyperparameters, formula.low, formula.high)
+    start = time.process_time()
     naive = table["naive_estimate"].to_numpy()
-    drawn = chain.run(naive, table["naive_sd"].to_numpy(), WALKERS, STEPS)
-    theirs = time.process_time() - start
-    batches = drawn.swapaxes(0, 1).reshape(BATCHES, -1, len(table))
-    flat = batches.reshape(-1, len(table))
-    sd, ends = flat.std(axis=0), np.quantile(flat, [0.025, 0.975], axis=0)
-    found = {
-        "MCMC mean": flat.mean(axis=0),
-        "MCMC SD": sd,
-        "its relative error": batches.var(axis=1).std(axis=0, ddof=1) / BATCHES**0.5 / (2 * sd**2),
-        "estimate off, in SDs": (table["estimate"] - flat.mean(axis=0)) / sd,
-        "SD ratio": table["sd"] / sd,
-        "worse end off": np.abs(table[["lower", "upper"]].to_numpy().T - ends).max(axis=0) / sd,
-    }
-    serial = _seconds_a_step(chain, solution, naive) * WALKERS * STEPS * 1.2
-    print(f"\n{name}: parameters {ours:.2f} s, with the fit {whole:.2f} s")
-    print(f"MCMC {theirs:.0f} s ({theirs / ours:.0f} times); unbatched {serial / ours:.0f} times")
-    print(pd.DataFrame(found, table.index).round(3).to_string(), *table.attrs["notes"], flush=True)
+    drawn = chain.run(naive, table["naive_sd"].to_numpy(), WALKERS, STEPS).reshape(-1, len(table))
+    their_seconds = time.process_time() - start
+
+    sd = drawn.std(axis=0)
+    ends = np.quantile(drawn, [0.025, 0.975], axis=0)
+    estimate_off = np.abs(table["estimate"].to_numpy() - drawn.mean(axis=0)) / sd
+    ends_off = np.abs(table[["lower", "upper"]].to_numpy().T - ends) / sd
+    return [
+        f"{estimate_off.max():.2f}",
+        span(table["sd"] / sd, ".2f"),
+        f"{ends_off.max():.2f}",
+        f"{our_seconds:.1f}",
+        f"{their_seconds:.0f}",
+    ]
 
 
-def main(folder: str, *names: str) -> None:
+def main(folder: str, *words: str) -> None:
+    # The first fit of a process pays for imports, which are not to be timed.
     tgp.fit(x=[0, 1, 2, 3], y=[0, 1, 1, 3], model=tgp.models.linear).sample_parameters(1)
-    for case in CASES:
-        if not names or case.__name__ in names:
-            compare(case.__name__, *case(Path(folder)))
+    columns = ["Data", "Estimate off, in SDs", "Ratio of SDs", "Interval's end off, in SDs"]
+    note = f"MCMC has {WALKERS} chains of {STEPS:,} steps."
+    with Table("parameter_accuracy", [*columns, "Seconds", "MCMC's"], note) as table:
+        for name, case in CASES.items():
+            if not words or any(word in name for word in words):
+                table.add(name, *compare(*case(Path(folder))))
 
 
 if __name__ == "__main__":

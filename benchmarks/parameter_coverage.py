@@ -1,10 +1,11 @@
 """How often the 95% interval of a parameter holds its true value.
 
-python -m benchmarks.parameter_coverage [design ...]
+python -m benchmarks.parameter_coverage [runs] [words of the designs]
 
 r is a draw from a Gaussian process, and every hyperparameter is left to the fit.
 """
 
+import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ import numpy as np
 from scipy import special
 
 import tgp_widgets as tgp
+from benchmarks.harness import Table, span
 from benchmarks.joint_mcmc import sigmoid_centre
 from tgp_widgets._types import Floats
 
@@ -40,7 +42,6 @@ def proportional(x: Floats, theta: float = 0.65) -> Floats:
 @dataclass(frozen=True)
 class Design:
     function: Callable[..., Floats]  # whose defaults are the truth
-    runs: int
     x: Floats = field(default_factory=EVEN.copy)
     amplitude: float = 0.5
     is_rough: bool = False
@@ -59,38 +60,50 @@ class Design:
 
 
 DESIGNS = {
-    "line": Design(line, 300),
-    "decay": Design(decay, 150, amplitude=0.3),
-    "binomial": Design(logistic, 60, np.linspace(0, 10, 15)),
-    "right": Design(line, 100, amplitude=0),
-    "few": Design(line, 100, np.linspace(0, 10, 6)),
-    "gap": Design(line, 100, np.append(np.linspace(0, 2, 15), np.linspace(8, 10, 15))),
-    "repeats": Design(line, 100, np.linspace(0, 10, 4).repeat(8)),
-    "rough": Design(line, 100, is_rough=True),
-    "machine": Design(proportional, 100, np.linspace(0.2, 4, 31)),
+    "A line that is right": Design(line, amplitude=0),
+    "A line, 30 rows": Design(line),
+    "A line, 6 rows": Design(line, np.linspace(0, 10, 6)),
+    "A line, with a gap": Design(line, np.append(np.linspace(0, 2, 15), np.linspace(8, 10, 15))),
+    "A line, four x repeated": Design(line, np.linspace(0, 10, 4).repeat(8)),
+    "A line, with a discrepancy rougher than the kernel": Design(line, is_rough=True),
+    "An exponential decay": Design(decay, amplitude=0.3),
+    "A machine with friction, and an `envelope`": Design(proportional, np.linspace(0.2, 4, 31)),
+    "A logistic curve, binomial counts": Design(logistic, np.linspace(0, 10, 15)),
 }
+COUNTS_SHARE = 4  # A design with counts gets this many times fewer runs, since each is slow.
 
 
-def measure(name: str, design: Design) -> None:
-    truth, found, noted = np.array(design.function.__defaults__), [], 0
-    for seed in range(design.runs):
+def measure(design: Design, runs: int) -> list[str]:
+    """Return the coverage of our interval and of the naive one, and the ratio of their widths."""
+    truth = np.array(design.function.__defaults__)
+    outcomes = []
+    for seed in range(runs):
         rows = design.rows(np.random.default_rng(seed))
         table = tgp.fit(x=design.x, model=tgp.Curve(design.function), **rows).parameters
         half = 1.96 * table["naive_sd"]
         naive = (table["naive_estimate"] - truth).abs() < half
-        honest = (table["lower"] < truth) & (truth < table["upper"])
-        found.append([honest, naive, (table["upper"] - table["lower"]) / (2 * half)])
-        noted += bool(table.attrs["notes"])
-    each = np.array(found, dtype=float)
-    shares, wider = each.mean(axis=0), np.median(each[:, 2], axis=0)
-    for index, parameter in enumerate(table.index):
-        print(
-            f"{name}, {design.runs} runs, {parameter}: covers {shares[0, index]:.1%}, naive "
-            f"{shares[1, index]:.1%}; {wider[index]:.1f} times as wide; {noted} with a note",
-            flush=True,
-        )
+        ours = (table["lower"] < truth) & (truth < table["upper"])
+        outcomes.append([ours, naive, (table["upper"] - table["lower"]) / (2 * half)])
+    covered, naively_covered, ratios = np.array(outcomes, dtype=float).swapaxes(0, 1)
+    return [
+        span(covered.mean(axis=0), ".0%"),
+        span(naively_covered.mean(axis=0), ".0%"),
+        span(np.median(ratios, axis=0), ".1f"),
+    ]
+
+
+def main(runs: str = "100", *words: str) -> None:
+    columns = ["Design", "Runs", "The interval covers", "The naive one covers", "Times as wide"]
+    with Table("parameter_coverage", columns) as table:
+        for name, design in DESIGNS.items():
+            if all(word in name for word in words):
+                size = (
+                    math.ceil(int(runs) / COUNTS_SHARE)
+                    if design.function is logistic
+                    else int(runs)
+                )
+                table.add(name, size, *measure(design, size))
 
 
 if __name__ == "__main__":
-    for chosen in sys.argv[1:] or DESIGNS:
-        measure(chosen, DESIGNS[chosen])
+    main(*sys.argv[1:])

@@ -1,6 +1,6 @@
 """How often the intervals of `derive`, `integral` and `invert` hold the truth.
 
-python -m benchmarks.quantities [runs] [design ...]
+python -m benchmarks.quantities [runs] [words of the designs]
 
 Every hyperparameter is left to the fit. The truth of `derive` is the half-life that the data were
 drawn with, so it is measured only where there is one, as for the parameters themselves.
@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 import tgp_widgets as tgp
+from benchmarks.harness import Table
 from tgp_widgets._types import Floats
 
 FINE = np.linspace(0, 8, 401)
@@ -63,13 +64,13 @@ class Design:
 
 
 DESIGNS = {
-    "right": Design(lambda random: DECAY, has_half_life=True),
-    "draw": Design(with_a_draw, has_half_life=True),
-    "phases": Design(two_phases),
-    "line": Design(two_phases, "a + b*x"),
-    "few": Design(two_phases, rows=10),
-    "counts": Design(two_phases, kind="counts"),
-    "groups": Design(two_phases, rows=64, kind="groups"),
+    "The model": Design(lambda random: DECAY, has_half_life=True),
+    "The model, plus a draw from a Gaussian process": Design(with_a_draw, has_half_life=True),
+    "Two decays": Design(two_phases),
+    "Two decays, fitted by a line": Design(two_phases, "a + b*x"),
+    "Two decays, on 10 rows": Design(two_phases, rows=10),
+    "Two decays, as Poisson counts": Design(two_phases, kind="counts"),
+    "Two decays, in 8 groups of 8 rows": Design(two_phases, rows=64, kind="groups"),
 }
 
 
@@ -98,13 +99,13 @@ def one_run(design: Design, seed: int) -> dict[str, float]:
     return covers
 
 
-def main(runs: str = "200", *names: str) -> None:
-    for index, name in enumerate(names or DESIGNS):
-        shares = pd.DataFrame([one_run(DESIGNS[name], seed) for seed in range(int(runs))]).mean()
-        if not index:
-            print("| Design |", " | ".join(map(str, shares.index)), "|\n" + "|---" * 6 + "|")
-        cells = ["–" if np.isnan(share) else f"{share:.0%}" for share in shares]
-        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+def main(runs: str = "100", *words: str) -> None:
+    columns = ["The truth", "`derive`", "`integral`", "Of a third", "`invert`", "Of 3 readings"]
+    with Table("quantities", columns, f"Each row has {runs} runs.") as table:
+        for name, design in DESIGNS.items():
+            if all(word in name for word in words):
+                shares = pd.DataFrame([one_run(design, seed) for seed in range(int(runs))]).mean()
+                table.add(name, *("" if np.isnan(share) else f"{share:.0%}" for share in shares))
 
 
 if __name__ == "__main__":

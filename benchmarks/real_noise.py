@@ -2,8 +2,8 @@
 
 python -m benchmarks.real_noise [runs [cases]]
 
-The test for discrepancy needs no fit of the discrepancy, and so gets ten times the runs. The runs
-take the designs in turn, and each fit is checked on several held-out sets.
+The test for discrepancy needs no fit of the discrepancy, and so gets more runs. The runs take the
+designs in turn, and each fit is checked on several held-out sets.
 """
 
 import sys
@@ -16,13 +16,15 @@ import pandas as pd
 from scipy import special
 
 import tgp_widgets as tgp
+from benchmarks.harness import Table
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.checks.significance import discrepancy_test
 from tgp_widgets.engine.fit import pose
 
 Random = np.random.Generator
-HELD_OUT, SETS, TRIALS = 40, 8, 30
+HELD_OUT, SETS, TRIALS = 40, 3, 30
+TESTS_PER_RUN = 10
 DECAY = tgp.Curve(lambda x, start, rate: start * np.exp(-rate * x), [10, 0.1])
 FALL = tgp.Curve(lambda x, start, rate: special.expit(start - rate * x), [1, 0.1])
 DESIGNS: dict[str, Callable[[Random], Floats]] = {
@@ -47,6 +49,21 @@ CASES = {
     "lognormal_right": ("lognormal", -np.inf, 10),
     "poisson_both": ("poisson", 3, 15),
 }
+LABELS = {
+    "negative_binomial": "Negative binomial, dispersion 3",
+    "beta_binomial": "Beta-binomial",
+    "lognormal": "Lognormal",
+    "gaussian_left": "Gaussian, a third censored on the left",
+    "lognormal_right": "Lognormal, a third censored on the right",
+    "poisson_both": "Poisson, censored on both sides",
+}
+COLUMNS = [
+    "The test rejects",
+    "It finds a sine",
+    "The check fails",
+    "The band covers f",
+    "The band covers y",
+]
 
 
 def truth(likelihood: str, x: Floats) -> Floats:
@@ -82,30 +99,34 @@ def _fitted(case: str, x: Floats, random: Random) -> dict[str, float]:
     band, f = fit.predict(new), truth(CASES[case][0], new)
     y = DRAWS[CASES[case][0]](f, random) / (TRIALS if case == "beta_binomial" else 1)
     return {
-        "verdict rejects": 1 - float(np.mean(passes)),
-        "f covered": float(((band["lower"] <= f) & (f <= band["upper"])).mean()),
-        "y covered": float(((band["y_lower"] <= y) & (y <= band["y_upper"])).mean()),
+        "The check fails": 1 - float(np.mean(passes)),
+        "The band covers f": float(((band["lower"] <= f) & (f <= band["upper"])).mean()),
+        "The band covers y": float(((band["y_lower"] <= y) & (y <= band["y_upper"])).mean()),
     }
 
 
-def measure(case: str, runs: int) -> pd.DataFrame:
-    random, found = np.random.default_rng(zlib.crc32(case.encode())), []
-    for run in range(10 * runs):
-        design = list(DESIGNS)[run % len(DESIGNS)]
-        x = DESIGNS[design](random)
-        row: dict[str, Any] = {"design": design, "test rejects": _rejects(case, x, random, 0)}
+def measure(case: str, runs: int) -> pd.Series:
+    """Return the rate for each of `COLUMNS`."""
+    random = np.random.default_rng(zlib.crc32(case.encode()))
+    outcomes = []
+    for run in range(TESTS_PER_RUN * runs):
+        x = list(DESIGNS.values())[run % len(DESIGNS)](random)
+        outcome: dict[str, float] = {"The test rejects": _rejects(case, x, random, 0)}
         if run < runs:
-            row |= {"finds a sine": _rejects(case, x, random, 0.7), **_fitted(case, x, random)}
-        found.append(row)
-    table = pd.DataFrame(found).set_index("design").astype(float)
-    by_design = table.groupby("design").mean()
-    by_design.loc["all"] = table.mean()
-    return (100 * by_design).round(1)
+            outcome["It finds a sine"] = _rejects(case, x, random, 0.7)
+            outcome |= _fitted(case, x, random)
+        outcomes.append(outcome)
+    return pd.DataFrame(outcomes).astype(float).mean()[COLUMNS]
 
 
 def main(runs: str = "60", *cases: str) -> None:
-    for case in cases or CASES:
-        print(f"\n{case}, in percent\n{measure(case, int(runs)).to_string()}", flush=True)
+    note = (
+        f"The first column of rates has {TESTS_PER_RUN * int(runs)} runs, and the others {runs}. "
+        f"Each fit is checked on {SETS} sets of {HELD_OUT} rows."
+    )
+    with Table("real_noise", ["Noise", *COLUMNS], note) as table:
+        for case in cases or CASES:
+            table.add(LABELS[case], *(f"{rate:.0%}" for rate in measure(case, int(runs))))
 
 
 if __name__ == "__main__":

@@ -1,38 +1,38 @@
 """The verdict and the monitor on Matérn 3/2 draws, with every hyperparameter unknown.
 
-python -m benchmarks.rough_functions verdicts|monitor [runs [optimize|auto]]
+python -m benchmarks.rough_functions verdicts|monitor [runs]
 """
 
+import itertools
 import sys
 
+from benchmarks.harness import Table
 from testbed.rough_functions import monitored, rejections
 
-_LABELS = {"optimize": "plug-in", "auto": "averaged"}
+KERNELS = {"matern32": "`matern32`, which is right", "rbf": "`rbf`, which is too smooth"}
+TREATMENTS = {"auto": "The default", "optimize": '`"optimize"`'}
 
 
-def main(study: str, runs: int, treatments: list[str]) -> None:
-    columns = (
-        "χ² | Correlation | Roughness | Verdict"
-        if study == "verdicts"
-        else "Changed | Gain in log score"
-    )
-    print(
-        f"| Kernel | Hyperparameters | {columns} |",
-        "|---" * (3 + columns.count("|")) + "|",
-        sep="\n",
-    )
-    for kernel in ("matern32", "rbf"):
-        for treatment in treatments or _LABELS:
-            if study == "verdicts":
-                cells = " | ".join(
-                    f"{rate:.1%}" for rate in rejections(kernel, treatment, runs).values()
-                )
-            else:
-                cells = "{changed:.1%} | {gain:.4f} ± {error:.4f}".format(
-                    **monitored(kernel, treatment, runs)
-                )
-            print(f"| {kernel} | {_LABELS[treatment]} | {cells} |", flush=True)
+def verdicts(runs: int) -> None:
+    columns = ["Kernel", "Hyperparameters", "χ²", "Correlation", "Roughness", "The verdict"]
+    with Table("rough_verdicts", columns, f"Each row has {runs} runs.") as table:
+        for kernel, treatment in itertools.product(KERNELS, TREATMENTS):
+            rates = [f"{rate:.1%}" for rate in rejections(kernel, treatment, runs).values()]
+            table.add(KERNELS[kernel], TREATMENTS[treatment], *rates)
+
+
+def monitor(runs: int) -> None:
+    columns = ["Kernel", "The monitor changes it", "Gain in log score for each new point"]
+    with Table("monitor", columns, f"Each row has {runs} runs.") as table:
+        for kernel, label in KERNELS.items():
+            result = monitored(kernel, "auto", runs)
+            gain = f"{result['gain']:.3f} ± {result['error']:.3f}"
+            table.add(label, f"{result['changed']:.0%}", gain)
+
+
+def main(study: str, runs: str = "200") -> None:
+    {"verdicts": verdicts, "monitor": monitor}[study](int(runs))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 500, sys.argv[3:])
+    main(*sys.argv[1:])

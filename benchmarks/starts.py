@@ -14,6 +14,7 @@ import pandas as pd
 from scipy import optimize
 
 import tgp_widgets as tgp
+from benchmarks.harness import Table
 from testbed import nist
 from testbed.datasets import external_file
 from testbed.typed_formulas import CASES
@@ -46,15 +47,14 @@ def scipys(text: str, table: pd.DataFrame, inputs: list[str]) -> Floats:
     return np.full(len(table), np.nan)
 
 
-def report(name: str, results: list[tuple[bool, bool, float]]) -> None:
+def cells(results: list[tuple[bool, bool, float]]) -> list[str]:
+    """Return how often each reached the best fit, and our median and longest times."""
     reached, by_scipy, seconds = np.transpose(results)
-    counts = " | ".join(f"{int(sum(each))} of {len(results)}" for each in (reached, by_scipy))
-    print(f"| {name} | {counts} | {np.median(seconds):.2f} | {seconds.max():.2f} |", flush=True)
+    counts = [f"{int(sum(each))} of {len(results)}" for each in (reached, by_scipy)]
+    return [*counts, f"{np.median(seconds):.2f}", f"{seconds.max():.2f}"]
 
 
-def main(seeds: str = "10") -> None:
-    print("| Formulas | Best fit reached | By `curve_fit` | Median seconds | Most |")
-    print("|---|---|---|---|---|")
+def certified() -> list[tuple[bool, bool, float]]:
     results = []
     for name in nist.NAMES:
         if path := external_file(f"nist/{name}.dat"):
@@ -63,18 +63,25 @@ def main(seeds: str = "10") -> None:
             curve, seconds = ours(*given)
             by_scipy = problem.is_certified(scipys(*given))
             results.append((problem.is_certified(curve), by_scipy, seconds))
-    if results:
-        report("NIST", results)
-    simulated = []
-    for name, case in CASES.items():
-        results = []
-        for sample in map(case.draw, range(1_000, 1_000 + int(seeds))):
+    return results
+
+
+def simulated(seeds: int) -> list[tuple[bool, bool, float]]:
+    results = []
+    for case in CASES.values():
+        for sample in map(case.draw, range(1_000, 1_000 + seeds)):
             given = case.text, pd.DataFrame({**sample.columns, "y": sample.y}), list(case.inputs)
             curve, seconds = ours(*given)
             results.append((sample.is_reached(curve), sample.is_reached(scipys(*given)), seconds))
-        report(name, results)
-        simulated += results
-    report("All the simulated", simulated)
+    return results
+
+
+def main(seeds: str = "10") -> None:
+    columns = ["Formulas", "Best fit reached", "By `curve_fit`", "Median seconds", "Most"]
+    with Table("starts", columns) as table:
+        if results := certified():
+            table.add("NIST's", *cells(results))
+        table.add(f"{len(CASES)} others, {seeds} times each", *cells(simulated(int(seeds))))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Error rates and speed on subjects whose parameters differ.
 
 Run `python -m benchmarks.subjects [runs] [words]`. The words choose among "rates", "lag", "sites",
-"statsmodels" and "scaling". The rates take about ten processor seconds for each run.
+"statsmodels" and "scaling".
 """
 
 import itertools
@@ -18,27 +18,28 @@ import pandas as pd
 import statsmodels.formula.api as smf
 
 import tgp_widgets as tgp
+from benchmarks.harness import Table, span
 from testbed.subjects import LINES, ORAL, at_sites
 
 LINE = tgp.models.linear.replace(random=["intercept", "slope"])
 
 
 def rates(runs: int) -> None:
-    """Print the least coverage of a parameter, that of the band in its quarters, and the alarms."""
-    print("| Subjects | random= | Parameters | Band | Rejected | Outliers | Uneven scatter |")
-    print("|---|---|---|---|---|---|---|")
-    for size, is_random in itertools.product((5, 12, 50), (False, True)):
-        outcomes = []
-        for run in range(runs):
-            random = np.random.default_rng([run, size, is_random])
-            study = ORAL.draw(size, bool(run % 2), random)
-            outcomes.append(ORAL.outcome(ORAL.fit(study, is_random), random))
-        mean = pd.DataFrame(outcomes).astype(float).mean()
-        covered = ", ".join(f"{mean[name]:.0%}" for name in ORAL.typical)
-        band = mean.filter(like="band")
-        alarms = " | ".join(f"{mean[n]:.0%}" for n in ("rejected", "outliers", "uneven_scatter"))
-        cells = f"{covered} | {band.min():.1%} to {band.max():.1%} | {alarms}"
-        print(f"| {size} | {'yes' if is_random else 'no'} | {cells} |", flush=True)
+    """Measure the coverage of the parameters and of a new subject's band, and the false alarms."""
+    columns = ["Subjects", "`random=`", "The intervals cover", "A new subject's band covers"]
+    columns += ["The test rejects", "A note on outliers", "A note on scatter"]
+    with Table("subjects", columns, f"Each row has {runs} runs.") as table:
+        for size, is_random in itertools.product((5, 12), (False, True)):
+            outcomes = []
+            for run in range(runs):
+                random = np.random.default_rng([run, size, is_random])
+                study = ORAL.draw(size, bool(run % 2), random)
+                outcomes.append(ORAL.outcome(ORAL.fit(study, is_random), random))
+            mean = pd.DataFrame(outcomes).astype(float).mean()
+            covered = span(mean[list(ORAL.typical)], ".0%")
+            band = span(mean.filter(like="band"), ".0%")
+            alarms = [f"{mean[name]:.0%}" for name in ("rejected", "outliers", "uneven_scatter")]
+            table.add(size, "Yes" if is_random else "No", covered, band, *alarms)
 
 
 def lag(runs: int) -> None:

@@ -1,6 +1,6 @@
 """How many evaluations a targeted design takes, beside random search and BoTorch.
 
-python -m benchmarks.targeted_design case [runs]
+python -m benchmarks.targeted_design [runs] [cases]
 
 The cases are those of CASES. Nothing is known beforehand: the model is zero, and the noise is
 estimated. A seed gives every case the same first eight runs.
@@ -8,7 +8,6 @@ estimated. A seed gives every case the same first eight runs.
 
 import functools
 import sys
-import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ import pandas as pd
 import torch
 
 import tgp_widgets as tgp
+from benchmarks.harness import Table
 from testbed import design_problem as problem
 from testbed.design_problem import BATCH, INPUTS, OUTPUTS, STARTS, TARGET, measure, random_runs
 from tgp_widgets._types import Floats
@@ -34,10 +34,7 @@ HARD_TARGET = tuple(problem.response(np.array([[0.1, 1.45]]))[0])
 class Result:
     status: str
     evaluations: int
-    first_hit: float  # evaluations until the setting that it would recommend was truly within
-    is_true: bool
-    ask_seconds: float  # the median
-    round_seconds: float  # with the fit, and for a design also the check
+    is_true: bool  # whether the setting that it recommends is truly within the tolerance
 
 
 def _is_within(x: Any, target: Any) -> bool:
@@ -58,16 +55,10 @@ def _design(runs: pd.DataFrame, target: Any, repair: bool = True) -> tgp.Targete
 
 
 def targeted(random: np.random.Generator, target: Any = TARGET, repair: bool = True) -> Result:
-    design, seconds, first_hit = _design(random_runs(STARTS, random), target, repair), [], np.inf
+    design = _design(random_runs(STARTS, random), target, repair)
     while design.status == "searching" and len(design.runs) < MOST:
-        start = time.process_time()
-        settings, asked = design.ask(BATCH), time.process_time()
-        design.tell(measure(settings, random))
-        seconds.append((asked - start, time.process_time() - start))
-        if _is_within(design.best, target):
-            first_hit = min(first_hit, len(design.runs))
-    is_true, (ask, whole) = _is_within(design.best, target), np.median(seconds, axis=0)
-    return Result(design.status, len(design.runs), first_hit, is_true, ask, whole)
+        design.tell(measure(design.ask(BATCH), random))
+    return Result(design.status, len(design.runs), _is_within(design.best, target))
 
 
 def at_random(random: np.random.Generator) -> Result:
@@ -76,7 +67,7 @@ def at_random(random: np.random.Generator) -> Result:
     for size in RANDOM_SIZES:
         if (design := _design(runs[:size], TARGET)).status == "found":
             break
-    return Result(design.status, size, np.nan, _is_within(design.best, TARGET), np.nan, np.nan)
+    return Result(design.status, size, _is_within(design.best, TARGET))
 
 
 def _expected_improvement(x: Floats, y: Floats) -> Floats:
@@ -100,16 +91,14 @@ def _expected_improvement(x: Floats, y: Floats) -> Floats:
 def botorch(random: np.random.Generator, most: int = 60) -> Result:
     """It has no rule for stopping, so it is stopped as soon as any probe is truly within."""
     torch.manual_seed(int(random.spawn(1)[0].integers(2**31)))
-    runs, seconds, is_hit = random_runs(STARTS, random), [], False
+    runs = random_runs(STARTS, random)
+    is_hit = False
     while len(runs) < most and not is_hit:
-        start = time.process_time()
         with warnings.catch_warnings(action="ignore"):
             x = _expected_improvement(runs[INPUTS].to_numpy(), runs[OUTPUTS].to_numpy())
-        seconds.append(time.process_time() - start)
         runs = pd.concat([runs, measure(pd.DataFrame(x, columns=INPUTS), random)])
         is_hit = any(_is_within(each, TARGET) for each in x)
-    status, each = "found" if is_hit else "searching", float(np.median(seconds))
-    return Result(status, len(runs), len(runs) if is_hit else np.inf, is_hit, each, each)
+    return Result("found" if is_hit else "searching", len(runs), is_hit)
 
 
 CASES: dict[str, Callable[[np.random.Generator], Result]] = {
@@ -122,20 +111,18 @@ CASES: dict[str, Callable[[np.random.Generator], Result]] = {
 }
 
 
-def main(case: str, runs: int) -> None:
-    results = []
-    for seed in range(runs):
-        results.append(CASES[case](np.random.default_rng(1_000 + seed)))
-        print(seed, results[-1], flush=True)
-    table = pd.DataFrame(results)
-    found = table[table["status"] == "found"]
-    print(table["status"].value_counts().to_dict(), f"truly within: {found['is_true'].sum()}")
-    print(
-        table.drop(columns=["status", "is_true"]).quantile(
-            [0.25, 0.5, 0.75, 1], interpolation="nearest"
-        )
-    )
+def main(runs: str = "20", *cases: str) -> None:
+    columns = ["Search", "How it ends", "Found, and truly within", "Median evaluations", "Most"]
+    with Table("targeted_design", columns, f"Each row has {runs} runs.") as table:
+        for case in cases or CASES:
+            seeds = range(1_000, 1_000 + int(runs))
+            results = pd.DataFrame([CASES[case](np.random.default_rng(seed)) for seed in seeds])
+            endings = results["status"].value_counts()
+            ends = ", ".join(f"{count} {status}" for status, count in endings.items())
+            is_true = results.loc[results["status"] == "found", "is_true"]
+            used = results["evaluations"]
+            table.add(f"`{case}`", ends, is_true.sum(), f"{used.median():.0f}", used.max())
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]) if len(sys.argv) > 2 else 50)
+    main(*sys.argv[1:])

@@ -5,10 +5,12 @@ python -m benchmarks.varying_noise path/to/dutch_boys.csv
 
 import sys
 
-import numpy as np
 import pandas as pd
 
 import tgp_widgets as tgp
+from benchmarks.harness import Table
+
+FOLDS = 5
 
 
 def coverage_by_quarter(boys: pd.DataFrame, noise_sd: str | None, folds: int) -> pd.Series:
@@ -27,12 +29,15 @@ def coverage_by_quarter(boys: pd.DataFrame, noise_sd: str | None, folds: int) ->
 
 def main(path: str) -> None:
     boys = pd.read_csv(path)
-    for noise_sd in (None, "varying"):
-        found = coverage_by_quarter(boys, noise_sd, 5)
-        print(
-            noise_sd or "constant",
-            *(f"{ages}: {np.round(100 * share, 1)}%" for ages, share in found.items()),
-        )
+    rows = {
+        "Constant": coverage_by_quarter(boys, None, FOLDS),
+        '`"varying"`': coverage_by_quarter(boys, "varying", FOLDS),
+    }
+    ages = [f"Ages up to {quarter.right:.1f}" for quarter in rows["Constant"].index]
+    note = f"Each of {len(boys):,} boys is held out once, in {FOLDS} folds."
+    with Table("varying_noise", ["Noise", *ages], note) as table:
+        for name, shares in rows.items():
+            table.add(name, *(f"{share:.1%}" for share in shares))
 
 
 if __name__ == "__main__":

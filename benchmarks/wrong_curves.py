@@ -1,25 +1,36 @@
 """Every likelihood crossed with groups, censoring, error bars and outputs, under a wrong curve.
 
-Run `python -m benchmarks.wrong_curves [runs] [words of the cases]`.
+Run `python -m benchmarks.wrong_curves [runs] [likelihoods]`.
 """
 
 import sys
 
 import pandas as pd
 
-from testbed.wrong_curves import CASES
+from benchmarks.harness import Table
+from testbed.wrong_curves import CASES, FAMILIES
+
+COLUMNS = [
+    "Likelihood",
+    "Combinations",
+    "Furthest from SciPy's estimate",
+    "The band covers f",
+    "The test rejects",
+    "The headline says off",
+]
 
 
-def main(runs: str = "5", *words: str) -> None:
-    print("| Case | Furthest from plain ML | Band covers f | Rejected | Headline agrees |")
-    print("|---|---|---|---|---|")
-    for name, case in CASES.items():
-        if all(word in name for word in words):
-            each = pd.DataFrame([vars(case.run(seed)) for seed in range(int(runs))])
-            agrees = (each["is_rejected"] == each["says_off"]).mean()
-            shares = each["coverage"].mean(), each["is_rejected"].mean(), agrees
-            figures = " | ".join(f"{share:.0%}" for share in shares)
-            print(f"| {name} | {each['distance'].max():.1%} | {figures} |", flush=True)
+def main(runs: str = "2", *likelihoods: str) -> None:
+    with Table("wrong_curves", COLUMNS, f"Each combination has {runs} runs.") as table:
+        for likelihood in likelihoods or FAMILIES:
+            cases = [case for case in CASES.values() if case.likelihood == likelihood]
+            # Each fit has a seed of its own, so that the combinations do not share their noise.
+            results = pd.DataFrame(
+                [vars(case.run(seed)) for seed, case in enumerate(cases * int(runs))]
+            )
+            shares = results[["coverage", "is_rejected", "says_off"]].mean()
+            furthest = f"{results['distance'].max():.1%}"
+            table.add(f"`{likelihood}`", len(cases), furthest, *(f"{s:.0%}" for s in shares))
 
 
 if __name__ == "__main__":

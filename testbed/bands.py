@@ -27,9 +27,6 @@ class Case:
     size: float  # the height of a sine along the first input, in noise SDs
     model: str
 
-    def __str__(self) -> str:
-        return " | ".join(map(str, vars(self).values()))
-
     def simulate(self, random: np.random.Generator) -> tuple[dict[str, Any], Floats, Floats]:
         """The arguments of a fit, and f at some other x from the same distribution."""
         link, sd = LINKS[self.likelihood]

@@ -84,6 +84,9 @@ def fit(
 ) -> Fit | JointFit:
     """Fit the discrepancy between a model M and data: f = h(h⁻¹(M) + r), with r a Gaussian process.
 
+    Bad input raises `ValueError` or `TypeError`, which names the argument, the cause and the
+    remedy. In a notebook, a slow call shows its progress, and interrupting the kernel cancels it.
+
     Args:
         data: A table. Optional when x and y are arrays.
         x: One input, numbers or dates: a column name or an array. Several: a list of columns or
@@ -94,13 +97,18 @@ def fit(
             (n, k) array, in which cells may be empty. The model then returns a column for each,
             and the arguments that describe an output take one value or a dict by output. Numbers
             of the `uncertainties` package bring their error bars.
-        model: A function of an array, an object with `predict`, or a `Curve` to fit first.
+        model: A formula as text, or a `Curve`, which is fitted first. Or one that is taken as it
+            is: a function of an array of shape (n,), or (n, d) for several inputs; an lmfit
+            result; or an object with `predict`, which gets shape (n, d), or a table if it was
+            fitted on one.
         transform: h: "identity", "exp", "sigmoid", or a `Transform`. None suits the likelihood.
         limits: The range of the sigmoid, if not (0, 1).
         correction: How E[f] is kept at M: "exact", "analytic", "taylor" or "none".
         kernel: "rbf", "matern12", "matern32", "matern52", "rq", "periodic", "linear", sums and
-            products of these, or a GPyTorch kernel.
-        kernel_params: Pins other kernel parameters, such as {"periodic.period": 1.0}.
+            products of these, such as "(rbf + linear) * periodic"; or a GPyTorch kernel.
+        kernel_params: Pins other kernel parameters, such as {"periodic.period": 1.0}, by the
+            names in `Fit.kernel_params`. Brackets name one input or output, as in
+            "periodic.period[hour]"; without them a pin holds for all.
         lengthscale: In the units of x, or in days for dates. None estimates it. Several
             inputs take a list or a dict; one number or "shared" gives them one between them.
         amplitude: The prior standard deviation of r. None estimates it.
@@ -119,17 +127,20 @@ def fit(
             "optimize" takes the best values as known. "auto" averages wherever that matters.
         inference: "auto" approximates large data; "exact" does not; "mcmc" samples, with Pyro.
         domain: (start, end), over which δ is averaged; for several inputs, one such pair each.
-            The default is the range of one input, or the observed values of several.
+            The default is the range of one input, less any stray x or wide void that a note
+            names; or the observed values of several.
         seed: For draws and for simulated p-values.
         x_scale: "linear" or "log"; for several inputs, a dict by name. Under "log" the lengthscale
             is in decades and δ is a mean over log x. The model always gets x itself.
-        groups: Subjects, batches or runs, whose rows deviate together: a column, columns or
-            labels. The discrepancy is then what all the groups share.
+        groups: Subjects, batches or runs, whose rows deviate together: a column, labels, or nested
+            columns from the outermost. The discrepancy is then what all the groups share.
         noise_cov: The (n, n) covariance of Gaussian errors, in the units of y squared.
         envelope: A function of x that multiplies r. Where it is zero, the model is known to be
-            right. Only its shape matters.
+            right. Only its shape matters. It gets what the model does, and must be finite on the
+            rows and the domain. The groups' own deviations and `Fit.test_discrepancy` ignore it.
         coupling: For several outputs, the correlation of their discrepancies: "estimate",
-            "independent", or a matrix, which pins it.
+            "independent", or a matrix, which pins it. A DataFrame is read by its labels. A kernel
+            of several terms also takes a list of matrices.
 
     Returns:
         The `Fit`: δ and u_δ, the bands, the stretches where M is off, and the checks. For several

@@ -64,7 +64,9 @@ class _OutputFit(Fit):
 class JointFit(Summarised):
     """A model's discrepancy from several outputs, from `tgp.fit(y=[...])`. It never changes.
 
-    `fit["lynx"]` is one output's `Fit`, for reading and plotting.
+    `fit["lynx"]` is one output's `Fit`, for reading and plotting. It uses what the other outputs
+    show, and its `log_evidence` is that of them all. The columns of an array are named "y0", "y1"
+    and so on. The model returns an (n, k) array, a tuple, or a table or dict by name.
 
     Example:
         The examples of the methods go on from here.
@@ -134,7 +136,10 @@ class JointFit(Summarised):
 
     @property
     def output_correlation(self) -> pd.DataFrame:
-        """The correlation of the outputs' r at the same x, over all the terms of the kernel."""
+        """The correlation of the outputs' r at the same x, over all the terms of the kernel.
+
+        It is shrunk towards zero, and says little where there is no discrepancy.
+        """
         names = pd.Index(self.outputs, name="output")
         return pd.DataFrame(self._solution.correlation, names, list(names), copy=True)
 
@@ -495,7 +500,8 @@ class JointFit(Summarised):
             basis: How the errors are made independent: "symmetric", "eigen" or "cholesky".
 
         Returns:
-            The joint χ², Beta fit and verdict. `check["lynx"]` is that output's alone.
+            The joint χ², Beta fit and verdict. `check["lynx"]` is that output's alone, and
+            `check.outputs` lists those that have cells.
 
         Example:
             >>> fit.validate(pelts[1::2]).dof
@@ -531,7 +537,8 @@ class JointFit(Summarised):
         """Draw the result with matplotlib.
 
         Args:
-            panel: "correlation", or one output's, such as "fit[lynx]" or "discrepancy[lynx]".
+            panel: "correlation", or one output's, such as "fit[lynx]" or "discrepancy[lynx]"; with
+                several inputs, also "ranking[lynx]", "discrepancy[lynx, a]" and "map[lynx, a, b]".
                 None draws the usual ones.
             ax: Axes of your own, to draw one panel in.
 

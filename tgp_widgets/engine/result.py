@@ -57,6 +57,9 @@ def cross_validation_of(solution: AnySolution, folds: Any, split_by: Any) -> Cro
 class Fit(Summarised):
     """A model's discrepancy from data. `tgp.fit` makes it, and it never changes.
 
+    It keeps its own copy of the data. Where the hyperparameters are averaged over, their
+    properties give the medians.
+
     Example:
         The examples of the methods go on from here.
 
@@ -93,7 +96,8 @@ class Fit(Summarised):
     def log_evidence(self) -> float:
         """The log evidence of all the rows, in nats; the ELBO where inference is variational.
 
-        The ELBO is a lower bound on it.
+        The ELBO is a lower bound on it. That of an average includes the priors, so compare it only
+        among fits whose `hyperparameters` were treated alike.
         """
         return self._solution.log_evidence
 
@@ -124,7 +128,19 @@ class Fit(Summarised):
 
     @property
     def kernel_params(self) -> dict[str, float]:
-        """The kernel's hyperparameters other than `lengthscale` and `amplitude`, by name."""
+        """The kernel's hyperparameters other than `lengthscale` and `amplitude`, by name.
+
+        Those two belong to the first term that has one, and a product has one amplitude. The rest
+        are named after their kernel: "rq.alpha", "periodic.period", "periodic.shape",
+        "periodic.amplitude" and, for a second term of one kind, "rbf_2.lengthscale".
+
+        With groups, "group.offset" and "group.amplitude" are SDs in the units of `amplitude`, and
+        either can be pinned at 0. "group.lengthscale" is in the units of x or, with several inputs,
+        a share of each one's range. "group.spread", "group.spread_2" and "group.spread_3" multiply
+        the groups' estimated spread along the curve's parameters. Pinning the first three, or the
+        offset with an amplitude of 0, states the whole covariance, and leaves the spread out. An
+        outer level has "outer_group.offset" and so on.
+        """
         return self._solution.kernel_params
 
     @property
@@ -169,6 +185,9 @@ class Fit(Summarised):
         `standardized` is its distance from what all the other rows predict, as a normal score.
         `outlier` says whether it lies far from its neighbours, and `influence` by how many
         standard deviations it moves the corrected curve there. Counts are given as rates.
+
+        `standardized` is NaN beyond the sample that `cross_validate` would score, and for outputs
+        that share a noise. No row is an outlier among yes-or-no data, censored rows or `noise_cov`.
         """
         solution = self._solution
         return residual_table(solution.posterior, solution.whole.predictor)
@@ -221,10 +240,13 @@ class Fit(Summarised):
 
         Args:
             quantities: By name, a formula as text, or a function that takes parameters by name.
-                One that uses a parameter in `by` gets a row for each level, and the differences.
+                One that uses a parameter in `by` gets a row for each level, and the differences;
+                "ec50[A]/ec50[B]" names levels.
 
         Returns:
             A row for each, with the columns of `parameters`. Notes are in its `attrs["notes"]`.
+            Where a quantity has a long tail, as a ratio may, its estimate is the median. Draws for
+            which it is undefined are left out.
 
         Example:
             >>> fit.derive(at_ten="intercept + 10*slope")["naive_estimate"].round().tolist()
@@ -256,6 +278,7 @@ class Fit(Summarised):
         Returns:
             A row for each x: `model`; `mean`, `sd`, `lower` and `upper` of f; `y_lower` and
             `y_upper` of a new observation; `discrepancy` (f - M) and `r`, with their intervals.
+            A varying noise adds `noise_sd`. Several inputs have a column each in place of `x`.
 
         Example:
             >>> fit.predict([0, 20])["mean"].round().tolist()
@@ -310,7 +333,8 @@ class Fit(Summarised):
         """The area under the corrected curve f, which does not assume that the model is right.
 
         Args:
-            start: A value of the input. Along dates and durations, the area counts in days.
+            start: A value of the input. Along dates and durations, the area counts in days. It is
+                over x itself, also under `x_scale="log"`.
             end: A later one.
             at: If the fit reads further columns, a dict with the value at which to hold each.
             group: After a fit with `groups`, the label of one, for its own curve.
@@ -340,6 +364,10 @@ class Fit(Summarised):
         exposure: Any = None,
     ) -> pd.DataFrame:
         """The x at which the corrected curve f is y, as for an EC50 or an unknown sample.
+
+        It searches the training range or a wider `domain`, and a little beyond. The interval is the
+        stretch over which y lies in the 95% band. An end that the data do not limit, as on a
+        plateau, is infinite, or NaT for dates. Where x is never negative, it stops at 0.
 
         Args:
             y: One value or many, on the scale of f: for counts, a share or a rate.
@@ -374,7 +402,8 @@ class Fit(Summarised):
 
         Returns:
             A row for each stretch: its `start` and `end`, the `sign` of f - M, and the largest
-            |E[f] - M| as `size`, reached at `peak`. Several inputs have these for each.
+            |E[f] - M| as `size`, reached at `peak`. With several inputs a row is a patch of
+            neighbouring points, with columns such as `age_start`, `age_end` and `age_peak`.
 
         Example:
             >>> fit.regions().query("start < 1")["sign"].tolist()  # too high for newborns
@@ -408,11 +437,17 @@ class Fit(Summarised):
     def suggest(self, n: int = 1, goal: str = "discrepancy", *, among: Any = None) -> pd.DataFrame:
         """Where to measure next. Each pick allows for those before it, and may repeat one.
 
+        A new measurement is taken to be like the median row, independent of the others, and of a
+        new group. Choices and other components are refused, since such a row has no one x.
+
         Args:
             n: How many measurements, up to 100.
             goal: "discrepancy" lowers the mean variance of f over the domain. "parameters" lowers
                 the log determinant of the covariance of a `Curve`'s parameters.
-            among: The values of x that can be measured, or a table of them. None is the domain.
+            among: The values of x that can be measured, or a table of them, which may have each
+                row's error bar, trials or exposure. None is the domain. For several inputs without
+                a `domain`, it is the rows and points between neighbours, since the box around them
+                may hold settings that cannot be had.
 
         Returns:
             A row for each: the inputs, and the `gain`, by which it should lower that number.
@@ -473,6 +508,9 @@ class Fit(Summarised):
         basis: str = "symmetric",
     ) -> Calibration:
         """Check the predictions against rows that the fit has not seen.
+
+        They need whatever the training rows had for each row: error bars, trials, exposure,
+        censoring flags or groups. If all of them were measured, give `censored=False`.
 
         Args:
             data: A table with the training columns. Optional when x and y are arrays.
@@ -563,10 +601,18 @@ class Fit(Summarised):
     def to_gpytorch(self) -> Any:
         """The posterior of r as a GPyTorch model, at the medians if the fit is an average.
 
+        An `ExactGP` is trained on the mean of y − M at each distinct x, with fixed noise if an x
+        repeats or the noise is not constant. An `ApproximateGP` has the fit's inducing points and
+        no likelihood. In x, numbers keep their units, dates are days and labels are codes; the
+        columns of `by` and `covariates` follow the inputs. All is differentiable in x, your own
+        functions by finite differences. A model that does not reproduce the fit is refused, as it
+        may be for outputs whose units differ greatly in size.
+
         Returns:
             An `ExactGP` for an exact fit of independent rows, and otherwise an `ApproximateGP`, in
             evaluation mode. It takes float64 x of shape (n, d), which its `inputs(x)` makes. Its
-            `f(r, x)` gives the corrected curve.
+            `f(r, x)` gives the corrected curve. Its `covar_module.hyperparameters` has the
+            kernel's values by name, which are trained through the one parameter `raw`.
 
         Example:
             >>> model = fit.to_gpytorch()
@@ -582,8 +628,9 @@ class Fit(Summarised):
 
         Args:
             panel: "fit", "discrepancy", "evidence" or "scatter"; with several inputs, also "map",
-                "ranking" and such as "discrepancy[age]"; for a `Curve`, "parameters", "region" and
-                such as "region[a, k]". None draws the usual ones.
+                "ranking" and such as "discrepancy[age]" or "map[age, dose]"; for a `Curve`,
+                "parameters", "region" and such as "region[a, k]"; with groups and one input,
+                "groups"; for a component, "rates". None draws the usual ones.
             ax: Axes of your own, to draw one panel in.
 
         Returns:

@@ -183,20 +183,24 @@ def side_by_side_curves(columns: Sequence[FittedCurve], more: Notes = ()) -> Fit
 class Curve(Declared):
     """A model with free parameters: a formula, or a function as for SciPy's `curve_fit`.
 
-    Pass it as `model=`, and it is fitted to the training rows before its discrepancy is.
+    Pass it as `model=`, and it is fitted to the training rows before its discrepancy is. `p0`,
+    `bounds`, `priors` and `fixed` take a parameter's name, for all its levels, or one level's.
+    A function that runs a solver needs a tight tolerance, such as `rtol=1e-9`.
 
     Args:
         function: `function(x, *parameters)`; or a formula as text, in which inputs go by their
             columns' names, a single one also by x, and every other name is a parameter.
         p0: Starting values, in order or by name. One that is left out starts at its default in
-            the signature, else at 1. Trailing arguments with a default that a `p0` leaves out
-            are not fitted. A formula needs none.
+            the signature, else at 1, or inside its bounds. Trailing arguments with a default that
+            a `p0` leaves out are not fitted. A formula needs none. A start chooses among fits that
+            are about as good; to keep a far better one away, give `bounds`.
         bounds: `(lower, upper)`, each one number or one for each parameter; or a dict of such
             pairs by name. None is no limit.
         priors: Frozen continuous distributions of `scipy.stats`, by name. They act in
             `Fit.parameters`. The best fit only keeps within their supports.
         by: A dict from a parameter to a column. The parameter gets a value for each level of the
-            column, named like `ec50[Bentazone]`.
+            column, named like `ec50[Bentazone]`. Numbers count as labels. Each level needs more
+            rows than it has parameters of its own.
         covariates: Columns that the model reads and the kernel does not. A function gets them as
             keywords.
         fixed: A dict of parameters that are held at these values.

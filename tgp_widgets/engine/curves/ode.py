@@ -104,12 +104,19 @@ def _parameters(
 class ODE(Curve):
     """A `Curve` that solves differential equations, stiff or not. x is the time.
 
+    The solver is SciPy's LSODA. A solve fails if `rhs` raises or returns NaN or complex slopes, if
+    the solution blows up, or if it takes too many steps; the curve is NaN from there on. So a state
+    that runs out under a root needs `np.maximum(y, 0)`. A system that decays fast is unstable
+    backwards, so put its t0 at or before the first row. One that oscillates needs a `p0` with
+    about the right period.
+
     Args:
         rhs: `rhs(t, y, *parameters)`, the slope of each state, as for SciPy's `solve_ivp`.
         y0: The states at t0. Each is a number, or the name of a parameter, which is then fitted.
         p0: Starting values, as for a `Curve`. In a list, the names in y0 come last.
         t0: The time of y0. Rows may lie on either side of it. None is 0 or, where x holds dates,
-            the earliest of them. For dates, `rhs` gets the days since t0.
+            the earliest of them. For dates and durations, t and `breaks` are days since t0, and
+            rates are per day. For x in calendar years, give the first year.
         observed: The position of the state that y measures, or a list of them. None is all.
         bounds: As for a `Curve`.
         priors: As for a `Curve`.

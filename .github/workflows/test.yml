@@ -26,3 +26,4 @@ jobs:
           node-version: 22
       - run: make lint
       - run: make test-all
+      - run: make docs

@@ -13,7 +13,7 @@ from torch import Tensor
 from tgp_widgets._text import choice
 from tgp_widgets.data.units import Unit, UnitMismatch, in_unit
 from tgp_widgets.engine.numerics.progress import checkpoint
-from tgp_widgets.engine.numerics.quadrature import lattice_for, normal_lattice
+from tgp_widgets.engine.numerics.quadrature import in_blocks, lattice_for, normal_lattice
 from tgp_widgets.engine.numerics.tensors import lifted, outer, recording, tensor
 
 Limits = tuple[float, float]
@@ -83,6 +83,9 @@ class Bijector:
 
         It is differentiable in the variance.
         """
+        return in_blocks(self._exact_mean, base, variance)
+
+    def _exact_mean(self, base: Tensor, variance: Tensor) -> Tensor:
         sd = variance.sqrt()
         nodes, weights = lattice_for(sd)
 
@@ -111,11 +114,15 @@ class Bijector:
 
     def moments(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         """Return mean and variance of h(Z)."""
-        sd = variance.sqrt().flatten()
+        both = in_blocks(self._moments, mean, variance)
+        return both[0], both[1]
+
+    def _moments(self, mean: Tensor, variance: Tensor) -> Tensor:
+        sd = variance.sqrt()
         nodes, weights = lattice_for(sd)
-        values = self.forward(mean.flatten() + sd * nodes)
+        values = self.forward(mean + sd * nodes)
         expected = weights @ values
-        return expected.view_as(mean), (weights @ (values - expected) ** 2).view_as(mean)
+        return torch.stack([expected, weights @ (values - expected) ** 2])
 
     def covariance(self, mean: Tensor, covariance: Tensor) -> Tensor:
         """Return the covariance of h(Z), by Mehler's Hermite series in the correlations.
@@ -205,7 +212,7 @@ class Sigmoid(Bijector):
     def _stretch(self, f: Tensor) -> Tensor:
         return (f - self.low).log() - (self.high - f).log()
 
-    def exact_mean(self, base: Tensor, variance: Tensor) -> Tensor:
+    def _exact_mean(self, base: Tensor, variance: Tensor) -> Tensor:
         # By symmetry, solve in the lower half, where floating point has digits to spare.
         target = -base.abs()
         sd = variance.sqrt()

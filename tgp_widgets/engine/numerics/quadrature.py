@@ -2,17 +2,21 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import scipy
+import torch
 from scipy import special
 from torch import Tensor
 
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.engine.numerics.progress import checkpoint
 from tgp_widgets.engine.numerics.tensors import lifted, tensor
+
+_BLOCK = 512  # points, each of which may have some hundreds of nodes
 
 
 def normal_lattice(spacing: float, reach: float, through: float = 0.0) -> tuple[Floats, Floats]:
@@ -35,6 +39,18 @@ def lattice_for(sd: Tensor) -> tuple[Tensor, Tensor]:
     widest = max(float(sd.detach().max()), 1e-6)
     nodes, weights = normal_lattice(min(max(0.6 / widest, 0.05), 0.5), 8 + min(widest, 4))
     return lifted(tensor(nodes), sd.ndim), tensor(weights)
+
+
+def in_blocks(function: Callable[[Tensor, Tensor], Tensor], at: Tensor, variance: Tensor) -> Tensor:
+    """Return an elementwise function that uses `lattice_for`, for a block of points at a time.
+
+    Its arrays then stay in the cache, and one wide normal does not refine the lattice of them all.
+    The function may put axes of its own in front.
+    """
+    at, variance = torch.broadcast_tensors(at, variance)
+    blocks = zip(at.flatten().split(_BLOCK), variance.flatten().split(_BLOCK), strict=True)
+    joined = torch.cat([function(*block) for block in blocks], dim=-1)
+    return joined.view(*joined.shape[:-1], *at.shape) if at.ndim else joined[..., 0]
 
 
 @functools.cache

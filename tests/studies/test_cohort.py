@@ -217,3 +217,12 @@ def test_an_average_over_choices_does_as_well_as_one_of_its_members_fitted_afres
     member = average.replace(lengthscale=0.022, amplitude=7.5)
     assert average.log_evidence > member.log_evidence - 3
     assert average.delta == pytest.approx(member.delta, rel=0.1)
+
+
+@pytest.mark.slow
+def test_the_search_crosses_a_valley_in_the_amplitude(cpc18):
+    """At short lengthscales this subject's evidence falls with the amplitude before it soars."""
+    given = {"x": LOTTERIES, "y": "chose_b", "model": tgp.models.power_utility}
+    choices = cpc18[cpc18.subject == 10207]
+    best = tgp.fit(choices, **given, transform="sigmoid", hyperparameters="optimize")
+    assert best.log_evidence > best.replace(lengthscale=0.02, amplitude=4).log_evidence

@@ -142,7 +142,7 @@ def _optima_on_few_sites(search: Search, pins: Mapping[str, float], tolerance: f
     profile: list[Point] = []
     is_fine = has_spectrum(search.problem, search.sites, search.free)
     if length := _only_lengthscale(search.free):
-        profile = whole_profile(search, _defaults(search, pins), length)
+        profile = whole_profile(search, _defaults(search, pins), length, tolerance == COARSE)
         starts = _peaks(profile, (2 if is_fine else 4) + len(search.sites) / 50)
     elif is_fine and all(p.role != "lengthscale" for p in search.free):
         return Optima([search.maximise(_best_scales(search, search.sites, pins), tolerance)], [])

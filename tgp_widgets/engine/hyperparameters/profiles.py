@@ -3,6 +3,7 @@
 With Gaussian noise, one eigendecomposition serves every amplitude and noise.
 """
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from tgp_widgets._limits import MAX_SPECTRAL_SITES
 from tgp_widgets._types import Floats
 from tgp_widgets.data.per_row import NOISE_SD
 from tgp_widgets.engine.arguments.pins import TOP_LEVEL
-from tgp_widgets.engine.hyperparameters.search import COARSE, Point, Search
+from tgp_widgets.engine.hyperparameters.search import COARSE, COARSEST, Point, Search
 from tgp_widgets.engine.model.likelihoods import PooledGaussian
 from tgp_widgets.engine.model.parameters import Parameter
 from tgp_widgets.engine.numerics.progress import Progress, ticker
@@ -141,6 +142,7 @@ class Spectrum:
 
 STRIDE = math.sqrt(8)
 _SHOWN_NATS = 25.0
+_CLEARLY_HIGHER = 0.1  # nats
 
 
 def log_grid(parameter: Parameter, stride: float) -> Floats:
@@ -157,8 +159,14 @@ def _revived(search: Search, values: Mapping[str, float]) -> dict[str, float]:
     return {name: max(value, floors.get(name, value)) for name, value in values.items()}
 
 
-def whole_profile(search: Search, start: Mapping[str, float], length: Parameter) -> list[Point]:
-    """Return the profile of the evidence, from the shortest lengthscale to the longest."""
+def whole_profile(
+    search: Search, start: Mapping[str, float], length: Parameter, is_sketch: bool = False
+) -> list[Point]:
+    """Return the profile of the evidence, from the shortest lengthscale to the longest.
+
+    Each lengthscale starts from the last. Except in a sketch, one whose amplitude ends faint also
+    tries `start`, since a valley can lie between a faint amplitude and a far higher peak.
+    """
     problem, sites = search.problem, search.sites
     if has_spectrum(problem, sites, search.free):
         search.tick()
@@ -167,6 +175,8 @@ def whole_profile(search: Search, start: Mapping[str, float], length: Parameter)
     lengths = log_grid(length, STRIDE)
     first = int(np.argmin(np.abs(np.log(lengths / length.starts[0]) - 1e-6)))
     points: dict[int, Point] = {}
+    afresh = copy.copy(search)  # with warm starts of its own
+    afresh.restart()
     for run in (range(first, len(lengths)), range(first - 1, -1, -1)):
         search.restart()
         values = points[first].values if points else start
@@ -174,6 +184,11 @@ def whole_profile(search: Search, start: Mapping[str, float], length: Parameter)
             trial = _revived(search, values) | {length.name: float(lengths[index])}
             points[index] = search.maximise(trial, COARSE, hold=[length.name])
             values = points[index].values
+            if not is_sketch and index != first and _revived(search, values) != values:
+                fresh = afresh.evaluate({**start, length.name: trial[length.name]}, COARSEST)
+                if fresh.log_evidence > points[index].log_evidence + _CLEARLY_HIGHER:
+                    points[index] = afresh.maximise(fresh.values, COARSE, hold=[length.name])
+                    values = points[index].values
     return [points[index] for index in range(len(lengths))]
 
 

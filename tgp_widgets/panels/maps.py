@@ -120,8 +120,10 @@ def _gaps(solution: Solution, x: Floats) -> Floats:
     x = x[is_defined(problem, x)]
     if not len(x):
         return np.zeros(1)
+    # With some inputs moved to one place, many rows may coincide.
+    x, of_row = np.unique(x, axis=0, return_inverse=True)
     prior = problem.prior(latent.values, tensor(x), problem.model_at(x))
-    return array(prior.f(prior.mean + latent.means(tensor(x))) - prior.model)
+    return array(prior.f(prior.mean + latent.means(tensor(x))) - prior.model)[of_row.ravel()]
 
 
 def _nodes(rows: Observations, index: int, size: int) -> Floats:

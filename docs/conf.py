@@ -19,6 +19,8 @@ extensions = [
     "sphinx.ext.napoleon",
     "sphinx_copybutton",
     "executed",
+    "from_code",
+    "linked_names",
     "mathml",
 ]
 root_doc = "docs/index"
@@ -29,6 +31,17 @@ myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 nb_execution_mode = "off"  # `executed` has run the code by then
 nb_render_markdown_format = "myst"
+
+default_role = "literal"
+add_module_names = False
+autodoc_default_options = {"members": True}
+autodoc_inherit_docstrings = False
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+maximum_signature_line_length = 500
+napoleon_use_ivar = False
+toc_object_entries_show_parents = "hide"
+copybutton_exclude = ".gp, .go"
 
 html_theme = "furo"
 html_title = f"{project} {release}"

@@ -5,39 +5,43 @@ They are set for one core and 2 GB. The limits on what a table may hold are in `
 In these names a *site* is a distinct x, and a *cell* is one output's value of y in one row.
 """
 
-# Sizes that are refused.
+# Sizes that are refused. The manual lists each with its comment, so write that for a user: what is
+# limited in the first sentence, and then why.
 
-# Distinct x with several inputs, or rows that cannot be pooled: every evaluation reads them all.
+# Distinct x with several inputs, or rows that cannot be pooled. Every evaluation reads them all.
 MAX_UNCOMPRESSED = 250_000
 
-# Distinct x under inference="exact". Three matrices of this size take 1.5 GB.
+# Distinct x under `inference="exact"`. Three matrices of this size take 1.5 GB.
 MAX_EXACT = 8_000
 
-# The same where inference is variational, which keeps more matrices.
+# Distinct x under `inference="exact"` with a transform, another likelihood or censoring; and the
+# points of `fit.to_gpytorch()`. Variational inference keeps more matrices.
 MAX_EXACT_VARIATIONAL = 4_000
 
-# Rows in groups, which cannot be compressed: with plain Gaussian noise.
+# Rows in groups, with Gaussian noise under the identity. They cannot be compressed.
 MAX_GROUPED_GAUSSIAN = 200_000
 
-# The same under variational inference, whose every step reads them all.
+# Rows in groups, with a transform, another likelihood or censoring. Every step of variational
+# inference reads them all.
 MAX_GROUPED_VARIATIONAL = 20_000
 
-# The same under inference="exact", where every distinct x is an inducing point.
+# Rows in groups, under `inference="exact"`. Every distinct x is an inducing point.
 MAX_GROUPED_EXACT = 4_000
 
-# The same under inference="mcmc", which moves all the groups' weights through one dense matrix.
+# Rows in groups, under `inference="mcmc"`. All the groups' weights move through one dense matrix.
 MAX_GROUPED_SAMPLED = 1_000
 
 # Values of y, over several outputs.
 MAX_CELLS = 250_000
 
-# Of those values, the ones that cannot be pooled, and so not compressed.
+# Values of y, over several outputs, in rows that cannot be pooled. They cannot be compressed.
 MAX_UNPOOLED_CELLS = 20_000
 
-# Distinct pairs of an x and an output, which share one dense matrix.
+# Distinct pairs of an x and an output, with several inputs or `inference="exact"`. They share one
+# dense matrix.
 MAX_DENSE_CELLS = 4_000
 
-# Numbers that one call may draw: 400 MB.
+# Numbers that one call of `fit.sample` may draw. They take 400 MB.
 MAX_DRAWN = 50_000_000
 
 # Sizes at which another algorithm takes over.

@@ -50,7 +50,7 @@ class Component:
             observation: f's shape without the last axis.
         covariates: Other columns that `combine` needs.
         parameters: Starting values, by name, for positive parameters of `combine`. They are
-            fitted under the model and then held.
+            fitted under the model, from a millionth to 1,000 times their start, and then held.
         log_odds: Whether `combine` returns the log-odds of a success instead of a mean.
         name: What the inputs are, for axes and messages.
         f_name: What f is, likewise.

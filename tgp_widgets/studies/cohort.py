@@ -142,7 +142,12 @@ class Cohort(Summarised):
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each group: parameters, δ, u_δ, hyperparameters, `model_off`, notes, error."""
+        """A row for each group: parameters, δ, u_δ, hyperparameters, `model_off`, notes, error.
+
+        `model_off` is "yes", "unclear" or "not seen". `at_bound` says whether one of the model's
+        parameters is on a bound, and `rows` how many were fitted. Several outputs have columns such
+        as `delta[lynx]`; the plots are of the first.
+        """
         return self._groups.table.copy()
 
     def __getitem__(self, key: Hashable) -> Any:
@@ -294,7 +299,8 @@ def fit_groups(
 ) -> Cohort:
     """Fit the model and its discrepancy for each group of rows.
 
-    A group that fails becomes a row with its error. An interrupt returns what has finished.
+    A group that fails becomes a row with its error. An interrupt returns what has finished. Inside
+    `joblib.parallel_config(backend="dask")` it runs on your Dask cluster.
 
     Args:
         data: A table.

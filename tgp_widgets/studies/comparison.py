@@ -384,11 +384,26 @@ def compare(
         arguments: The others of `tgp.fit`. A pin applies to the kernels that have its parameter.
 
     Returns:
-        A row for each combination: its `log_score`, how far it is `behind` the best, each with
-        a standard error; δ and u_δ; the tests; `notes` and `error`. That score is of the
-        corrected curve. `model_log_score` and `model_behind` judge the model alone, as does
-        `model_aicc` on the training rows. With several outputs, the scores are means over the
-        cells, and δ has columns such as `delta[lynx]`.
+        A row for each combination of `model`, `transform` and `kernel`, with these columns.
+
+        - `log_score`, `log_score_se`: the mean log predictive density of a row under the corrected
+          curve, and its standard error. So a wrong model can score well.
+        - `behind`, `behind_se`: the gap to the best, paired by row. Within two standard errors, it
+          is a tie.
+        - `model_log_score`, `model_behind`, `model_behind_se`: the same for the model alone, which
+          says which theory is better. The noise and the groups' spread are estimated again around
+          it, unless pinned, and a `Curve` keeps the uncertainty of its parameters. Each model is
+          scored once, under its first transform that can be fitted.
+        - `model_aicc`: `FittedCurve.aicc` on the training rows; NaN for any other model.
+        - `delta`, `u_delta`, `discrepancy_p_value`: how wrong the model itself is.
+        - `p_value`, `beta_p_value`, `correlation_p_value`, `status`: the held-out check, if any.
+        - `log_evidence`, `is_elbo`, `hyperparameters`: and whether that is only a lower bound, and
+          whether it is averaged.
+        - `notes`, `error`: a model that was fitted beforehand gets a note, since it cannot be
+          scored on rows that it has seen.
+
+        With several outputs, the scores are means over the cells, and δ has columns such as
+        `delta[lynx]`.
 
     Example:
         >>> growth, models = tgp.datasets.growth(), [tgp.models.linear, tgp.models.jpps]

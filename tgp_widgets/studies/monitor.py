@@ -85,7 +85,11 @@ class Monitor(Summarised):
 
     @property
     def history(self) -> pd.DataFrame:
-        """A row for each batch: its check, the `surprise` so far, and the `action` taken."""
+        """A row for each batch: its check, the `surprise` so far, and the `action` taken.
+
+        The check is in `rows`, `kernel`, `p_value`, `correlation_p_value` and `status`. A surprise
+        of 20 is an alarm.
+        """
         index = pd.RangeIndex(1, len(self._records) + 1, name="batch")
         return pd.DataFrame(self._records, index, _COLUMNS)
 

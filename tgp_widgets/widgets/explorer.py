@@ -75,7 +75,8 @@ class Explorer(anywidget.AnyWidget):
 
     Each control is a trait, which is checked on assignment and can be observed and linked. The
     results follow in the background. With several outputs, what each has for itself is a dict by
-    output, and `focus` says which of them the large panels show.
+    output, and `focus` says which of them the large panels show. A pin that the present kernel has
+    no use for is kept for later.
 
     Example:
         The examples of the methods go on from here.
@@ -278,10 +279,10 @@ class Explorer(anywidget.AnyWidget):
     def held_out(self) -> pd.DataFrame:
         """The held-out points. Assign a fraction, a mask, a table or None to replace them.
 
-        The column `origin` says where each is from, so this table, or a part of it, can be
-        assigned again. With groups, the column `new_group` says whether a point's group has no
-        training rows. With several outputs, a mask may have a column for each, to hold out single
-        cells.
+        The column `origin` is "data", "added", "simulated" or "hand", so this table, or a part of
+        it, can be assigned again. The rows of any other table are new points. With groups, the
+        column `new_group` says whether a point's group has no training rows. With several outputs,
+        a mask may have a column for each, or be a dict of masks, to hold out single cells.
         """
         return self._session.editor.table()
 
@@ -393,7 +394,8 @@ class Explorer(anywidget.AnyWidget):
                 "discrepancy[lynx]" stay with one output, and "correlation" shows their coupling.
 
         Returns:
-            A bqplot Figure that follows the explorer.
+            A bqplot Figure that follows the explorer. Asking again gives the same one. Marks that
+            you add on its `scale_x` and `scale_y` stay.
 
         Example:
             >>> explorer.figure("discrepancy").title
@@ -423,12 +425,12 @@ class Explorer(anywidget.AnyWidget):
         return self._parts["controls"]
 
     def on_result(self, callback: Callback, *, remove: bool = False) -> None:
-        """Have a function called now, and in the background after every update.
+        """Have a function called now, and in the background after every update but a preview.
 
         Args:
             callback: `callback(fit, calibration)`. One that raises is named on the screen and in
                 `error`, and gives way to the next of the same name.
-            remove: Whether to stop calling it instead.
+            remove: Whether to stop calling it instead, or else those of its name.
 
         Example:
             >>> explorer.on_result(lambda fit, check: print(check.dof, "points checked"))
@@ -446,7 +448,9 @@ class Explorer(anywidget.AnyWidget):
         """The present result, as a program.
 
         Returns:
-            Python that gives it with `tgp.fit`, and spares the names that you already use.
+            Python that gives it with `tgp.fit`, and spares the names that you already use. A table
+            or a model goes by its name in the notebook, or is written out. What cannot be, such as
+            a GPyTorch kernel, is `...` for you to fill in.
 
         Example:
             >>> "kernel='matern32'" in explorer.to_code()

@@ -79,9 +79,11 @@ def explore(
             and a `TargetedDesign` a `DesignExplorer`.
         model: As for `tgp.fit`, or a dict of models to switch between.
         held_out: A fraction of the rows, a boolean mask, or a table with the same columns.
-        split_by: A column, columns or labels. Rows that share them are held out together.
+        split_by: A column, columns or labels. Rows that share them are held out together. None
+            takes the `groups`, if there are any.
         truth: A function that simulates y at an array of x, noise included. For several outputs
-            it returns a column for each.
+            it returns a column for each. It gets `trials` or `exposure` if it has such an argument.
+            For a design, it may also take and return a table.
 
     Returns:
         The widget. End a cell with it, to show it.

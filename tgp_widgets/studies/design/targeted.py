@@ -101,18 +101,28 @@ def _before_last_batch(stage: Stage) -> Stage:
 class TargetedDesign(Summarised):
     """Searches for the settings at which the outputs meet a target, starting from your theory.
 
+    Give your loop a budget, since a target on the very edge of what can be had may never be
+    decided. Pin `noise_sd` if you know it: from few runs, a sharp feature can pass for noise.
+
     Args:
-        runs: A table of the runs so far: their settings and their outputs.
+        runs: A table of the runs so far: their settings and their outputs. Other columns are
+            ignored, but for one of True and False that is named `simulated`.
         x: The columns of the settings: numbers, dates, durations or, among several, categories.
         y: The columns of the outputs.
         model: Your theory, as for `tgp.fit`. With none, use `lambda x: 0`.
         domain: Where to search, for each input by name: (start, end); or a range, a set or a list
             of the only values allowed. A list of two numbers is a start and an end. An integer
-            column with integer ends takes only whole numbers.
-        target: The value wanted of each output: a list, or a dict by output.
+            column with integer ends takes only whole numbers, unless the runs already cover every
+            combination, as on a coded grid. For whole days, give a `pd.date_range`. A category's
+            levels must have runs. Your model is still called between the allowed values.
+        target: The value wanted of each output: a list, or a dict by output. For counts it is a
+            share or a rate.
         tolerance: Likewise, how far from it the output's mean may be, either way.
         repair: Whether an implausible batch adds a term to the kernel, and holds back a verdict.
-        arguments: Others of `tgp.fit`.
+        arguments: Others of `tgp.fit`, with error bars, trials, exposure and censoring by column
+            name. It refuses `groups`, `noise_cov`, a GPyTorch kernel, `correction="taylor"` and
+            `inference="mcmc"`. Every column that the model reads must be in x, and an `ODE` over
+            dates needs its t0.
 
     Example:
         The examples of the methods go on from here.
@@ -149,7 +159,10 @@ class TargetedDesign(Summarised):
 
     @property
     def status(self) -> str:
-        """One of "searching", "found" and "unreachable"."""
+        """One of "searching", "found" and "unreachable". You can go on after either verdict.
+
+        "Unreachable" is no proof: a peak that is narrower than the gaps between runs can be missed.
+        """
         return self._campaign.stage.status
 
     @property
@@ -175,7 +188,11 @@ class TargetedDesign(Summarised):
 
     @property
     def history(self) -> pd.DataFrame:
-        """A row for each batch: its check, the `action` taken, and how things stood after it."""
+        """A row for each batch: its check, the `action` taken, and how things stood after it.
+
+        The check is in `runs`, `failed`, `kernel`, `chi2`, `dof` and `p_value`. `probability` and
+        `status` are those after it.
+        """
         records = list(map(asdict, self._campaign.stage.batches))
         return pd.DataFrame(records, pd.RangeIndex(1, len(records) + 1, name="batch"), _HISTORY)
 
@@ -221,6 +238,7 @@ class TargetedDesign(Summarised):
         Args:
             runs: A table with the first runs' columns. The settings need not be those asked for.
                 Leave an output empty if it was not measured, and all of them if the run failed.
+                Settings near failed runs are then avoided.
             replicates: True says that these are new measurements, even where they equal earlier
                 ones. Otherwise results that seem to be told a second time are refused.
 
@@ -315,7 +333,9 @@ class TargetedDesign(Summarised):
         """Draw it with matplotlib.
 
         Args:
-            panel: "chance", "outputs", "misses", "chi2" or "progress". None draws them all.
+            panel: "chance", of meeting the target over the settings; "outputs", against the
+                tolerance box; "misses", of each run in tolerances; "chi2", of each batch; or
+                "progress", of the probability at `best`. None draws them all.
             ax: Axes of your own, to draw one panel in.
 
         Returns:

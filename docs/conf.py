@@ -18,6 +18,7 @@ extensions = [
     "sphinx.ext.autodoc",
     "sphinx.ext.napoleon",
     "sphinx_copybutton",
+    "docstrings",
     "executed",
     "from_code",
     "linked_names",
@@ -32,14 +33,13 @@ myst_heading_anchors = 3
 nb_execution_mode = "off"  # `executed` has run the code by then
 nb_render_markdown_format = "myst"
 
+smartquotes_action = "D"  # dashes only, since "rbf" in a docstring is there to be copied
 default_role = "literal"
 add_module_names = False
 autodoc_default_options = {"members": True}
 autodoc_inherit_docstrings = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-maximum_signature_line_length = 500
-napoleon_use_ivar = False
 toc_object_entries_show_parents = "hide"
 copybutton_exclude = ".gp, .go"
 

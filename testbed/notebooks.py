@@ -34,8 +34,7 @@ ROOT = Path(__file__).parents[1]
 KEPT = ROOT / "docs/_build/executed"
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)\n```$", re.DOTALL | re.MULTILINE)
 VIEWS = tgp.Explorer | tgp.CohortExplorer | tgp.DesignExplorer
-STILL = "*A still picture. In Jupyter, this is a live widget.*"
-NO_PICTURE = "*In Jupyter, a live widget appears here.*"
+STILL = "*A still picture of a live widget.* `tgp-widgets tutorials` *opens the real ones.*"
 
 
 def from_markdown(text: str) -> NotebookNode:
@@ -77,7 +76,7 @@ def running(notebook: NotebookNode) -> Iterator[dict[str, Any]]:
                 with contextlib.redirect_stdout(io.StringIO()) as printed:
                     values.append(_value_of(cell.source, names))
                 cell.execution_count = count
-                cell.outputs = _outputs(printed.getvalue(), values[-1], names)
+                cell.outputs = _outputs(printed.getvalue(), values[-1], names, cell.metadata)
         if is_fresh:
             _keep(notebook)
         yield names
@@ -141,15 +140,14 @@ def _value_of(source: str, names: dict[str, Any]) -> Any:
     return eval(compile(ast.Expression(last.value), "<cell>", "eval"), names)
 
 
-def _outputs(printed: str, value: Any, names: dict[str, Any]) -> list[NotebookNode]:
+def _outputs(
+    printed: str, value: Any, names: dict[str, Any], metadata: NotebookNode
+) -> list[NotebookNode]:
     outputs = [v4.new_output("stream", name="stdout", text=printed)] if printed else []
     bundles = [_picture(plt.figure(number)) for number in plt.get_fignums()]
     plt.close("all")
     if isinstance(value, ipywidgets.Widget):
-        picture = _still(value, names)
-        if picture:
-            bundles.append(picture)
-        bundles.append({"text/markdown": STILL if picture else NO_PICTURE})
+        bundles += [_still(value, names, metadata), {"text/markdown": STILL}]
     elif isinstance(value, Figure):
         bundles.append(_picture(value))
     elif value is not None:
@@ -163,17 +161,22 @@ def _picture(figure: Figure) -> dict[str, str]:
     return {"image/png": base64.b64encode(file.getvalue()).decode()}
 
 
-def _still(widget: ipywidgets.Widget, names: dict[str, Any]) -> dict[str, str] | None:
-    """Return a picture of a widget: its own, or that of the latest result of its kind."""
+def _still(
+    widget: ipywidgets.Widget, names: dict[str, Any], metadata: NotebookNode
+) -> dict[str, str]:
+    """Return a picture of a widget: its own, the plot of what it views, or else a screenshot."""
 
     def latest(kind: type) -> Any:
         return next(value for value in reversed(names.values()) if isinstance(value, kind))
 
+    if "screenshot" in metadata:
+        file = ROOT / "docs/pictures" / metadata.screenshot
+        return {"image/png": base64.b64encode(file.read_bytes()).decode()}
     if isinstance(widget, tgp.CohortExplorer):
         return _picture(latest(tgp.Cohort).plot())
     if isinstance(widget, tgp.DesignExplorer):
         return _picture(latest(tgp.TargetedDesign).plot())
-    if isinstance(widget, tgp.Explorer):
-        widget.wait()
-        return {"image/png": widget._repr_mimebundle_()[0]["image/png"]}
-    return None
+    if not isinstance(widget, tgp.Explorer):
+        raise TypeError("Name a picture of this widget as `screenshot` in the cell's metadata.")
+    widget.wait()
+    return {"image/png": widget._repr_mimebundle_()[0]["image/png"]}

@@ -1,55 +1,116 @@
-"""The docs' examples run, and the docs cover the public names."""
+"""The manual's examples run and show what its text says, and it covers the public names."""
 
+import contextlib
 import re
 from pathlib import Path
 
-import matplotlib
+import numpy as np
 import pytest
+import torch
 
 import tgp_widgets as tgp
+from testbed import notebooks
+from tests.support import note_of
 
 ROOT = Path(__file__).parents[1]
+PAGES = [
+    *sorted(ROOT.glob("*.md")),
+    *sorted(page for page in ROOT.glob("docs/**/*.md") if "_build" not in page.parts),
+]
 
 
-def code_in(path):
-    return re.findall(r"```python\n(.*?)```", path.read_text(encoding="utf-8"), re.DOTALL)
+def text_of(path):
+    return path.read_text(encoding="utf-8")
 
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+def check_verdict(names):
+    fit = names["fit"]
+    (region,) = fit.regions().itertuples()
+    assert (region.sign, round(region.peak)) == (1, 6)
+    near_two, beyond = fit.predict([2, 14]).itertuples()
+    assert near_two.discrepancy_upper < 0
+    assert beyond.mean == pytest.approx(beyond.model, abs=0.02)
+
+
+def check_checks(names):
+    assert names["smooth"].validate(names["hidden"]).status == "wrong_shape"
+    assert names["check"].status == "ok"
+    assert names["monitor"].history.kernel.iloc[-1] != "rbf"
+
+
+def check_models(names):
+    *levels, _, difference = names["fit"].parameters.sd
+    assert difference < min(levels)
+
+
+def check_scatter(names):
+    assert np.flatnonzero(names["fit"].residuals.outlier).tolist() == [12]
+    assert note_of(names["heights"], "uneven_scatter")
+
+
+def check_subjects(names):
+    assert names["fit"].regions().empty
+    assert names["fit"].test_discrepancy().p_value < 0.05
+
+
+def check_improve(names):
+    assert "state" in names["ideas"].change[0]
+
+
+def check_parameters(names):
+    without, informed = (names[fit].parameters.loc["efficiency"] for fit in ("machine", "informed"))
+    assert without.upper < 0.65
+    assert informed.lower < 0.65 < informed.upper
+
+
+def check_design(names):
+    assert names["design"].status == "found"
+
+
+def check_other_tools(names):
+    assert names["height"].item() > names["fit"].predict([20])["mean"].item()
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", list(filter(code_in, PAGES)), ids=lambda path: path.name)
-def test_examples_run(path, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    matplotlib.use("agg")
-    names = {}
-    for block in code_in(path):
-        exec(block, names)
-    for value in names.values():
-        if isinstance(value, tgp.Explorer | tgp.DesignExplorer) and value.comm is not None:
-            value.wait()
-            value.close()
-    assert "tgp" in names
+@pytest.mark.parametrize(
+    "path",
+    [page for page in PAGES if notebooks.PYTHON_BLOCK.search(text_of(page))],
+    ids=lambda path: path.name,
+)
+def test_examples_run_and_show_what_the_text_says(path, tmp_path):
+    """The function `check_PAGE` above has what a page says of its results."""
+    with (
+        contextlib.chdir(tmp_path),
+        torch.random.fork_rng(),
+        notebooks.running(notebooks.read(path)) as names,
+    ):
+        assert "tgp" in names
+        if check := globals().get(f"check_{path.stem}"):
+            check(names)
 
 
-def test_every_public_name_is_documented():
-    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
-    names = [*tgp.__all__, *tgp.models.__all__, *tgp.datasets.__all__]
-    names += [name for name in dir(tgp.Fit) if not name.startswith("_")]
-    assert [name for name in names if not re.search(rf"[`.]{name}\b", page)] == []
+def test_the_reference_has_every_public_name():
+    pages = "".join(map(text_of, ROOT.glob("docs/reference/*.md")))
+    listed = re.findall(r"(?:auto\w+::|\{py:module\}) (?:tgp_widgets\.)?(\w+)", pages)
+    assert set(tgp.__all__) - set(listed) == set()
 
 
-@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere(path):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", path.read_text(encoding="utf-8"))
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", text_of(path))
     assert [target for target in targets if not (path.parent / target).exists()] == []
 
 
-def test_every_method_of_the_explorer_is_documented():
-    pages = "".join(path.read_text(encoding="utf-8") for path in PAGES)
-    names = [name for name in vars(tgp.Explorer) if not name.startswith("_")]
-    assert [name for name in names if not re.search(rf"[`.]{name}\b", pages)] == []
+def test_a_run_is_kept_until_its_code_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(notebooks, "KEPT", tmp_path / "kept")
+    page = "Text\n\n```python\nprint('said')\n6 * 7\n```\n"
+    with contextlib.chdir(tmp_path), notebooks.running(notebooks.from_markdown(page)):
+        pass
+    reworded = notebooks.from_markdown(page.replace("Text", "Other text"))
+    assert notebooks.restore(reworded)
+    printed, shown = reworded.cells[1].outputs
+    assert (printed.text, shown.data["text/plain"]) == ("said\n", "42")
+    assert not notebooks.restore(notebooks.from_markdown(page.replace("7", "8")))
 
 
 def test_the_version_is_that_of_the_project():

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import re
 import sys
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -193,14 +192,3 @@ def test_the_explorers_tools_take_several_outputs_with_other_features(entry_poin
 def test_every_entry_point_refuses_in_the_tables_words(entry_point, pair):
     with pytest.raises(ValueError, match=re.escape(expected_refusal(*pair))):
         ENTRY_POINTS[entry_point](table(), **arguments(*pair))
-
-
-def test_the_manual_lists_the_table():
-    page = (Path(__file__).parents[1] / "docs/api.md").read_text(encoding="utf-8")
-    section = page.split("## What cannot go together")[1].split("\n## ")[0].replace("`", "")
-    listed = {
-        frozenset((first.strip(), second.strip()))
-        for first, others in re.findall(r"^\| (.+) \| (.+) \|$", section, re.MULTILINE)[1:]
-        for second in others.split(";")
-    }
-    assert listed == {frozenset(FEATURES[name] for name in pair) for pair in REASONS}

@@ -4,6 +4,7 @@ Every block of Python in a page is a cell, so a page reads the same on GitHub, l
 """
 
 import contextlib
+import io
 import tempfile
 
 import nbformat
@@ -24,6 +25,7 @@ def read(text: str, *, is_markdown: bool, run_code: str) -> NotebookNode:
     with (
         tempfile.TemporaryDirectory() as folder,
         contextlib.chdir(folder),
+        contextlib.redirect_stderr(io.StringIO()),  # progress bars
         notebooks.running(notebook),
     ):
         return notebook

@@ -1,8 +1,6 @@
 """`to_gpytorch`: GPyTorch's own solvers, on the exported model, against `predict`."""
 
 import copy
-import re
-from pathlib import Path
 
 import gpytorch
 import numpy as np
@@ -171,13 +169,3 @@ def test_botorch_finds_the_highest_expected_f(name):
     on_a_grid = fit.predict(np.linspace(0, 3.5, 351)).set_index("x")["mean"]
     assert best.item() == pytest.approx(on_a_grid.idxmax(), abs=0.05)
     assert height.item() == pytest.approx(on_a_grid.max(), abs=0.01)
-
-
-@pytest.mark.slow
-def test_the_page_on_gpytorch_runs():
-    pytest.importorskip("botorch")
-    page = (Path(__file__).parents[2] / "docs" / "gpytorch.md").read_text()
-    names = {}
-    with torch.random.fork_rng():
-        exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert names["height"].item() > names["fit"].predict([20])["mean"].item()

@@ -1,4 +1,4 @@
-"""The file of `TargetedDesign.save`. docs/design.md describes the format, which is a promise.
+"""The file of `TargetedDesign.save`. Its format, in docs/reference/formats.md, is a promise.
 
 It has dates and durations as days, with an entry on their kind.
 """

@@ -1,6 +1,6 @@
 """The file of `Explorer.save`: its typed records, and how rows and points go into and out of them.
 
-The format, which docs/sharing.md describes, is a promise. A field with a default is one that
+The format, in docs/reference/formats.md, is a promise. A field with a default is one that
 earlier versions lack, or that only some data call for.
 """
 

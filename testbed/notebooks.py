@@ -32,6 +32,7 @@ import tgp_widgets as tgp
 
 ROOT = Path(__file__).parents[1]
 KEPT = ROOT / "docs/_build/executed"
+PICTURES = ROOT / "docs/pictures"
 PYTHON_BLOCK = re.compile(r"^```python\n(.*?)\n```$", re.DOTALL | re.MULTILINE)
 VIEWS = tgp.Explorer | tgp.CohortExplorer | tgp.DesignExplorer
 STILL = "*A still picture of a live widget.* `tgp-widgets tutorials` *opens the real ones.*"
@@ -113,7 +114,8 @@ def _file_of(notebook: NotebookNode) -> Path:
 
 @functools.cache
 def _package_digest() -> str:
-    files = [*sorted(Path(tgp.__file__).parent.rglob("*.py")), Path(__file__)]
+    sources = sorted(Path(tgp.__file__).parent.rglob("*.py"))
+    files = [*sources, *sorted(PICTURES.glob("*.png")), Path(__file__)]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
@@ -170,7 +172,7 @@ def _still(
         return next(value for value in reversed(names.values()) if isinstance(value, kind))
 
     if "screenshot" in metadata:
-        file = ROOT / "docs/pictures" / metadata.screenshot
+        file = PICTURES / metadata.screenshot
         return {"image/png": base64.b64encode(file.read_bytes()).decode()}
     if isinstance(widget, tgp.CohortExplorer):
         return _picture(latest(tgp.Cohort).plot())

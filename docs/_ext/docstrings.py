@@ -5,6 +5,7 @@ from typing import Any
 from sphinx.application import Sphinx
 
 COLON = "\N{MODIFIER LETTER COLON}"  # stands in for one that does not follow a type
+INTERNAL = (":type:", "It may import")
 
 
 def protect(app: Sphinx, what: str, name: str, value: Any, options: Any, lines: list[str]) -> None:
@@ -16,7 +17,8 @@ def protect(app: Sphinx, what: str, name: str, value: Any, options: Any, lines: 
 
 
 def restore(app: Sphinx, what: str, name: str, value: Any, options: Any, lines: list[str]) -> None:
-    lines[:] = [line.replace(COLON, ":") for line in lines]
+    """Put the colons back, and drop the lines that are only for contributors."""
+    lines[:] = [line.replace(COLON, ":") for line in lines if not line.strip().startswith(INTERNAL)]
 
 
 def setup(app: Sphinx) -> None:

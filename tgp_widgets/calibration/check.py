@@ -75,11 +75,13 @@ class Calibration(Summarised):
         beta_a: Of the Beta fit to `pit`; 1 if it is uniform, and NaN below 5 points.
         beta_b: Likewise.
         beta_p_value: The chance of a Beta fit as far from uniform.
-        correlation: Between the residuals of neighbours; NaN where there are too few.
+        correlation: Between the residuals of neighbours; NaN where there are too few, without x, or
+            for a component.
         correlation_p_value: The chance of one as high.
         bias_p_value: Of a shift in all the errors; NaN for Gaussian noise.
         pooled_p_value: Of χ² on runs of neighbouring points; NaN for Gaussian noise.
-        error_ratio: √(χ² / dof): how many times larger the errors are than predicted.
+        error_ratio: √(χ² / dof): how many times larger the errors are than predicted. For very
+            skewed predictions, the verdict quotes the root mean square of `residuals` instead.
         status: "ok", "too_narrow", "too_wide", "wrong_shape" or "too_few".
         verdict: The same, as a sentence. Its `statistics` lists the tests behind it.
         basis: How the errors were made independent.
@@ -120,7 +122,8 @@ class Calibration(Summarised):
     def roughness_p_value(self) -> float:
         """The chance that a rougher kernel would predict these points so much better.
 
-        NaN where there is no such kernel. It counts towards the verdict of an averaged fit.
+        NaN where there is no such kernel, where it predicts the same, or for a component. It counts
+        towards the verdict of an averaged fit.
         """
         return float(self._statistics.roughness)
 

@@ -1,5 +1,7 @@
 """A model without its discrepancy: its own predictions, and whether it has seen the rows."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from tgp_widgets._notes import Note
@@ -10,8 +12,9 @@ from tgp_widgets.engine.checks.cross_validation import (
 )
 from tgp_widgets.engine.curves.curve import FittedCurve
 from tgp_widgets.engine.hyperparameters.estimation import estimate
+from tgp_widgets.engine.hyperparameters.search import Search, affordable, free_parameters
 from tgp_widgets.engine.model.kernels import read_kernel
-from tgp_widgets.engine.numerics.progress import Tasks
+from tgp_widgets.engine.numerics.progress import Progress, Tasks, ticker
 from tgp_widgets.engine.numerics.tensors import recording
 from tgp_widgets.engine.posterior.mixture import Posterior
 from tgp_widgets.engine.problem.record import Problem
@@ -61,21 +64,29 @@ def seen_notes(problem: Problem) -> list[Note]:
 
 
 _FAINT = 1e-3  # of the least amplitude that a search would try
+_LEAST_START = 0.05  # of a size's usual start
+_NEAR_THE_TOP = 0.03  # standard errors, within which no score changes
 
 
-def model_alone(arguments: Arguments, problem: AnyProblem, tasks: Tasks) -> Predictor:
+def model_alone(
+    arguments: Arguments, problem: AnyProblem, tasks: Tasks, whole: Predictor | None = None
+) -> Predictor:
     """Return the model's own predictions.
 
-    Each output's scatter is estimated again, around M. A fitted curve keeps its uncertainty.
+    Each output's scatter is estimated again, around M. A fitted curve keeps its uncertainty. For a
+    fold, that estimate starts from the one on the `whole` table.
     """
     by_name = by_output(arguments)
-    posteriors = {
-        name: _alone(by_name[name], output, tasks) for name, output in problem.outputs.items()
-    }
+    posteriors = {}
+    for name, output in problem.outputs.items():
+        start = whole.posteriors[name].values if whole else None
+        posteriors[name] = _alone(by_name[name], output, tasks("Fitting the model alone"), start)
     return Predictor(problem.rows, posteriors, bool(problem.row_noise))
 
 
-def _alone(arguments: Arguments, problem: Problem, tasks: Tasks) -> Posterior:
+def _alone(
+    arguments: Arguments, problem: Problem, progress: Progress, start: Mapping[str, float] | None
+) -> Posterior:
     """Return the posterior with the discrepancy's amplitude pinned near zero."""
     rows = problem.rows
     scatter = {p.name for p in problem.scatter_parameters}
@@ -86,4 +97,22 @@ def _alone(arguments: Arguments, problem: Problem, tasks: Tasks) -> Posterior:
             parameter = bare.parameters[name]
             pins[name] = _FAINT * parameter.low if parameter.role == "amplitude" else parameter.high
         bare = bare.with_curve_term()
-        return Posterior.at(bare, estimate(bare, pins, tasks("Fitting the model alone")).values)
+        near = None if start is None else _best_near(bare, pins, start, progress)
+        return Posterior.at(bare, near or estimate(bare, pins, progress).values)
+
+
+def _best_near(
+    problem: Problem, pins: Mapping[str, float], start: Mapping[str, float], progress: Progress
+) -> Mapping[str, float] | None:
+    """Return the hyperparameters at the maximum above `start`; None if none is reached."""
+    free = free_parameters(problem, pins)
+    values = problem.defaults | dict(pins)
+    for parameter in free:
+        # Not from zero, where the slope along a logarithm vanishes.
+        is_size = parameter.role in ("noise", "group_size", "group_spread")
+        least = _LEAST_START * parameter.starts[0] if is_size else parameter.low
+        value = start.get(parameter.name, parameter.starts[0])
+        values[parameter.name] = parameter.clip(max(value, least))
+    search = Search(affordable(problem)[0], free, ticker(progress, 10))
+    best = search.maximise(values, _NEAR_THE_TOP)
+    return best.values if best.converged else None

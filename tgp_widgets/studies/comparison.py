@@ -192,10 +192,11 @@ class Contest:
         """Return the model's own scores; or a note, which leaves the rest of the row standing."""
         known = curves or _Curves()
         try:
+            whole = model_alone(solution.arguments, solution.problem, tasks)
             return self._scores(
                 solution,
-                model_alone(solution.arguments, solution.problem, tasks),
-                lambda rest, fold: model_alone(rest, known.posed(rest, tasks, fold), tasks),
+                whole,
+                lambda rest, fold: model_alone(rest, known.posed(rest, tasks, fold), tasks, whole),
             )[0]
         except ValueError as error:
             return Note("unscored_alone", f"The model alone has no score. {error_text(error)}")

@@ -72,7 +72,9 @@ _ATOL = 1e-12  # of a state's initial size
 _USUAL_SIZE = 1e-6  # of states that all start at zero
 _FEWEST_STEPS = 100  # in a leg, or a solver at rest would stride over a smooth pulse
 MAX_STEPS = 50_000  # in a leg
-_MAX_STEPS_TOGETHER = 4_000  # of many copies of a system, which then go one by one
+# Beyond so many steps, and so many more for each, copies of a system are quicker one by one. A copy
+# that blows up takes some hundreds.
+_STEPS_TOGETHER, _STEPS_FOR_A_COPY = 4_000, 60
 _STEPS_TO_RESTART = 200  # allowed besides, for each break
 _STALLS = 20  # steps that do not advance
 _HOP = 1e-13  # of a leg: across a jump in the slopes that no step is short enough for
@@ -174,7 +176,9 @@ class _Stepper:
         pieces = []
         stalls = 0
         hopped = -np.inf
-        most = MAX_STEPS if self._band is None else _MAX_STEPS_TOGETHER
+        most = MAX_STEPS
+        if self._band is not None:
+            most = _STEPS_TOGETHER + _STEPS_FOR_A_COPY * len(y) // (self._band + 1)
         for _ in range(most + _STEPS_TO_RESTART * len(breaks)):
             checkpoint()
             try:

@@ -181,3 +181,24 @@ def test_caveats_are_notes():
 def test_refusals(changes, message):
     with pytest.raises(ValueError, match=message):
         tgp.validate(**{"y": np.ones(6), "mean": np.zeros(6), "covariance": np.eye(6), **changes})
+
+
+@pytest.mark.parametrize(
+    ("amplitude", "noise_ratio"), [(0, 1), (0.1, 1), (3, 1), (0.1, 5), (0.1, 1e4)]
+)
+def test_many_symmetric_residuals_are_those_of_the_matrix_root(amplitude, noise_ratio):
+    random = np.random.default_rng(0)
+    x = np.sort(random.uniform(0, 10, 600))
+    noise = noise_ratio ** random.uniform(size=len(x))
+    covariance = amplitude**2 * np.exp(-((x[:, None] - x) ** 2)) + np.diag(noise**2)
+    y = random.normal(0, noise) + np.sin(x)
+    values, vectors = np.linalg.eigh(covariance)
+    expected = vectors @ (y @ vectors / np.sqrt(values))
+    assert tgp.validate(y, 0 * y, covariance).residuals == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_large_singular_covariance_is_refused_though_the_errors_suit_it():
+    repeated = np.kron(np.eye(300), np.ones((2, 2)))
+    y = np.random.default_rng(0).normal(size=300).repeat(2)
+    with pytest.raises(np.linalg.LinAlgError, match="singular"):
+        tgp.validate(y, 0 * y, repeated)

@@ -19,7 +19,7 @@ from tgp_widgets.calibration.correlation import Neighbours
 from tgp_widgets.calibration.scores import Reliability
 from tgp_widgets.calibration.spread import spread_trend
 from tgp_widgets.calibration.verdict import doubts, shown_status, with_doubts
-from tgp_widgets.calibration.whitening import BASES, product, restore_order
+from tgp_widgets.calibration.whitening import restore_order, whitened
 from tgp_widgets.data.outputs import output_meant
 
 _LARGEST = 50  # how many of the largest simulations a tail is extrapolated from
@@ -244,19 +244,18 @@ def check_errors(
 
     Simulated errors, one draw a row, replace the Gaussian reference distributions.
     """
-    whitener = BASES[basis](covariance)
-    residuals = restore_order(product(whitener, errors), order, basis)
+    in_order, simulated = whitened(basis, covariance, errors, simulated_errors)
+    residuals = restore_order(in_order, order, basis)
     size = len(residuals)
     chi2 = float(residuals @ residuals)
     posterior = beta.BetaPosterior.of(residuals) if size >= beta.MIN_POINTS else None
-    simulated = simulated_chi2 = None
+    simulated_chi2 = None
     beta_p_value = np.nan
-    if simulated_errors is None:
+    if simulated is None:
         upper, lower = float(special.chdtrc(size, chi2)), float(special.chdtr(size, chi2))
         if posterior is not None:
             beta_p_value = posterior.p_value
     else:
-        simulated = product(simulated_errors, whitener.T)
         simulated_chi2 = (simulated**2).sum(axis=1)
         upper, lower = simulated_tail(simulated_chi2, chi2), simulated_tail(-simulated_chi2, -chi2)
         if posterior is not None:
@@ -270,9 +269,8 @@ def check_errors(
             ),
         )
     if basis != "symmetric" and neighbours:
-        whitener = BASES["symmetric"](covariance)
-        simulated = None if simulated_errors is None else product(simulated_errors, whitener)
-    neighbour_result = neighbour_test(neighbours, product(whitener, errors), simulated)
+        in_order, simulated = whitened("symmetric", covariance, errors, simulated_errors)
+    neighbour_result = neighbour_test(neighbours, in_order, simulated)
     statistics = Statistics(
         chi2, upper, lower, simulated_chi2, residuals, posterior, beta_p_value, *neighbour_result
     )

@@ -1,17 +1,16 @@
 """A blend in the browser, against the exact result that replaces it on release.
 
-Run `python -m benchmarks.blending`. It takes the data sets of `benchmarks.latency`.
+`benchmarks.latency` measures this while it has the frames, which can take minutes to make.
 """
 
 import re
-import sys
 from typing import Any
 
 import numpy as np
 
-from benchmarks.latency import chosen, open_explorer, started_lab
+COLUMNS = ("Of the slider", "Curves, of the axis", "δ", "u_δ", "χ²")
 
-_VALUES = {"growth": 24, "1,000,000 rows": 16, "choices": 12}  # else 4, since each is a slow fit
+_VALUES = {"growth": 24, "1,000,000 rows": 16, "choices": 12}  # else 8, since each is a slow fit
 _NUMBERS = ("delta", "u_delta", "chi2")
 _CURVES = """(root) => [...root.querySelectorAll(".tgp-curves .tgp-marks")].flatMap((marks) => {
     const ticks = [...marks.parentNode.querySelectorAll(".tgp-axis-y .tick")];
@@ -41,7 +40,7 @@ def _read(view: Any) -> tuple[Any, list[tuple[Any, Any, Any]]]:
     return np.array(numbers), [edge for curve in curves for edge in _edges(curve)]
 
 
-def _errors(view: Any, slider: Any, share: float) -> list[float]:
+def _errors_at(view: Any, slider: Any, share: float) -> list[float]:
     slider.dispatch_event("pointerdown")
     slider.evaluate("(range, share) => move(range, share)", share)
     numbers, curves = _read(view)
@@ -55,30 +54,14 @@ def _errors(view: Any, slider: Any, share: float) -> list[float]:
     return [max(of_axis), *np.abs(numbers / exact_numbers - 1)]
 
 
-def measure(lab: Any, name: str) -> str:
-    view, slider = open_explorer(lab, name)
-    frames = view.frames_ahead(lab, slider)
+def errors(lab: Any, view: Any, slider: Any, name: str) -> list[str]:
+    """Return the cells under `COLUMNS`, for an explorer that has all its frames."""
     held = "next(iter(explorer._controller.ahead._live.values()))"
     stretch = max(lab.python(value=f"{held}.track.grid.stretches()"), key=lambda s: s[1] / s[0])
     ends = [float(slider.get_attribute(end)) for end in ("min", "max")]
     low, high = (np.log10(stretch) - ends[0]) / np.ptp(ends)
-    lab.keep_frames_away()  # or each release would earn more of them
-    size = _VALUES.get(name, 4)
+    size = _VALUES.get(name, 8)
     shares = (np.arange(size) + np.random.default_rng(0).uniform(0.1, 0.9, size)) / size
-    errors = np.array([_errors(view, slider, low + (high - low) * share) for share in shares])
-    lab.python("explorer.close(); del busy")
-    cells = [f"{100 * np.median(each):.1f}, {100 * max(each):.1f}" for each in errors.T]
-    return " | ".join([str(frames), f"{high - low:.0%}", *cells])
-
-
-def main(wanted: list[str]) -> None:
-    print("Errors in percent: the median, and the worst.\n")
-    print("| Data | Frames | Of the slider | Curves, of the axis | δ | u_δ | χ² |")
-    print("|---|---|---|---|---|---|---|")
-    with started_lab() as (lab, _):
-        for name in chosen(wanted):
-            print(f"| {name} | {measure(lab, name)} |", flush=True)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
+    by_value = np.array([_errors_at(view, slider, low + (high - low) * share) for share in shares])
+    cells = [f"{100 * np.median(column):.1f}, {100 * max(column):.1f}" for column in by_value.T]
+    return [f"{high - low:.0%}", *cells]

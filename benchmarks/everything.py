@@ -6,6 +6,7 @@ The small table needs TGP_WIDGETS_TEST_DATA.
 """
 
 import io
+import itertools
 import sys
 import tempfile
 import time
@@ -17,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 import tgp_widgets as tgp
+from benchmarks.harness import Table
 from testbed.datasets import external_file
 from tgp_widgets.engine.numerics.progress import watching
 
@@ -69,6 +71,13 @@ def _calls(given: Given) -> Steps:
     yield "cross_validate, 5 folds", lambda: fit.cross_validate(folds=5)
     yield "parameters", lambda: fit.parameters
     yield "sample_parameters", lambda: fit.sample_parameters(1000)
+    yield "residuals", lambda: fit.residuals
+    yield "derive", lambda: fit.derive(twice=f"2 * {fit.parameters.index[0]}")
+    yield "integral", lambda: fit.integral(x[50], x[-50])
+    yield "invert", lambda: fit.invert(table["y"].median())
+    yield "improve", fit.improve
+    yield "report", fit.report
+    yield "to_gpytorch", fit.to_gpytorch
     yield "suggest", lambda: fit.suggest(5)
     yield "plot", lambda: fit.plot().savefig(io.BytesIO())
     yield "plot of the check", lambda: made["check"].plot().savefig(io.BytesIO())
@@ -142,7 +151,7 @@ def _controls(given: Given, folder: Path) -> Steps:
         "hyperparameters": "optimize",
         "x_scale": "log",
     }.items():
-        yield f"{name}: {value:.8}", setting(**{name: value})
+        yield f"{name}: {value if isinstance(value, str) else 'pinned'}", setting(**{name: value})
         yield f"undo {name}", action("undo")
     yield "hold out a row", action("toggle", rows=[3])
     yield "hold out anew", action("fraction", fraction=0.1)
@@ -163,15 +172,20 @@ def _timed(step: Callable[[], object]) -> str:
     return f"{times[-1] - times[0]:.2f}" + (f" ({gap:.1f})" if gap > 1 else "")
 
 
+def _column(given: Given) -> list[tuple[str, str]]:
+    """Return the label and the seconds of every step, on one table."""
+    with tempfile.TemporaryDirectory() as folder:
+        steps = itertools.chain(_calls(given), _controls(given, Path(folder)))
+        return [(label, _timed(step)) for label, step in steps]
+
+
 def main(words: list[str]) -> None:
-    for name, make in TABLES.items():
-        if words and name not in words:
-            continue
-        print(f"\n| Step, on the {name} table | Seconds |\n|---|---|")
-        with tempfile.TemporaryDirectory() as folder:
-            for steps in (_calls(make()), _controls(make(), Path(folder))):
-                for label, step in steps:
-                    print(f"| {label} | {_timed(step)} |", flush=True)
+    tables = {name: make() for name, make in TABLES.items() if not words or name in words}
+    columns = ["Step", *(f"{len(given['data']):,} rows, s" for given in tables.values())]
+    note = "In brackets is the longest stretch that could not be cancelled, if over a second."
+    with Table("everything", columns, note) as table:
+        for row in zip(*map(_column, tables.values()), strict=True):
+            table.add(row[0][0], *(seconds for _, seconds in row))
 
 
 if __name__ == "__main__":

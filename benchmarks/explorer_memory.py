@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 
 import tgp_widgets as tgp
+from benchmarks.harness import Table
 
 
 def _opened(rows: int) -> tgp.Explorer:
@@ -39,9 +40,10 @@ def main(rows: int) -> None:
     for _ in range(49):
         _opened(rows).close()
     left = _megabytes() - start
-    print("| MB | One open explorer | After 50 were closed |\n|---|---|---|")
-    for name, taken, kept in zip(("Python and NumPy", "Resident"), one, left, strict=True):
-        print(f"| {name} | {taken:.1f} | {kept:.1f} |")
+    columns = ["MB", "One open explorer", "After 50 were closed"]
+    with Table("explorer_memory", columns, f"Each explorer has {rows:,} rows.") as table:
+        for name, taken, kept in zip(("Python and NumPy", "Resident"), one, left, strict=True):
+            table.add(name, f"{taken:.1f}", f"{kept:.1f}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A drag in JupyterLab, beside an empty anywidget and an empty page.
+"""A drag in JupyterLab, beside an empty anywidget and an empty page, and the error of its blends.
 
 Run `python -m benchmarks.latency`. The Dutch boys and the nuclei are included if
 TGP_WIDGETS_TEST_DATA names their folder.
@@ -15,7 +15,9 @@ from typing import Any
 
 from playwright.sync_api import expect, sync_playwright
 
+from benchmarks import blending
 from benchmarks.explored import EXPLORED
+from benchmarks.harness import Table
 from testbed.browser.lab import CHROMIUM_FLAGS, SLOW_LINK, Lab
 from testbed.browser.servers import ROOT, jupyter
 
@@ -23,7 +25,7 @@ _ROUNDS = 40
 _ADDED_MS = 150
 
 # As little as a widget can do: a slider's value goes to Python, and is shown when it returns.
-_EMPTY = '''
+EMPTY = '''
 import anywidget, traitlets
 class Empty(anywidget.AnyWidget):
     _esm = """export default { render({ model, el }) {
@@ -47,12 +49,13 @@ _TOOLS = """() => {
         range.dispatchEvent(new Event("input", { bubbles: true }));
     };
     // A task posted from an animation frame runs once that frame has been painted.
+    window.afterPaint = (callback) => {
+        const { port1, port2 } = new MessageChannel();
+        port1.onmessage = () => callback(performance.now());
+        port2.postMessage(0);
+    };
     window.onPaint = (shape, callback) => {
-        const observer = new MutationObserver(() => {
-            const { port1, port2 } = new MessageChannel();
-            port1.onmessage = () => callback(performance.now());
-            port2.postMessage(0);
-        });
+        const observer = new MutationObserver(() => afterPaint(callback));
         observer.observe(shape, { attributeFilter: ["d"] });
         return () => observer.disconnect();
     };
@@ -92,49 +95,53 @@ _FIRST_FRAMES = """async (slider) => {
 }"""
 
 
-def open_explorer(lab: Any, name: str) -> tuple[Any, Any]:
+def _open_explorer(lab: Any, name: str) -> tuple[Any, Any]:
     lab.reset()
-    lab.run(_EMPTY)
+    lab.run(EMPTY)
     view = lab.explore(f"explorer = tgp.explore(**EXPLORED[{name!r}]())\nexplorer.wait()\nexplorer")
     slider = view.root.locator("[type=range][aria-label^=Lengthscale]:visible").first
     slider.hover()
     return view, slider
 
 
-def measure(lab: Any, name: str, empty_rate: float) -> str:
-    view, slider = open_explorer(lab, name)
-    frames = view.frames_ahead(lab, slider)
+def echo_ms(lab: Any, share: float) -> float:
+    """Move the empty widget's slider to a share of its range, and return the time to its echo."""
+    parts = lab.page.get_by_label("Empty", exact=True), lab.page.locator("#echo")
+    return float(lab.page.evaluate(_TRIP, [*(part.element_handle() for part in parts), share]))
+
+
+def _drag(lab: Any, view: Any, slider: Any, empty_rate: float) -> list[str]:
+    """Return the frame rate and the time to paint, without a slow link and with one."""
     low, high, here = (float(slider.evaluate(f"e => e.{n}")) for n in ("min", "max", "value"))
     start = max((here - low) / (high - low) - 0.08, 0)
     curve = view.panel("discrepancy").locator(".tgp-marks .tgp-role-mean")
     ours = [slider.element_handle(), curve.element_handle()]
-    empty = [lab.page.get_by_label("Empty", exact=True), lab.page.locator("#echo")]
-    empty = [each.element_handle() for each in empty]
     slider.dispatch_event("pointerdown")
-    cells = [str(frames)]
+    cells = []
     for delay in (0, _ADDED_MS):
         lab.page.evaluate(f"window.delay = {delay}")
-        times: list[list[float]] = [[], []]
+        echoes = []
+        paints = []
         for index in range(_ROUNDS):
-            for found, parts in zip(times, (empty, ours), strict=True):
-                found.append(lab.page.evaluate(_TRIP, [*parts, start + 0.16 * index / _ROUNDS]))
+            share = start + 0.16 * index / _ROUNDS
+            echoes.append(echo_ms(lab, share))
+            paints.append(lab.page.evaluate(_TRIP, [*ours, share]))
         rate = lab.page.evaluate(_DRAG, [*ours, start, start + 0.16])
-        floor, own = map(statistics.median, times)
+        floor, own = statistics.median(echoes), statistics.median(paints)
         cells += [f"{rate / empty_rate:.2f}", f"{own:.0f} / {floor:.0f} = {own / floor:.2f}"]
     lab.page.evaluate("window.delay = 0")
-    lab.python("explorer.close()")
-    return " | ".join(cells)
+    return cells
 
 
-def first_frames(lab: Any) -> str:
+def _first_frames(lab: Any) -> str:
     """After each of several changes of kernel, beside `tgp.fit` with the same two kernels."""
-    _, slider = open_explorer(lab, "growth")
+    _, slider = _open_explorer(lab, "growth")
     waits = [lab.page.evaluate(_FIRST_FRAMES, slider.element_handle()) for _ in range(10)]
     lab.python("explorer.close(); given = EXPLORED['growth'](); del given['held_out']")
     timed = "timeit.timeit(lambda: repr(tgp.fit(**given, kernel=kernel)), number=1)"
     fits = lab.python("import timeit", f"[{timed} for kernel in ['rbf', 'matern52'] * 5]")
     wait, fit = statistics.median(waits), 1000 * statistics.median(fits)
-    return f"{wait:.0f} ms, against {fit:.0f} ms for a default fit: {wait / fit:.1f} fits"
+    return f"{wait:.0f} ms, against {fit:.0f} ms for a default fit"
 
 
 @contextlib.contextmanager
@@ -163,19 +170,29 @@ def started_lab() -> Iterator[tuple[Any, float]]:
         lab.shut_down()
 
 
-def chosen(words: list[str]) -> list[str]:
-    return [name for name in EXPLORED if not words or any(word in name for word in words)]
-
-
-def main(wanted: list[str]) -> None:
+def main(words: list[str]) -> None:
+    columns = ["Data", "Frames", "Rate", "To paint / echo, ms"]
+    columns += ["Rate, slow link", "To paint / echo, slow link"]
+    blends = []
     with started_lab() as (lab, empty_rate):
-        print(f"An empty page paints {empty_rate:.0f} frames a second.")
-        print(f"From a result to the first frames, on growth: {first_frames(lab)}.\n")
-        slow = f"with {_ADDED_MS} ms added"
-        print(f"| Data | Frames | Frame rate | To paint, ms | Rate {slow} | To paint {slow} |")
-        print("|---|---|---|---|---|---|")
-        for name in chosen(wanted):
-            print(f"| {name} | {measure(lab, name, empty_rate)} |", flush=True)
+        note = (
+            f"An empty page paints {empty_rate:.0f} frames a second. On growth, the first frames "
+            f"follow a result by {_first_frames(lab)}."
+        )
+        with Table("latency", columns, note) as table:
+            for name in EXPLORED:
+                if words and not any(word in name for word in words):
+                    continue
+                view, slider = _open_explorer(lab, name)
+                frames = view.frames_ahead(lab, slider)
+                lab.keep_frames_away()  # or each release would earn more of them
+                table.add(name, frames, *_drag(lab, view, slider, empty_rate))
+                blends.append([name, frames, *blending.errors(lab, view, slider, name)])
+                lab.python("explorer.close(); del busy")
+    note = "Errors are in percent: the median, and the worst."
+    with Table("blending", ["Data", "Frames", *blending.COLUMNS], note) as table:
+        for row in blends:
+            table.add(*row)
 
 
 if __name__ == "__main__":

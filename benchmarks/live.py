@@ -1,17 +1,18 @@
 """How long the slow requests take on real data, beside another checkout in the same run.
 
 Run `python -m benchmarks.live FOLDER [words of the cases]`, where FOLDER holds the other
-checkout's `tgp_widgets`. The cases run in one process for each, after small fits that warm it
-up. Times are processor seconds on one thread, and NaN where the data are missing.
+checkout's `tgp_widgets`. Each has a process of its own, which small fits warm up, and the two take
+turns. Times are processor seconds on one thread, and NaN where the data are missing.
 """
 
+import gc
 import os
 import subprocess
 import sys
 import tempfile
 import time
 import timeit
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -21,10 +22,14 @@ import numpy as np
 import pandas as pd
 
 import tgp_widgets as tgp
+from benchmarks.harness import Table
 from testbed.datasets import LOTTERIES, external_file
 from testbed.nuclei import MASS_FORMULA
 
 Given = dict[str, Any]
+
+_ROUNDS = 5
+_SECONDS = 6.0  # of a case in both checkouts, after which it has no more rounds
 
 
 def _external(name: str) -> pd.DataFrame:
@@ -42,6 +47,22 @@ def _arrhenius(celsius: Any, log_rate: float, energy: float) -> Any:
 
 def _chance(age: Any, middle: float, width: float) -> Any:
     return 1 / (1 + np.exp(-(age - middle) / width))
+
+
+def _dose_response(
+    x: Any, low: float, high: float, slope: float, ec50: float, other_slope: float, other: float
+) -> Any:
+    """Return two herbicides' log-logistic curves, which share their limits."""
+    dose, is_other = x.T
+    power = (dose / np.where(is_other, other, ec50)) ** np.where(is_other, other_slope, slope)
+    return low + (high - low) / (1 + power)
+
+
+def _herbicides() -> Given:
+    data = _external("s_alba.csv")
+    data["Glyphosate"] = (data["Herbicide"] == "Glyphosate").astype(float)
+    model = tgp.Curve(_dose_response, p0=[0.7, 4, 3, 30, 3, 60])
+    return {"data": data, "x": ["Dose", "Glyphosate"], "y": "DryMatter", "model": model}
 
 
 def _lynx_and_hare() -> Given:
@@ -72,8 +93,7 @@ def _file(name: str, *given: Any, **more: Any) -> Callable[[], Given]:
     return partial(_of, partial(_external, name), *given, **more)
 
 
-_DOSE_RESPONSE = tgp.models.four_parameter_logistic
-_SWITCHED: dict[str, Callable[[], Given]] = {
+EXPLORED_TABLES: dict[str, Callable[[], Given]] = {
     "quickstart": partial(_of, tgp.datasets.growth, "age", "height", tgp.models.logistic),
     "Student-t": partial(
         _of,
@@ -111,24 +131,27 @@ _WITH_PARAMETERS: dict[str, Callable[[], Given]] = {
     "menarche": _file(
         "menarche.csv", "Age", "Menarche", tgp.Curve(_chance, [13, 1]), trials="Total"
     ),
-    "s_alba": _file("s_alba.csv", "Dose", "DryMatter", _DOSE_RESPONSE),
+    "s_alba": _herbicides,
     "lynx and hare": _lynx_and_hare,
 }
 
 
 @contextmanager
 def _timed() -> Iterator[None]:
+    gc.collect()  # or whichever case came next would pay for the garbage of the others
     start = time.process_time()
     yield
     print(time.process_time() - start)
 
 
-def _switch(given: Callable[[], Given]) -> None:
+def _switch(given: Callable[[], Given], setting: str) -> None:
     explorer = tgp.explore(**given(), held_out=0.2)
     explorer.wait()
+    other_transform = "identity" if explorer.transform == "exp" else "exp"
     with _timed():
-        explorer.kernel = "matern52"
+        setattr(explorer, setting, "matern52" if setting == "kernel" else other_transform)
         explorer.wait()
+    assert getattr(explorer.fit, setting) == getattr(explorer, setting)
     explorer.close()
 
 
@@ -180,12 +203,19 @@ def _cohort() -> None:
 
 
 CASES: dict[str, Callable[[], None]] = {
-    **{f"Switch of kernel: {name}": partial(_switch, given) for name, given in _SWITCHED.items()},
+    **{
+        f"Switch of kernel: {name}": partial(_switch, given, "kernel")
+        for name, given in EXPLORED_TABLES.items()
+    },
+    **{
+        f"Switch of transform: {name}": partial(_switch, EXPLORED_TABLES[name], "transform")
+        for name in ("quickstart", "Student-t", "groups", "lognormal groups", "censored rows")
+    },
     **{
         f"Parameters: {name}": partial(_parameters, each) for name, each in _WITH_PARAMETERS.items()
     },
     **{
-        f"A new held-out point: {name}": partial(_add_a_point, _SWITCHED[name])
+        f"A new held-out point: {name}": partial(_add_a_point, EXPLORED_TABLES[name])
         for name in ("quickstart", "groups", "counts with several outputs")
     },
     **{f"Fit, {n:,} Gaussian rows": partial(_gaussian_fit, n) for n in (30, 3_000, 1_000_000)},
@@ -194,23 +224,43 @@ CASES: dict[str, Callable[[], None]] = {
 }
 
 
-def _started(cases: list[str], folder: Path) -> "subprocess.Popen[str]":
-    """Start a process that prints each case's seconds, with the package from this folder."""
+def _started(folder: Path) -> "subprocess.Popen[str]":
+    """Start a process that times the cases which it is sent, with the package from this folder."""
     here = Path(__file__).parents[1]
     settings = {"PYTHONPATH": os.pathsep.join(map(str, (folder, here))), "OMP_NUM_THREADS": "1"}
-    command = [sys.executable, "-u", "-P", "-m", "benchmarks.live", "--run", *cases]
-    return subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.PIPE, text=True)
+    command = [sys.executable, "-u", "-P", "-m", "benchmarks.live", "--serve"]
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, env=os.environ | settings, stdin=pipe, stdout=pipe, text=True)
 
 
-def _run(cases: Sequence[str]) -> None:
+def _warm_up() -> None:
     for name in ("quickstart", "Student-t"):
-        given = _SWITCHED[name]()
+        given = EXPLORED_TABLES[name]()
         tgp.fit(**given).validate(given["data"][:20])
-    for case in cases:
+
+
+def _serve() -> None:
+    _warm_up()
+    for line in sys.stdin:
         try:
-            CASES[case]()
+            CASES[line.strip()]()
         except FileNotFoundError:
             print("nan")
+
+
+def _seconds(process: "subprocess.Popen[str]", case: str) -> float:
+    assert process.stdin is not None
+    assert process.stdout is not None
+    print(case, file=process.stdin, flush=True)
+    return float(process.stdout.readline())
+
+
+def _medians(processes: list["subprocess.Popen[str]"], case: str) -> list[float]:
+    """Return the seconds that the case takes in each process, over a few rounds."""
+    rounds: list[list[float]] = []
+    while len(rounds) < _ROUNDS and np.sum(rounds) < _SECONDS:
+        rounds.append([_seconds(process, case) for process in processes])
+    return list(np.median(rounds, axis=0))
 
 
 _IMPORTS = """
@@ -233,20 +283,26 @@ def _import_ratio(folder: Path) -> float:
 
 
 def main(other: str, *words: str) -> None:
-    if other == "--run":
-        return _run(words)
+    if other == "--serve":
+        return _serve()
     folders = Path(other), Path(__file__).parents[1]
     cases = [case for case in CASES if not words or any(word in case for word in words)]
-    print("| Work | Other checkout, s | This one, s | Times faster |\n|---|---|---|---|")
-    with _started(cases, folders[0]) as first, _started(cases, folders[1]) as second:
-        for case, *lines in zip(cases, first.stdout or (), second.stdout or (), strict=True):
-            theirs, ours = map(float, lines)
-            print(f"| {case} | {theirs:.3f} | {ours:.3f} | {theirs / ours:.1f} |", flush=True)
+    columns = ["Work", "Before, s", "Now, s", "Times faster"]
+    note = f"Each time is the median of up to {_ROUNDS} rounds."
     if not words or "Import" in words:
         theirs, ours = map(_import_ratio, folders)
-        print(
-            f"\nImport, over gpytorch, pandas and anywidget: {theirs:.2f} there, {ours:.2f} here."
+        note += (
+            f" The import takes {ours:.2f} times as long as that of gpytorch, pandas and "
+            f"anywidget, and took {theirs:.2f} times before."
         )
+    with (
+        _started(folders[0]) as first,
+        _started(folders[1]) as second,
+        Table("live", columns, note) as table,
+    ):
+        for case in cases:
+            theirs, ours = _medians([first, second], case)
+            table.add(case, f"{theirs:.3f}", f"{ours:.3f}", f"{theirs / ours:.1f}")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from numpyro import distributions
 from numpyro.diagnostics import effective_sample_size
 
 import tgp_widgets as tgp
+from benchmarks.harness import Table
 from testbed.datasets import external_file
 from tgp_widgets._types import Floats
 from tgp_widgets.engine.model.parameters import Parameter
@@ -150,23 +151,28 @@ def _by_us(case: Case) -> tuple[float, Priors, pd.DataFrame]:
     return time.process_time() - start, solution_of(fit).problem.parameters, band
 
 
+def _row(case: Case) -> list[str]:
+    ours, priors, band = _by_us(case)
+    theirs, f = _by_nuts(case, priors)
+    ends = np.quantile(f, [0.025, 0.975], axis=0)
+    width = ends[1] - ends[0]
+    gaps = f.mean(axis=0) - band["mean"], ends - band[["lower", "upper"]].to_numpy().T
+    shares = (100 * np.abs(np.asarray(gap)) / width for gap in gaps)
+    agreement = [f"{np.median(share):.1f}, {share.max():.1f}" for share in shares]
+    widths = (band["upper"] - band["lower"]).sum() / width.sum()
+    return [f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.0f}", *agreement, f"{widths:.2f}"]
+
+
 def main() -> None:
     numpyro.enable_x64()
-    print("The gaps between the bands are in percent of their width: the median, and the worst.\n")
-    print("| Data | Ours, s | NUTS, s | Draws | Times faster | Means | Ends | Ratio of widths |")
-    print("|---|---|---|---|---|---|---|---|")
-    for name, make in {"counts": _counts, "groups": _groups}.items():
-        case = make()
-        ours, priors, band = _by_us(case)
-        theirs, f = _by_nuts(case, priors)
-        ends = np.quantile(f, [0.025, 0.975], axis=0)
-        width = ends[1] - ends[0]
-        gaps = f.mean(axis=0) - band["mean"], ends - band[["lower", "upper"]].to_numpy().T
-        shares = (100 * np.abs(np.asarray(gap)) / width for gap in gaps)
-        agreement = " | ".join(f"{np.median(share):.1f}, {share.max():.1f}" for share in shares)
-        widths = (band["upper"] - band["lower"]).sum() / width.sum()
-        times = f"{ours:.2f} | {theirs:.1f} | {len(f):,} | {theirs / ours:.0f}"
-        print(f"| {name} | {times} | {agreement} | {widths:.2f} |", flush=True)
+    columns = ["Data", "Ours, s", "NUTS, s", "Times faster", "Means", "Ends", "Ratio of widths"]
+    note = (
+        "The gaps between the two bands' means and ends are in percent of the width: the median, "
+        "and the worst."
+    )
+    with Table("nuts", columns, note) as table:
+        table.add("Coal-mine disasters, counts", *_row(_counts()))
+        table.add("The sleep study, in groups", *_row(_groups()))
 
 
 if __name__ == "__main__":

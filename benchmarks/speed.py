@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks import multitask, peers, recipe, slow_cases
 from benchmarks import workloads as ours
+from benchmarks.harness import Table
 from benchmarks.races import Contender, Measured, race
 from tgp_widgets._text import number
 
@@ -91,18 +92,23 @@ def _error(found: Measured, exact: Measured | None) -> str:
 
 
 def main(words: list[str]) -> None:
-    print("| Work | Who | Time, ms | Peak, MB | Time ratio | Error, or evidence reached |")
-    print("|---" * 6 + "|")
-    for work, contenders in RACES.items():
-        if words and not any(word in work for word in words):
-            continue
-        results = race(contenders)
-        first = next(iter(results.values()))
-        exact = next((found for name, found in results.items() if "(exact)" in name), None)
-        for name, found in results.items():
-            cells = [work if found is first else "", name, f"{1e3 * found.seconds:,.1f}"]
-            cells += [f"{found.megabytes:,.0f}", number(found.seconds / first.seconds)]
-            print("|", " | ".join([*cells, _error(found, exact)]), "|", flush=True)
+    columns = ["Work", "Who", "Time, ms", "Peak, MB", "Time ratio", "Error, or evidence reached"]
+    with Table("speed", columns, "Each time is the median of up to 25 rounds.") as table:
+        for work, contenders in RACES.items():
+            if words and not any(word in work for word in words):
+                continue
+            results = race(contenders)
+            first = next(iter(results.values()))
+            exact = next((found for name, found in results.items() if "(exact)" in name), None)
+            for name, found in results.items():
+                table.add(
+                    work if found is first else "",
+                    name,
+                    f"{1e3 * found.seconds:,.1f}",
+                    f"{found.megabytes:,.0f}",
+                    number(found.seconds / first.seconds),
+                    _error(found, exact),
+                )
 
 
 if __name__ == "__main__":

@@ -291,6 +291,11 @@ def interpolated_rule(search: Search, best: Mapping[str, float], is_faint: bool)
     """Return a rule whose weights come from a radial-basis interpolant of the log evidence."""
     free = search.free
     first, later, least = _SIZES[len(free)]
+    most = 2 * least
+    # Beside a faint discrepancy's plateau there may be a narrow peak, which few points would cut
+    # off. A component's ELBO is too rough for more of them to help.
+    if is_faint and len(free) == 2 and search.problem.design.observes_f:
+        least = most
     standard = _student_points(len(free), _CANDIDATES)
     densities = scipy.stats.multivariate_t(np.zeros(len(free)), df=_TAILS).logpdf(standard)
 
@@ -319,7 +324,7 @@ def interpolated_rule(search: Search, best: Mapping[str, float], is_faint: bool)
         guess = surface(standard).clip(max=(ceiling := heights.max() + 0.5))
         volume = np.log(cholesky.diagonal()).sum() - math.log(_CANDIDATES)
         rule = Rule(candidates, guess + prior - densities + volume, miss < _DOUBTFUL)
-        if len(measured) >= (least if miss < _SETTLED else 2 * least):
+        if len(measured) >= (least if miss < _SETTLED else most):
             return rule
         distances = scipy.spatial.distance.cdist(standard, seen).min(axis=1)
         hope = guess + (_HOPE_FAINT if is_faint else _HOPE_CLEAR) * distances

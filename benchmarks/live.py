@@ -209,7 +209,7 @@ CASES: dict[str, Callable[[], None]] = {
     },
     **{
         f"Switch of transform: {name}": partial(_switch, EXPLORED_TABLES[name], "transform")
-        for name in ("quickstart", "Student-t", "groups", "lognormal groups", "censored rows")
+        for name in ("quickstart", "Student-t", "groups")  # a lognormal has no other
     },
     **{
         f"Parameters: {name}": partial(_parameters, each) for name, each in _WITH_PARAMETERS.items()

@@ -10,6 +10,8 @@ import pandas as pd
 from benchmarks.harness import Table
 from testbed.wrong_curves import CASES, FAMILIES
 
+# Yes-or-no rows need 400 subjects here, whose fit takes minutes, so they run only when named.
+USUAL = [name for name in FAMILIES if name != "bernoulli"]
 COLUMNS = [
     "Likelihood",
     "Combinations",
@@ -22,7 +24,7 @@ COLUMNS = [
 
 def main(runs: str = "2", *likelihoods: str) -> None:
     with Table("wrong_curves", COLUMNS, f"Each combination has {runs} runs.") as table:
-        for likelihood in likelihoods or FAMILIES:
+        for likelihood in likelihoods or USUAL:
             cases = [case for case in CASES.values() if case.likelihood == likelihood]
             # Each fit has a seed of its own, so that the combinations do not share their noise.
             results = pd.DataFrame(

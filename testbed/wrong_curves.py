@@ -117,9 +117,20 @@ class Case:
                 total -= np.where(is_limit, law.logcdf(y), measured).sum()
             return float(np.nan_to_num(total, nan=1e12, posinf=1e12))
 
-        start = np.log([2 * family.height, 0.7, *[family.scatter] * len(self.outputs)])
+        # Under heavy tails a wrong curve has two optima, as it follows either decay.
+        starts = [(2, 0.7), (3, 1.2)] if self.likelihood == "student_t" else [(2, 0.7)]
+        scatters = [family.scatter] * len(self.outputs)
         options: Any = {"xatol": 1e-3, "fatol": 1e-3}
-        return np.exp(optimize.minimize(cost, start, method="Nelder-Mead", options=options).x[:2])
+        optima = [
+            optimize.minimize(
+                cost,
+                np.log([height * family.height, rate, *scatters]),
+                method="Nelder-Mead",
+                options=options,
+            )
+            for height, rate in starts
+        ]
+        return np.exp(min(optima, key=lambda optimum: optimum.fun).x[:2])
 
     def fit(self, table: pd.DataFrame) -> Any:
         family, is_joint = self.family, "outputs" in self.features

@@ -13,6 +13,7 @@ FEATURES = {
     "noise_cov": "noise_cov",
     "component": "a component as x",
     "model_columns": "by or covariates",
+    "x_errors": "x_sd",
     "censored": "censored rows",
     "varying": "noise_sd='varying'",
     "other_noise": "a likelihood other than the Gaussian",
@@ -47,6 +48,19 @@ REASONS = {
     ("noise_cov", "censored"): f"the chance of a tail is taken {_ONE_AT_A_TIME}",
     ("noise_cov", "transform"): f"inference then takes {_ONE_AT_A_TIME} Use the identity.",
     ("noise_cov", "mcmc"): "the posterior is then normal, and is known exactly. Use 'auto'.",
+    ("x_errors", "outputs"): f"a row's outputs would share its error in x. {_EACH_ALONE}",
+    ("x_errors", "groups"): (
+        "each group's curve has its own slopes. To fit each subject by itself, use tgp.fit_groups."
+    ),
+    ("x_errors", "noise_cov"): (
+        "each row's true x is found by itself. Add (slope × x_sd)² to the diagonal instead."
+    ),
+    ("x_errors", "component"): f"{_POOLED} Leave x_sd out.",
+    ("x_errors", "censored"): "a limit has no distance to the curve. Leave one of them out.",
+    ("x_errors", "varying"): "errors in x already make the scatter vary, with the slope. Give one.",
+    ("x_errors", "other_noise"): (
+        "errors in x join those in y as Gaussian noise. If those are a percentage, fit log y."
+    ),
     ("groups", "component"): f"{_POOLED} To fit each subject by itself, use tgp.fit_groups.",
     ("model_columns", "component"): f"{_POOLED} To fit each level by itself, use tgp.fit_groups.",
     ("noise_cov", "component"): f"{_POOLED} Leave it out.",

@@ -15,6 +15,9 @@ interface LayerOf<Numbers> {
   ids: Numbers;
   values: Numbers;
   states: Numbers;
+  /** The ends of points' horizontal error bars. */
+  left: Numbers;
+  right: Numbers;
   colour_range: Range;
   names: string[];
   /** Of observations, where there are several outputs. */
@@ -431,8 +434,8 @@ export function numbers(bytes: DataView | null): Float64Array {
 }
 
 function withNumbers<T>(layer: LayerOf<T>, read: (column: T) => Float64Array): Layer {
-  const { x, y, low, high, ids, values, states } = layer;
-  const columns = Object.entries({ x, y, low, high, ids, values, states });
+  const { x, y, low, high, ids, values, states, left, right } = layer;
+  const columns = Object.entries({ x, y, low, high, ids, values, states, left, right });
   return {
     ...layer,
     ...Object.fromEntries(columns.map(([name, each]) => [name, read(each)])),

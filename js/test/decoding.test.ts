@@ -26,7 +26,7 @@ test("a layer is unpacked once", () => {
 
 test("a frame is a count, that many numbers, and JSON that points among them", () => {
   const none = Object.fromEntries(
-    ["low", "high", "ids", "values", "states"].map((n) => [n, [4, 4]]),
+    ["low", "high", "ids", "values", "states", "left", "right"].map((n) => [n, [4, 4]]),
   );
   const text = JSON.stringify([
     { title: "δ at 5 °C", layers: [{ x: [0, 2], y: [2, 4], ...none }] },

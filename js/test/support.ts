@@ -1,7 +1,7 @@
 import { scaleLinear } from "d3-scale";
 import type { Layer, Scale } from "../src/protocol";
 
-const COLUMNS = ["x", "y", "low", "high", "ids", "values", "states"] as const;
+const COLUMNS = ["x", "y", "low", "high", "ids", "values", "states", "left", "right"] as const;
 type Given = Partial<Record<(typeof COLUMNS)[number], number[]>> & { role?: string };
 
 export function layer(kind: Layer["kind"], given: Given): Layer {

@@ -252,7 +252,7 @@ class Axis:
             return self.levels.read(series, argument)
         return self.from_numbers(self._numbers(series, argument), argument)
 
-    def from_numbers(self, values: Floats, argument: str = "x") -> Floats:
+    def from_numbers(self, values: Floats, argument: str = "x", remembers: bool = True) -> Floats:
         """Return the values with each log input converted to its position, in decades."""
         if not any(part.log for part in self.parts):
             return values
@@ -264,7 +264,7 @@ class Axis:
                     "needs positive x, or zero."
                 )
             if part.log:
-                column[:] = part.log.place(column)
+                column[:] = part.log.place(column, remembers)
         return x.reshape(values.shape)
 
     def to_numbers(self, x: Floats) -> Floats:

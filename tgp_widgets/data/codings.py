@@ -83,14 +83,16 @@ class LogScale:
         """The position of `log_from`."""
         return float(np.log10(self.log_from))
 
-    def place(self, values: Floats) -> Floats:
-        """Return the positions of values that are not negative."""
+    def place(self, values: Floats, remembers: bool = True) -> Floats:
+        """Return the positions of values that are not negative.
+
+        Unless it `remembers` them, they come back only to within rounding.
+        """
         with np.errstate(divide="ignore"):
             positions = np.log10(np.ascontiguousarray(values))
         low = values < self.log_from if self.is_broken else values == 0
         positions[low] = self.zero + (self.bend - self.zero) * values[low] / self.log_from
-        inexact = (self.values(positions) != values) & ~np.isnan(values)
-        if inexact.any():
+        if remembers and (inexact := (self.values(positions) != values) & ~np.isnan(values)).any():
             self._exact.add(positions[inexact], values[inexact])
         return positions
 

@@ -17,7 +17,7 @@ from tgp_widgets.data.alignment import (
     with_column_orders,
 )
 from tgp_widgets.data.headers import FlagPhrase, header_of, why_missing
-from tgp_widgets.data.per_row import CENSORED, SPREADS
+from tgp_widgets.data.per_row import CENSORED, SPREADS, is_x_error
 from tgp_widgets.data.units import Unit, convert, unwrap
 
 _MISSING_TEXT = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none")
@@ -157,7 +157,7 @@ def as_series(values: Any, argument: str) -> pd.Series:
         array = array.reshape(-1)
     if array.ndim != 1:
         text = f"{argument} has shape {array.shape}, but must be one column: shape (n,) or (n, 1)."
-        if argument in SPREADS and 2 in array.shape:
+        if (argument in SPREADS or is_x_error(argument)) and 2 in array.shape:
             text += _ASYMMETRIC
         raise ValueError(text)
     name = getattr(values, "name", None) or None
@@ -200,8 +200,8 @@ def numbers(series: pd.Series, argument: str, unit: Unit | None = None) -> Float
         raise TypeError(f"{name} holds durations. Divide by a unit, such as pd.Timedelta('1h').")
     elif is_uncertain(series):
         raise TypeError(
-            f"{name} has error bars, which only y can have. If they are negligible, leave them "
-            "out, with uncertainties.unumpy.nominal_values."
+            f"{name} has error bars, which only y can bring along. Give its "
+            "uncertainties.unumpy.nominal_values and, for an input, its std_devs as x_sd."
         )
     elif kind in ("string", "mixed", "mixed-integer"):
         values = _parse_numbers(series, name)
@@ -218,7 +218,8 @@ def numbers(series: pd.Series, argument: str, unit: Unit | None = None) -> Float
             f"{name} is {values[huge[0]]:g} in {row_label(series, huge[0])}; the limit is "
             f"{LARGEST:g}. If that stands for a missing value, replace it with NaN."
         )
-    return convert(values, unit_of(series), unit, name, is_difference=argument in SPREADS)
+    is_difference = argument in SPREADS or is_x_error(argument)
+    return convert(values, unit_of(series), unit, name, is_difference=is_difference)
 
 
 def _parse_numbers(series: pd.Series, name: str) -> Floats:

@@ -14,7 +14,7 @@ from tgp_widgets._types import Floats, Indices, Mask
 from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.completion import Completion
 from tgp_widgets.data.components import Combination
-from tgp_widgets.data.per_row import CENSORED, FLAGS, PER_ROW, SIZES
+from tgp_widgets.data.per_row import CENSORED, FLAGS, SIZES, is_x_error, quantity_of
 from tgp_widgets.data.spacing import Spacing
 from tgp_widgets.data.ties import Correlation, Membership, Ties
 from tgp_widgets.data.units import Unit, label_of
@@ -41,9 +41,20 @@ class Observations:
     notes: Notes
     units: Mapping[str, Unit | None]  # of y and of the per-row quantities
     ties: Ties | None = field(default=None, kw_only=True)
+    # The same rows as the user gave them, if these were slid to their likeliest true x.
+    before_sliding: Self | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def as_given(self) -> Self:
+        """The rows with the user's own x, y and error bars."""
+        return self if self.before_sliding is None else self.before_sliding
+
+    @property
+    def has_x_errors(self) -> bool:
+        return any(map(is_x_error, self.per_row))
 
     @property
     def groups(self) -> Membership | None:
@@ -112,7 +123,8 @@ class Observations:
 
     def typical(self) -> dict[str, float]:
         """Return the median of each per-row quantity but the flags, rounded if it must be whole."""
-        return {n: float(round(v)) if PER_ROW[n].is_whole else v for n, v in self._medians.items()}
+        medians = self.as_given._medians
+        return {n: float(round(v)) if quantity_of(n).is_whole else v for n, v in medians.items()}
 
     def locate(self, row: int) -> str:
         """Return words that name a row in a message: by its label, or else by its x."""
@@ -122,7 +134,7 @@ class Observations:
 
     def position(self, row: int, preposition: str) -> str:
         """Return the row's x in words, after the preposition; or "" if it has no single x."""
-        return preposition + self.axis.locate(self.x, row)
+        return preposition + self.axis.locate(self.as_given.x, row)
 
     @property
     def site_noun(self) -> str:
@@ -185,7 +197,9 @@ class Observations:
 
     @cached_property
     def _without_carried(self) -> Self:
-        return replace(self, x=self.axis.inputs.named_part(self.x).copy(), axis=self.axis.named)
+        x = self.axis.inputs.named_part(self.x).copy()
+        before = None if self.before_sliding is None else self.before_sliding.named
+        return replace(self, x=x, axis=self.axis.named, before_sliding=before)
 
     @property
     def named(self) -> Self:
@@ -251,13 +265,13 @@ class Observations:
             positions=self.positions[rows],
             per_row={name: values[rows] for name, values in self.per_row.items()},
             ties=None if self.ties is None else self.ties.take(rows),
+            before_sliding=None if self.before_sliding is None else self.before_sliding.take(rows),
         )
 
     def joined(self, other: Self) -> Self:
         per_row = {
             name: np.concatenate([r.per_row.get(name, np.zeros(len(r))) for r in (self, other)])
-            for name in PER_ROW
-            if name in self.per_row or (name in FLAGS and name in other.per_row)
+            for name in dict.fromkeys([*self.per_row, *(n for n in FLAGS if n in other.per_row)])
         }
         ties = None
         if (kind := other.ties if self.ties is None else self.ties) is not None:

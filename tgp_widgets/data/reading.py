@@ -34,7 +34,7 @@ from tgp_widgets.data.headers import column_behind, header_of, require_distinct
 from tgp_widgets.data.inputs import input_columns, placed, read_columns
 from tgp_widgets.data.model_columns import NO_COLUMNS, ModelColumns, later_inputs
 from tgp_widgets.data.observations import MAX_JOINT, ComponentObservations, Observations
-from tgp_widgets.data.per_row import CENSORED, NOISE_SD, SPREADS
+from tgp_widgets.data.per_row import CENSORED, NOISE_SD, SPREADS, is_x_error
 from tgp_widgets.data.ties import (
     Correlation,
     check_correlation,
@@ -42,6 +42,7 @@ from tgp_widgets.data.ties import (
     require_size,
 )
 from tgp_widgets.data.units import Unit
+from tgp_widgets.data.x_errors import parts_by_key, read_x_errors
 
 MIN_ROWS = 3
 MAX_ROWS = 5_000_000
@@ -65,7 +66,7 @@ def read_observations(
     """
     _require_distinct_names(table, x, [y, *per_row.values(), ties])
     component = combination_of(x) if isinstance(x, Component) else None
-    refuse(component=component, model_columns=of_model)
+    refuse(component=component, model_columns=of_model, x_errors=any(map(is_x_error, per_row)))
     known_axis = training.axis if training else axis
     if component:
         inputs = [column(table, name, "x") for name in component.columns]
@@ -85,6 +86,7 @@ def read_observations(
 
     # Censoring is read apart from the quantities, since y's own text may say it too.
     flags = extras.pop(CENSORED, None)
+    x_errors = {key: extras.pop(key) for key in list(extras) if is_x_error(key)}
     bare_y, written = split_limits(targets)
     quantities = {"y": bare_y, **extras}
     if training:
@@ -101,6 +103,12 @@ def read_observations(
     values = {name: numbers(series, name, units.get(name)) for name, series in quantities.items()}
     for name, series in extras.items():
         require_positive(values[name], series, name)
+    for key, series in x_errors.items():
+        part = parts_by_key(axis)[key]
+        values[key] = read_x_errors(series, key, part)
+        units[key] = part.units[0] if part.kind == "numbers" else None
+        if part.kind == "numbers":
+            quantities[key] = series
     if flags is not None or written.any():
         values[CENSORED] = read_sides(written, flags, targets, values["y"])
 
@@ -122,7 +130,10 @@ def read_observations(
         ties=read_ties(table, ties, size, training.ties if training else None),
     )
     refuse(
-        component=component, groups=rows.groups is not None, noise_cov=rows.correlation is not None
+        component=component,
+        groups=rows.groups is not None,
+        noise_cov=rows.correlation is not None,
+        x_errors=x_errors,
     )
     rows = _complete_rows(rows, needs_groups=training is None)
     if rows.correlation is not None:
@@ -218,10 +229,14 @@ def _unit_notes(
 ) -> list[Note]:
     """Return a note for each column that has a unit, where the training rows have none."""
     wanted = {"x": next(filter(None, axis.units), None), **units}
+
+    def measured(name: str) -> str:
+        return "y" if name in SPREADS else "x" if is_x_error(name) else name
+
     return [
         Note(
             "unconverted_unit",
-            f"{name} is in {unit.label}, but the training {'y' if name in SPREADS else name} has "
+            f"{name} is in {unit.label}, but the training {measured(name)} has "
             "no unit to convert it to, so its numbers were used as they are.",
         )
         for name, values in series.items()

@@ -38,6 +38,7 @@ class _Options(TypedDict, total=False):
     x_scale: str | Mapping[str, str]
     groups: Any
     noise_cov: Any
+    x_sd: Any
     envelope: Callable[[Any], Any] | None
     coupling: Any
 
@@ -79,6 +80,7 @@ def fit(
     x_scale: str | Mapping[str, str] = "linear",
     groups: Any = None,
     noise_cov: Any = None,
+    x_sd: Any = None,
     envelope: Callable[[Any], Any] | None = None,
     coupling: Any = "estimate",
 ) -> Fit | JointFit:
@@ -135,6 +137,9 @@ def fit(
         groups: Subjects, batches or runs, whose rows deviate together: a column, labels, or nested
             columns from the outermost. The discrepancy is then what all the groups share.
         noise_cov: The (n, n) covariance of Gaussian errors, in the units of y squared.
+        x_sd: The standard deviations of errors in measuring x: a column, an array or a number; for
+            several inputs, a dict by name. They are in the units of x, also on a log scale, and
+            durations or days for dates. Zero marks an exact x. Predictions are for an exact x.
         envelope: A function of x that multiplies r. Where it is zero, the model is known to be
             right. Only its shape matters. It gets what the model does, and must be finite on the
             rows and the domain. The groups' own deviations and `Fit.test_discrepancy` ignore it.
@@ -178,6 +183,7 @@ def fit(
         x_scale=x_scale,
         groups=groups,
         noise_cov=noise_cov,
+        x_sd=x_sd,
         envelope=envelope,
         coupling=coupling,
     )

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 from tgp_widgets._notes import Note
 from tgp_widgets.data.outputs import PLAIN
+from tgp_widgets.data.per_row import NOISE_SD
 from tgp_widgets.engine.arguments.output_rows import Dataset
 from tgp_widgets.engine.arguments.outputs import output_names
 from tgp_widgets.engine.arguments.record import UNCOPIED, Arguments, read_methods
@@ -19,6 +20,7 @@ from tgp_widgets.engine.curves.fitting import CurveFit, fit_curves
 from tgp_widgets.engine.hyperparameters.choice import Plan
 from tgp_widgets.engine.hyperparameters.estimation import Estimate, estimate
 from tgp_widgets.engine.hyperparameters.noise_shape import varying_noise_of, with_error_bars
+from tgp_widgets.engine.hyperparameters.sliding import with_slid_rows
 from tgp_widgets.engine.model.noise import Noise
 from tgp_widgets.engine.numerics.progress import Tasks, unwatched
 from tgp_widgets.engine.numerics.tensors import recording
@@ -101,6 +103,10 @@ def pose(
         is_varying = any(output.noise_varies for output in spec.outputs.values())
         if is_varying or any(map(_may_widen_bars, outputs.values())):
             outputs = _with_shaped_noise(outputs, dataset, spec, tasks)
+        for name, output in outputs.items():
+            if output.rows.has_x_errors:
+                pinned = spec.outputs[name].model_pins.get(NOISE_SD)
+                outputs[name] = with_slid_rows(output, pinned, tasks("Allowing for errors in x"))
         problem = as_one_problem(outputs, dataset, spec)
         if isinstance(problem, StackedProblem):
             return uncoupled_if_noise_is_shared(problem, tasks("Looking for a shared noise"))

@@ -483,6 +483,7 @@ class JointFit(Summarised):
         censored: Any = None,
         groups: Any = None,
         noise_cov: Any = None,
+        x_sd: Any = None,
         basis: str = "symmetric",
     ) -> JointCalibration:
         """Check the predictions against cells that the fit has not seen, together and by output.
@@ -496,6 +497,7 @@ class JointFit(Summarised):
             exposure: Likewise, for counts of events.
             censored: Likewise, for cells that are only a limit.
             groups: Each row's group, which may be a new one. None takes the training column.
+            x_sd: As for `Fit.validate`, if y lists one output.
             noise_cov: As for `Fit.validate`, if y lists one output.
             basis: How the errors are made independent: "symmetric", "eigen" or "cholesky".
 
@@ -513,6 +515,7 @@ class JointFit(Summarised):
             "trials": trials,
             "exposure": exposure,
             "censored": censored,
+            "x_sd": x_sd,
         }
         cells = later_cells(
             self._solution.readers, data, x=x, y=y, groups=groups, noise_cov=noise_cov, **per_row

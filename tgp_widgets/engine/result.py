@@ -124,7 +124,7 @@ class Fit(Summarised):
     def noise_sd(self) -> float | Floats | None:
         """The noise SD: one number, or one for each training row if it has error bars or varies."""
         problem = self._solution.problem
-        return problem.noise.sd(self._solution.posterior.values, problem.weighted_rows)
+        return problem.noise.sd(self._solution.posterior.values, problem.weighted_rows.as_given)
 
     @property
     def kernel_params(self) -> dict[str, float]:
@@ -505,6 +505,7 @@ class Fit(Summarised):
         censored: Any = None,
         groups: Any = None,
         noise_cov: Any = None,
+        x_sd: Any = None,
         basis: str = "symmetric",
     ) -> Calibration:
         """Check the predictions against rows that the fit has not seen.
@@ -521,6 +522,7 @@ class Fit(Summarised):
             exposure: Likewise, for counts of events.
             censored: Likewise, for rows whose y is only a limit.
             groups: Likewise, for each row's group, which may be a new one.
+            x_sd: Likewise, for errors in x.
             noise_cov: After a fit with one: the covariance of these rows' errors, if they are
                 independent of the training rows'; else that of both, the training rows first.
             basis: How the errors are made independent: "symmetric", "eigen" or "cholesky".
@@ -545,6 +547,7 @@ class Fit(Summarised):
             censored=censored,
             groups=groups,
             noise_cov=noise_cov,
+            x_sd=x_sd,
         )
         return self._solution.validate(rows, basis)
 

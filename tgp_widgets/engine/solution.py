@@ -77,8 +77,8 @@ class AnySolution(ABC):
 
     @property
     def rows(self) -> Observations:
-        """The training rows that have any output."""
-        return self.problem.rows
+        """The training rows that have any output, as the user gave them."""
+        return self.problem.rows.as_given
 
     @property
     def values(self) -> Mapping[str, float]:
@@ -185,7 +185,7 @@ class Solution(AnySolution):
 
     @property
     def reader(self) -> Reader:
-        return Reader(self.arguments, self.problem.rows, self.problem.likelihood)
+        return Reader(self.arguments, self.rows, self.problem.likelihood)
 
     @cached_property
     def means(self) -> DomainMeans:
@@ -322,6 +322,7 @@ class Solution(AnySolution):
         The test against a rougher kernel affects the verdict only if the hyperparameters were
         averaged, so only then does this wait for it.
         """
+        rows = self.problem.as_seen(rows)
         check = validate_rows(self.posterior, rows, basis, bool(self.estimated))
         if not self.is_averaged:
             return with_roughness(check, RoughnessTest(self.arguments, self.posterior, rows), False)

@@ -17,10 +17,11 @@ from tgp_widgets.data.inputs import reproducing_x_scale
 from tgp_widgets.data.model_columns import named_x
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.outputs import PLAIN
-from tgp_widgets.data.per_row import NOISE_SD, PER_ROW
+from tgp_widgets.data.per_row import NOISE_SD, X_SD, is_x_error
 from tgp_widgets.data.units import label_of
+from tgp_widgets.data.x_errors import as_keywords
 from tgp_widgets.engine.arguments.output_rows import Cells
-from tgp_widgets.engine.arguments.outputs import by_output
+from tgp_widgets.engine.arguments.outputs import OF_Y, by_output
 from tgp_widgets.engine.arguments.reader import column_names
 from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column
 from tgp_widgets.engine.curves.curve import function_of, reproducing_model
@@ -129,13 +130,18 @@ def _headers(arguments: Arguments, *tables: Cells) -> Headers:
         if output == PLAIN:
             return {PLAIN: _without_clashes(names)}
         # A listed output is known by its column, and the outputs share no per-row quantity.
-        names |= {quantity: indexed(quantity, output) for quantity in names.keys() & PER_ROW}
+        names |= {quantity: indexed(quantity, output) for quantity in names.keys() & OF_Y}
         if not is_column_name(output_arguments.y, arguments.data):
             names["y"] = output
         while isinstance(names["x"], str) and names["x"] in each_output:
             names["x"] += "_"
         headers[output] = names
     return headers
+
+
+def _x_errors(headers: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the keyword x_sd that names these columns, or nothing if none has errors in x."""
+    return as_keywords({key: header for key, header in headers.items() if is_x_error(key)})
 
 
 def _reading(headers: Headers, arguments: Arguments, training: Observations) -> Arguments:
@@ -148,13 +154,14 @@ def _reading(headers: Headers, arguments: Arguments, training: Observations) -> 
         else named_x(first["x"], training.axis),
         "y": first["y"] if PLAIN in headers else [names["y"] for names in headers.values()],
     }
-    for quantity in PER_ROW:
+    for quantity in OF_Y:
         if any(quantity in names for names in headers.values()):
             values = {
                 output: names.get(quantity, getattr(each_output[output], quantity))
                 for output, names in headers.items()
             }
             changes[quantity] = _as_argument(values)
+    changes |= _x_errors(first)
     if training.groups is not None:
         labels = list(training.groups.names)
         changes["groups"] = labels if len(labels) > 1 else labels[0]
@@ -229,7 +236,7 @@ class _Program:
         headers = _headers(division.arguments, self._training, division.held_out)
         self._assign("held_out_rows", table_code(source, division.held_out, headers))
         # Unless it is told otherwise, `validate` looks for the columns that training had.
-        for quantity in PER_ROW:
+        for quantity in OF_Y:
             columns = {
                 output: headers[output][quantity]
                 for output in division.held_out
@@ -238,6 +245,8 @@ class _Program:
             }
             if columns:
                 self._check_keywords[quantity] = str(source.of(_as_argument(columns)))
+        if columns := _x_errors(next(iter(headers.values()))):
+            self._check_keywords[X_SD] = str(source.of(columns[X_SD]))
 
     def write_covariance(self) -> None:
         """Write the covariance of all the rows' errors, if they are correlated."""

@@ -66,7 +66,7 @@ def traced_evidence(solution: Solution) -> Panel:
 
 
 def _one_input(solution: Solution) -> Catalogue:
-    rows = solution.problem.rows
+    rows = solution.rows
     ends = np.append(solution.means.x, [rows.x.min(), rows.x.max()])
     corrected, discrepancy = curve_panels(solution, (float(ends.min()), float(ends.max())))
     if rows.component:

@@ -191,7 +191,7 @@ def curve_panels(
         shading = ("likely-off", "likely off")
     starts, ends = np.array([(r.start, r.end) for r in regions]).reshape(-1, 2).T
     starts, ends = _visible(starts, ends, zoom or extent)
-    beyond = _beyond(problem.scales.x, extent)
+    beyond = _beyond(rows.as_given.spacings[0].x, extent)
     scale = input_scale(rows.axis, extent)
     y_name = rows.f_name
     reach = 0.05 * np.ptp(problem.sites.model) if rows.component else typical_gap(problem.scales)

@@ -28,8 +28,8 @@ def _nothing() -> Floats:
 class Layer:
     """One kind of mark. NaN in a line or a band is a gap.
 
-    points: (x, y), with error bars from `low` to `high` if given, and perhaps `names`. `states`
-    of -1 or 1 add an arrow down or up.
+    points: (x, y), with error bars from `low` to `high` and from `left` to `right` if given, and
+    perhaps `names`. `states` of -1 or 1 add an arrow down or up.
 
     line: (x, y), perhaps with one of `names`. band: `low` to `high` along x.
     bars: heights y between the edges x. rule: verticals at x. spans: stretches
@@ -53,6 +53,8 @@ class Layer:
     ids: Floats = field(default_factory=_nothing)  # identify points to edit, or bars to choose
     values: Floats = field(default_factory=_nothing)
     states: Floats = field(default_factory=_nothing)
+    left: Floats = field(default_factory=_nothing)
+    right: Floats = field(default_factory=_nothing)
     colour_range: tuple[float, float] = (-1.0, 1.0)
     names: tuple[str, ...] = ()
     output: str = ""  # the output that observations belong to, where there are several
@@ -137,7 +139,7 @@ def in_values(panel: Panel) -> Panel:
     """Return the panel with its layers in the user's units. Its scales stay as they are."""
 
     def converted(layer: Layer) -> Layer:
-        across = ("x", "low", "high") if layer.kind == "spans" else ("x",)
+        across = ("x", "low", "high") if layer.kind == "spans" else ("x", "left", "right")
         columns = {name: values_at(getattr(layer, name), panel.x) for name in across}
         return replace(layer, y=values_at(layer.y, panel.y), **columns)  # type: ignore[arg-type]
 

@@ -1,6 +1,7 @@
 """The panels of a fit with several inputs, of which all but one may be carried."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy
@@ -19,7 +20,7 @@ from tgp_widgets.panels.description import Layer, Panel, Scale, input_scale
 from tgp_widgets.panels.layout import Range
 from tgp_widgets.panels.levels import Strata, by_stratum, strata_of, strata_panel
 from tgp_widgets.panels.maps import NOTHING, drawn_range, map_layer, remainder
-from tgp_widgets.panels.observations import outlier_rows, point_layer
+from tgp_widgets.panels.observations import horizontal_bars, outlier_rows, point_layer
 
 _MAX_DRAW_POINTS = 1_000
 _STEP = np.array([-0.35, 0, 0.35, 0.5])  # around a level's position; the last is a gap
@@ -51,7 +52,7 @@ class InputView:
 
 
 def _scale(problem: Problem, index: int) -> Scale:
-    x = problem.design.x
+    x = problem.rows.as_given.x
     ends = kept(problem, "ends", lambda: np.array([x.min(axis=0), x.max(axis=0)]))
     return input_scale(problem.rows.axis.parts[index], drawn_range(ends[:, index]))
 
@@ -299,7 +300,10 @@ def input_point_layers(
 
     On the map, training rows are specks that leave it visible.
     """
+    rows = rows.as_given
     points = point_layer(rows, role, ids)
+    across: dict[str, Any] = dict.fromkeys(("left", "right"), np.empty(0))
+    across |= horizontal_bars(rows, view.along) if rows.has_x_errors else {}
     parts = rows.axis.parts
     model = np.zeros(len(rows))
     if len(rows) and not _shown_strata(problem, view):
@@ -311,6 +315,7 @@ def input_point_layers(
         y=points.y - model,
         low=points.low - bars,
         high=points.high - bars,
+        **across,
     )
     x, y = (parts[index].shown(rows.x[:, index]) for index in view.pair)
     speck = "site" if role == "training" else role

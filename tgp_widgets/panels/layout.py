@@ -104,7 +104,8 @@ def zoomed(panel: Panel, ends: Range) -> Panel:
 
     def cut(layer: Layer) -> Layer:
         inside = (layer.x >= ends[0]) & (layer.x <= ends[1])
-        columns = {name: getattr(layer, name) for name in ("y", "low", "high", "states")}
+        by_point = ("y", "low", "high", "left", "right", "states")
+        columns = {name: getattr(layer, name) for name in by_point}
         return replace(layer, **{n: v[inside] for n, v in columns.items() if len(v) == len(inside)})
 
     y = y_range(replace(panel, layers=tuple(map(cut, panel.layers))))

@@ -159,9 +159,8 @@ def by_stratum(points: Layer, x: Floats, strata: Strata) -> list[Layer]:
     layers = []
     for index in np.unique(stratum).tolist():
         is_own = stratum == index
-        columns = {
-            name: getattr(points, name) for name in ("x", "y", "low", "high", "ids", "states")
-        }
+        by_point = ("x", "y", "low", "high", "left", "right", "ids", "states")
+        columns = {name: getattr(points, name) for name in by_point}
         layer = replace(
             points,
             **{name: values[is_own] for name, values in columns.items() if len(values)},

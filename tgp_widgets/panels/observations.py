@@ -3,12 +3,14 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from tgp_widgets._types import Floats, Indices, Mask, totals
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.data.x_errors import x_error_matrix
 from tgp_widgets.engine.model.design import design_of
 from tgp_widgets.engine.numerics.tensors import seeded_sample
 from tgp_widgets.engine.posterior.predictive import expected_rates
@@ -42,8 +44,24 @@ def wilson(successes: Floats, trials: Floats) -> tuple[Floats, Floats]:
     return np.maximum(centre - half, 0), np.minimum(centre + half, 1)
 
 
+_LONGEST_BAR = 1e-3  # of x, down to which a bar reaches on a log axis
+
+
+def horizontal_bars(rows: Observations, along: int = 0) -> dict[str, Floats]:
+    """Return a layer's `left` and `right` along one input, or nothing if that has no errors."""
+    x_sd = x_error_matrix(rows.per_row, rows.axis, len(rows))[:, along]
+    if not x_sd.any():
+        return {}
+    part = rows.axis.parts[along]
+    x = part.to_numbers(rows.x.reshape(len(rows), -1)[:, along])
+    least = _LONGEST_BAR * x if part.is_log else -np.inf
+    ends = {"left": np.maximum(x - x_sd, least), "right": x + x_sd}
+    return {side: part.from_numbers(end, remembers=False) for side, end in ends.items()}
+
+
 def point_layer(rows: Observations, role: str, ids: Floats | None = None) -> Layer:
     """Return the rows as points, with any error bars, and arrows where they are censored."""
+    rows = rows.as_given
     low = high = np.empty(0)
     if (bars := rows.per_row.get(NOISE_SD)) is not None:
         low, high = rows.y - bars, rows.y + bars
@@ -53,14 +71,16 @@ def point_layer(rows: Observations, role: str, ids: Floats | None = None) -> Lay
     sides = np.sign(rows.censored) if rows.is_censored else np.empty(0)
     if len(sides) and len(low):  # a limit has no error bar
         low, high = (np.where(sides, rows.rate, end) for end in (low, high))
-    return Layer("points", role, LABELS[role], rows.x, rows.rate, low, high, ids, states=sides)
+    across: dict[str, Any] = horizontal_bars(rows) if rows.has_x_errors else {}
+    label = LABELS[role]
+    return Layer("points", role, label, rows.x, rows.rate, low, high, ids, states=sides, **across)
 
 
 def outlier_rows(solution: Solution) -> list[Observations]:
     """Return the outliers, to be ringed, as one set of rows without bars; or no set, if none is."""
     if not len(solution.outliers):
         return []
-    rows = solution.problem.rows.take(solution.outliers)
+    rows = solution.rows.take(solution.outliers)
     return [replace(rows, y=rows.rate, per_row={})]
 
 

@@ -107,6 +107,7 @@ class Monitor(Summarised):
         censored: Any = None,
         groups: Any = None,
         noise_cov: Any = None,
+        x_sd: Any = None,
         replicates: bool = False,
     ) -> Calibration:
         """Check a batch against the predictions, then absorb it. If this fails, nothing changes.
@@ -120,6 +121,7 @@ class Monitor(Summarised):
             exposure: Likewise, for counts of events.
             censored: Likewise, for rows whose y is only a limit.
             groups: Likewise, for each row's group, which may be a new one.
+            x_sd: Likewise, for errors in x.
             noise_cov: The covariance of these rows' errors, which are independent of earlier ones.
             replicates: True says that these are new measurements, even where they equal earlier
                 ones. Otherwise rows that seem to be added a second time are refused.
@@ -145,6 +147,7 @@ class Monitor(Summarised):
             censored=censored,
             groups=groups,
             noise_cov=noise_cov,
+            x_sd=x_sd,
         )
         wager = self._wager.after(check, rivals_gain)
         action = ""

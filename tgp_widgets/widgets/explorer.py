@@ -303,6 +303,7 @@ class Explorer(anywidget.AnyWidget):
         censored: Any = None,
         groups: Any = None,
         noise_cov: Any = None,
+        x_sd: Any = None,
     ) -> None:
         """Add points to check against.
 
@@ -315,6 +316,7 @@ class Explorer(anywidget.AnyWidget):
             exposure: Likewise, for Poisson counts.
             censored: Likewise, for rows whose y is only a limit.
             groups: Likewise, or one label for all. A label that is new stands for a new group.
+            x_sd: Likewise, for errors in x.
             noise_cov: The covariance of these points' errors, which are taken as independent of
                 the other rows'.
 
@@ -334,6 +336,7 @@ class Explorer(anywidget.AnyWidget):
                 censored=censored,
                 groups=groups,
                 noise_cov=noise_cov,
+                x_sd=x_sd,
             )
         )
 

@@ -64,6 +64,7 @@ def explore(
     x_scale: str | Mapping[str, str] = "linear",
     groups: Any = None,
     noise_cov: Any = None,
+    x_sd: Any = None,
     envelope: Callable[[Any], Any] | None = None,
     coupling: Any = "estimate",
     held_out: Any = None,
@@ -122,6 +123,7 @@ def explore(
         x_scale=x_scale,
         groups=groups,
         noise_cov=noise_cov,
+        x_sd=x_sd,
         envelope=envelope,
         coupling=coupling,
     )

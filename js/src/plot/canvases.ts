@@ -157,6 +157,10 @@ function paintCloud(context: CanvasRenderingContext2D, layer: Layer, scales: Sca
     } else {
       context.fillRect(x - radius, y - radius, 2 * radius, 2 * radius);
     }
+    if (layer.left.length) {
+      const start = scales.x(at(layer.left, index));
+      context.fillRect(start, y - 0.25, scales.x(at(layer.right, index)) - start, 0.5);
+    }
     if (!layer.low.length) continue;
     const top = scales.y(at(layer.high, index));
     context.fillRect(x - 0.25, top, 0.5, scales.y(at(layer.low, index)) - top);

@@ -288,13 +288,9 @@ export class Editing {
       const moved = (values: Float64Array, by: number): Float64Array =>
         values.map((value, other) => (other === index ? value + by : value));
       const [low, high] = [moved(layer.low, rise), moved(layer.high, rise)];
-      return {
-        ...layer,
-        x: moved(layer.x, x - at(layer.x, index)),
-        y: moved(layer.y, rise),
-        low,
-        high,
-      };
+      const run = x - at(layer.x, index);
+      const [left, right] = [moved(layer.left, run), moved(layer.right, run)];
+      return { ...layer, x: moved(layer.x, run), y: moved(layer.y, rise), low, high, left, right };
     });
   }
 

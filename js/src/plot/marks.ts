@@ -93,6 +93,7 @@ export function pathOf(layer: Layer, scales: Scales): string {
     case "points":
       return (
         each(layer.low, (i) => `M${x(i)},${y(i, layer.low)}V${y(i, layer.high)}`) +
+        each(layer.left, (i) => `M${x(i, layer.left)},${y(i)}H${x(i, layer.right)}`) +
         each(layer.x, (i) => `M${x(i)},${y(i)}${symbolOf(layer.role)}`) +
         each(layer.states, (i) =>
           at(layer.states, i) ? `M${x(i)},${y(i)}${arrow(at(layer.states, i))}` : "",

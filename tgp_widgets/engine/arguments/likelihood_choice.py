@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from tgp_widgets._refusals import refuse
 from tgp_widgets._text import choice
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.per_row import FLAGS, SIZES
+from tgp_widgets.data.per_row import FLAGS, SIZES, is_x_error
 from tgp_widgets.data.ties import Correlation
 from tgp_widgets.engine.model.likelihoods import LIKELIHOODS, Likelihood
 from tgp_widgets.engine.model.transforms import Bijector, Identity
@@ -88,9 +88,13 @@ def likelihood_name(given: Any, rows: Observations) -> str:
 
 def read_likelihood(given: Any, rows: Observations) -> Likelihood:
     likelihood = LIKELIHOODS[likelihood_name(given, rows)]
-    refuse(noise_cov=isinstance(rows.ties, Correlation), other_noise=not likelihood.is_gaussian)
-    for name in rows.per_row:
-        if name not in (likelihood.per_row, *FLAGS):
+    refuse(
+        noise_cov=isinstance(rows.ties, Correlation),
+        x_errors=rows.has_x_errors,
+        other_noise=not likelihood.is_gaussian,
+    )
+    for name in rows.as_given.per_row:
+        if name not in (likelihood.per_row, *FLAGS) and not is_x_error(name):
             takers = " or ".join(n for n, other in LIKELIHOODS.items() if other.per_row == name)
             raise ValueError(
                 f"{name} is for the {takers} likelihood, not {likelihood.name}. Leave it out, "
@@ -108,6 +112,7 @@ def read_likelihood(given: Any, rows: Observations) -> Likelihood:
 def check_rows(likelihood: Likelihood, rows: Observations) -> None:
     has_matrix = isinstance(rows.ties, Correlation)
     refuse(censored=rows.is_censored, component=rows.component, noise_cov=has_matrix)
+    refuse(censored=rows.is_censored, x_errors=rows.has_x_errors)
     likelihood.check(rows)
 
 

@@ -23,10 +23,10 @@ from tgp_widgets.data.headers import header_of
 from tgp_widgets.data.inputs import is_unnamed
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.outputs import PLAIN, output_columns, output_meant, side_by_side
-from tgp_widgets.data.per_row import CENSORED, PER_ROW
+from tgp_widgets.data.per_row import CENSORED, X_SD
 from tgp_widgets.data.reading import read_observations
 from tgp_widgets.data.ties import Membership
-from tgp_widgets.engine.arguments.outputs import blaming, by_output, each_output
+from tgp_widgets.engine.arguments.outputs import OF_Y, blaming, by_output, each_output
 from tgp_widgets.engine.arguments.reader import Reader, add_groups, column_names, trained_on
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.formulas.binding import check_formula, require_spare_rows
@@ -164,7 +164,7 @@ def later_cells(
     columns = aligned(table, {"x": None, "y": None, **columns})
     y = _later_y(readers, table, columns.pop("y", None))
     x = columns.pop("x", None)
-    shared = {name: columns.pop(name, None) for name in ("groups", "noise_cov")}
+    shared = {name: columns.pop(name, None) for name in ("groups", "noise_cov", X_SD)}
     per_row = {name: each_output(name, value, names) for name, value in columns.items()}
     cells = {}
     for name, values in y.items():
@@ -206,7 +206,7 @@ def outputs_trained_on(arguments: Arguments, cells: Cells) -> Arguments:
         return trained_on(arguments, cells[PLAIN])
     arguments_of = by_output(arguments)
     parts = dict[Any, list[pd.Series]]()
-    per_row: dict[str, dict[str, Any]] = {name: {} for name in PER_ROW}
+    per_row: dict[str, dict[str, Any]] = {name: {} for name in OF_Y}
     for output, output_arguments in arguments_of.items():
         rows = cells[output]
         trained = trained_on(output_arguments, replace(rows, ties=None))
@@ -240,6 +240,7 @@ def outputs_trained_on(arguments: Arguments, cells: Cells) -> Arguments:
         arguments,
         data=data,
         x=trained.x,
+        x_sd=trained.x_sd,
         y=list(arguments_of),
         groups=labels,
         noise_cov=errors,

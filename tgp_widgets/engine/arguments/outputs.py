@@ -14,12 +14,13 @@ from tgp_widgets._types import Floats
 from tgp_widgets.data.columns import column, is_column_name, lists_columns
 from tgp_widgets.data.components import Component
 from tgp_widgets.data.outputs import PLAIN, output_columns, output_meant, side_by_side
-from tgp_widgets.data.per_row import PER_ROW
+from tgp_widgets.data.per_row import PER_ROW, X_SD
 from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column
 from tgp_widgets.engine.model.group_kernel import role_of
 from tgp_widgets.engine.model.parameters import indexed, split_name
 
-BY_OUTPUT = ("transform", "limits", "correction", "likelihood", "amplitude", *PER_ROW)
+OF_Y = tuple(name for name in PER_ROW if name != X_SD)
+BY_OUTPUT = ("transform", "limits", "correction", "likelihood", "amplitude", *OF_Y)
 
 
 def output_names(arguments: Arguments) -> tuple[str, ...]:
@@ -126,6 +127,7 @@ def by_output(arguments: Arguments) -> dict[str, Arguments]:
     refuse(
         outputs=len(columns) > 1,
         noise_cov=arguments.noise_cov is not None,
+        x_errors=arguments.x_sd is not None,
         component=isinstance(arguments.x, Component),
     )
     for y in columns.values():

@@ -6,6 +6,7 @@ the names that they had in training.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ from tgp_widgets.data.observations import (
     MAX_JOINT,
     Observations,
 )
-from tgp_widgets.data.per_row import CENSORED, FLAGS, NOISE_SD, PER_ROW
+from tgp_widgets.data.per_row import CENSORED, FLAGS, NOISE_SD, X_SD, is_x_error, quantity_of
 from tgp_widgets.data.reading import per_row_column, read_observations, require_positive
 from tgp_widgets.data.ties import (
     BOTH_ERRORS,
@@ -44,6 +45,7 @@ from tgp_widgets.data.ties import (
     check_correlation,
     read_covariance,
 )
+from tgp_widgets.data.x_errors import as_keywords, with_each_input
 from tgp_widgets.engine.arguments.likelihood_choice import check_rows
 from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column
 from tgp_widgets.engine.model.likelihoods import Likelihood
@@ -115,12 +117,8 @@ def trained_on(arguments: Arguments, rows: Observations) -> Arguments:
     else:
         names["x"] = named_x(names["x"], rows.axis)
     for name, source in arguments.per_row.items():
-        if (
-            name != CENSORED
-            and not is_array_or_column(source)
-            and (rows.per_row[name] == source).all()
-        ):
-            del names[name]
+        if name != CENSORED and isinstance(source, Real) and (rows.per_row[name] == source).all():
+            names[name] = source
     table = unlabelled(table_of(arguments, replace(rows, ties=None)))
     if CENSORED in names:  # as signs, because these flags have been checked already
         table[names[CENSORED]] = as_signs(rows.censored)
@@ -128,7 +126,7 @@ def trained_on(arguments: Arguments, rows: Observations) -> Arguments:
         names["groups"] = add_groups(table, rows.ties.with_names_for_all())
     elif rows.ties is not None:
         names["noise_cov"] = rows.ties
-    return replace(arguments, data=table, **names)
+    return replace(arguments, data=table, **as_keywords(names))
 
 
 def add_groups(table: pd.DataFrame, groups: Membership) -> Any:
@@ -266,7 +264,7 @@ def _with_defaults(
 def _per_row(given: dict[str, Any], likelihood: Likelihood) -> dict[str, Any]:
     per_row = {name: value for name, value in given.items() if name not in ("x", "y")}
     for name in per_row:
-        if name not in (likelihood.per_row, *FLAGS):
+        if name not in (likelihood.per_row, *FLAGS) and not is_x_error(name):
             raise ValueError(f"{name} has no meaning for a {likelihood.name} fit. Leave it out.")
     return per_row
 
@@ -298,7 +296,11 @@ class Reader:
         training.
         """
         table = as_table(data)
-        supplied = _with_defaults(self.arguments, table, _aligned(self.arguments, table, columns))
+        if columns.get(X_SD) is not None and not self.training.has_x_errors:
+            raise ValueError("x_sd has no meaning for a fit that had none. Give it to the fit too.")
+        inputs = [part.name for part in self.training.axis.named.parts]
+        given = with_each_input(_aligned(self.arguments, table, columns), lambda: inputs)
+        supplied = _with_defaults(self.arguments, table, given)
         if table is not None and CENSORED in table and self._would_name_flags:
             supplied.setdefault(CENSORED, CENSORED)
         require_one_kind_of_errors(columns)
@@ -320,8 +322,8 @@ class Reader:
             if name not in rows.per_row:
                 raise ValueError(
                     f"{name} is missing: the training rows have "
-                    f"{PER_ROW[name].noun}, so held-out rows need the same. "
-                    f"Pass {name}=, as a column name, an array or one number."
+                    f"{quantity_of(name).noun}, so held-out rows need the same. "
+                    f"Pass {name.partition('[')[0]}=, as a column name, an array or one number."
                 )
         flags = self.arguments.censored
         had_flags = isinstance(flags, str) or (flags is not None and self.training.is_censored)
@@ -364,16 +366,16 @@ class Reader:
             raise ValueError("x is empty. Give at least one value.")
         per_row = {}
         for name, value in _per_row(supplied, self.likelihood).items():
-            if name in FLAGS:  # they describe a y that was seen
+            if name in FLAGS or is_x_error(name):  # they describe a row that was seen
                 continue
             extra = per_row_column(table, value, name, len(inputs))
             require_equal_lengths({"x": len(inputs), name: len(extra)})
             per_row[name] = numbers(extra, name, self.training.units.get(name))
             require_positive(per_row[name], extra, name)
             if np.isnan(per_row[name]).any() or (
-                PER_ROW[name].is_whole and (per_row[name] % 1).any()
+                quantity_of(name).is_whole and (per_row[name] % 1).any()
             ):
-                kind = "a whole number" if PER_ROW[name].is_whole else "a number"
+                kind = "a whole number" if quantity_of(name).is_whole else "a number"
                 raise ValueError(f"{name} must be {kind} for every x. Correct it, or leave it out.")
         return inputs, per_row, series[0].index
 
@@ -404,7 +406,7 @@ class Reader:
             )
         for name in set(rows.per_row) - {*self.training.per_row, *FLAGS}:
             raise ValueError(
-                f"{name}: the training rows have no {PER_ROW[name].noun}, so rows that may join "
-                "them cannot either. Leave it out, or use the fit's validate."
+                f"{name}: the training rows have no {quantity_of(name).noun}, so rows that may "
+                "join them cannot either. Leave it out, or use the fit's validate."
             )
         return rows

@@ -23,13 +23,15 @@ from tgp_widgets.data.columns import (
     lists_columns,
     renamed,
 )
-from tgp_widgets.data.inputs import as_input_table
+from tgp_widgets.data.components import Component
+from tgp_widgets.data.inputs import as_input_table, input_columns
 from tgp_widgets.data.model_columns import ModelColumns
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.outputs import output_columns, side_by_side
 from tgp_widgets.data.per_row import NOISE_SD, PER_ROW
 from tgp_widgets.data.reading import read_observations
 from tgp_widgets.data.ties import BOTH_ERRORS, matrix_order, read_covariance, require_size
+from tgp_widgets.data.x_errors import with_each_input
 from tgp_widgets.engine.model.corrections import CORRECTIONS
 from tgp_widgets.engine.model.group_kernel import states_covariance
 from tgp_widgets.engine.model.parameters import stem_of
@@ -76,6 +78,7 @@ class Arguments:
     noise_cov: Any = None  # kept as a `Correlation`, with the error bars in noise_sd
     envelope: Any = None
     coupling: Any = "estimate"
+    x_sd: Any = None
     axis: Axis | None = None  # no argument: see `on_axis`
 
     def on_axis(self, axis: Axis) -> Self:
@@ -177,7 +180,12 @@ class Arguments:
         quantities = {name: getattr(self, name) for name in PER_ROW}
         if self.noise_varies or not is_array_or_column(self.noise_sd):
             del quantities[NOISE_SD]
-        return {name: value for name, value in quantities.items() if value is not None}
+        given = {name: value for name, value in quantities.items() if value is not None}
+        return with_each_input(given, self._input_names)
+
+    def _input_names(self) -> list[str]:
+        refuse(x_errors=True, component=isinstance(self.x, Component))
+        return ["x" if s.name is None else str(s.name) for s in input_columns(self.data, self.x)]
 
     @property
     def noise_pin(self) -> Any:
@@ -233,7 +241,7 @@ class Arguments:
         size = self.given_rows
 
         def taken(value: Any, name: str) -> Any:
-            if isinstance(value, Mapping):  # by output
+            if isinstance(value, Mapping):  # by output, or by input
                 return {output: taken(entry, name) for output, entry in value.items()}
             if not is_array_or_column(value) or isinstance(value, str):
                 return value

@@ -70,6 +70,7 @@ class OutputSpec:
             noise_cov=rows.correlation is not None,
             component=rows.component,
             censored=rows.is_censored,
+            x_errors=rows.has_x_errors,
             varying=arguments.noise_varies,
             no_noise_sd=not likelihood.has_noise,
             transform=not isinstance(transform, Identity),
@@ -156,6 +157,11 @@ def _limits_of_one_output(rows: Observations, output: OutputSpec, inference: str
         raise ValueError(
             f"x has {distinct:,} distinct points; with several inputs the limit is "
             f"{MAX_UNCOMPRESSED:,}. Take a sample."
+        )
+    if rows.has_x_errors and len(rows) > MAX_UNCOMPRESSED:
+        raise ValueError(
+            f"There are {len(rows):,} rows; with x_sd the limit is {MAX_UNCOMPRESSED:,}. Take a "
+            "sample."
         )
     if (rows.is_censored or not likelihood.can_pool) and len(rows) > MAX_UNCOMPRESSED:
         cause = "censoring" if likelihood.can_pool else f"the {likelihood.name} likelihood"

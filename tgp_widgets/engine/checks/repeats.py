@@ -140,7 +140,7 @@ class Repeats:
     @classmethod
     def of(cls, posterior: Posterior, rows: Observations) -> Self:
         """Compare new rows with those that the posterior was fitted to."""
-        training = posterior.problem.rows
+        training = posterior.problem.rows.as_given
         old_sites = _sites(training, without_last_digits)
         old_readings = _readings(training, without_last_digits)
         sites = _sites(rows, without_last_digits)

@@ -50,6 +50,9 @@ def residual_table(posterior: Posterior, of_all: Predictor) -> pd.DataFrame:
     if of_all.can_leave_out_a_cell:
         standardized[scored], influence[scored] = _standardized(posterior, rows.take(scored))
     model = problem.sites.model[problem.design.of_row]
+    if problem.sliding:
+        rows = rows.as_given
+        model = problem.model(rows.x)
     columns = {
         "y": rows.rate,
         "model": model,

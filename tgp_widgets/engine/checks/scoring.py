@@ -242,6 +242,7 @@ def score_rows(posterior: Posterior, rows: Observations, leave_out: bool = False
     """
     chunks = []
     problem = posterior.problem
+    rows = rows if leave_out else problem.as_seen(rows)
     leaving = [LeavingOut(problem, latent) if leave_out else None for latent in posterior.members]
     size = _CHUNK * (50 if problem.is_gaussian and not rows.is_censored else 1)
     for part in np.array_split(np.arange(len(rows)), -(-len(rows) // size)):

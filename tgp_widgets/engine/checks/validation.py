@@ -105,7 +105,7 @@ def validate_rows(
     notes = rows.notes + _caveats(rows, problem, estimated and not is_mixture)
     held = HeldOut(posterior, {problem.name: rows})
     notes += completion_notes(rows)
-    notes += overlap_notes(held.as_measured[problem.name], problem.rows, held.sd)
+    notes += overlap_notes(held.as_measured[problem.name].as_given, problem.rows.as_given, held.sd)
     check = held.check(basis, notes + doubts(posterior.notes))
     if likelihood.is_discrete or not rows.named.is_plottable:
         return check
@@ -163,7 +163,7 @@ def _caveats(rows: Observations, problem: Problem, estimated: bool) -> Notes:
             "hyperparameters='average' allows for that."
         )
         notes.append(Note("plug_in_check", text))
-    if beyond := int(problem.is_beyond(rows).sum()):
+    if beyond := int(problem.is_beyond(rows.as_given).sum()):
         text = (
             f"{count(beyond, 'held-out point')} {'lies' if beyond == 1 else 'lie'} beyond the "
             "training data, where the predictions rest on the model and on assumptions alone."

@@ -286,6 +286,7 @@ class Curve(Declared):
         censored: Any = None,
         groups: Any = None,
         noise_cov: Any = None,
+        x_sd: Any = None,
         inverse_temperature: float | None = None,
     ) -> FittedCurve:
         """Fit the parameters by maximum likelihood, as if the curve were right.
@@ -301,6 +302,7 @@ class Curve(Declared):
             censored: For rows whose y is only a limit, as for `tgp.fit`.
             groups: For rows that deviate together, as for `tgp.fit`.
             noise_cov: The covariance of Gaussian errors, as for `tgp.fit`.
+            x_sd: Errors in x, as for `tgp.fit`. The fit is then an orthogonal distance regression.
             inverse_temperature: β, for choices. None fits it too.
 
         Returns:
@@ -323,6 +325,7 @@ class Curve(Declared):
             censored=censored,
             groups=groups,
             noise_cov=noise_cov,
+            x_sd=x_sd,
             inverse_temperature=inverse_temperature,
         )
         dataset = read_dataset(arguments, _check_fittable)

@@ -2,7 +2,8 @@
 
 A `CurveFitter` finds the optimum for independent rows, `best_optimum` tries other starts, and
 `GeneralisedLeastSquares` reweights it for dependent rows. An ODE takes the same steps through
-`SuccessiveLinearisation`, which spares solves.
+`SuccessiveLinearisation`, which spares solves. Errors in x repeat them on rows that are slid along
+the curve.
 """
 
 import itertools
@@ -25,6 +26,7 @@ from tgp_widgets.engine.curves.calling import Model
 from tgp_widgets.engine.curves.formula import Formula
 from tgp_widgets.engine.curves.generalised_least_squares import GeneralisedLeastSquares
 from tgp_widgets.engine.curves.maximum_likelihood import CurveFitter, Ends, Optimum
+from tgp_widgets.engine.curves.orthogonal import orthogonal_regression
 from tgp_widgets.engine.curves.random_effects import LindstromBates, RandomEffects
 from tgp_widgets.engine.curves.restarts import best_optimum
 from tgp_widgets.engine.curves.successive_linearisation import SuccessiveLinearisation
@@ -226,7 +228,8 @@ def _starts(formula: Formula, targets: Sequence[Target]) -> tuple[list[Floats], 
     return [np.clip(start, formula.low, formula.high) for start in guesses], False
 
 
-def _optimum(formula: Formula, targets: Sequence[Target]) -> Optimum:
+def _optimum(formula: Formula, targets: Sequence[Target], near: Floats | None = None) -> Optimum:
+    """Return the best optimum of several starts, or the one that is `near` some parameters."""
     fitter = CurveFitter(formula, targets)
     is_costly = formula.solver and not targets[0].deviance.free
 
@@ -244,8 +247,8 @@ def _optimum(formula: Formula, targets: Sequence[Target]) -> Optimum:
             return SuccessiveLinearisation(fitter, whole_fit).run(starts[0])
         return fitter.best(fitter.model, *starts)
 
-    starts, is_screened = _starts(formula, targets)
-    if optimum := fit_from(*starts):
+    starts, is_screened = _starts(formula, targets) if near is None else ([near], True)
+    if (optimum := fit_from(*starts)) and near is None:
         optimum = best_optimum(optimum, formula, targets, fit_from, is_screened)
     if not is_costly:  # a costly curve's rows were reweighted on its linearisation
         optimum = reweighted(fitter.model, optimum)
@@ -257,6 +260,12 @@ def _optimum(formula: Formula, targets: Sequence[Target]) -> Optimum:
 def _fit(formula: Formula, targets: Sequence[Target]) -> list[CurveFit]:
     """Return each output's column of the curve that fits them all."""
     optimum = _optimum(formula, targets)
+    given = targets
+    if targets[0].rows.has_x_errors:
+        optimum, slid = orthogonal_regression(
+            targets[0], optimum, lambda target, near: _optimum(formula, [target], near)
+        )
+        targets = [slid]
     random = None
     if (kinds := formula.declaration.roles.random) and targets[0].rows.groups is not None:
         random = LindstromBates(targets).run(kinds, optimum.values, optimum.steps)
@@ -269,7 +278,7 @@ def _fit(formula: Formula, targets: Sequence[Target]) -> list[CurveFit]:
     for kept in [optimum.values[:size], *itertools.chain(*optimum.ends or ())]:
         for solver, own in formula.solves(kept):
             solver.keep([own])
-    notes = estimate_notes(optimum, values, size, targets)
+    notes = estimate_notes(optimum, values, size, given)
     scatters = {
         indexed(name, target.name) if len(targets) > 1 else name: value
         for target in targets

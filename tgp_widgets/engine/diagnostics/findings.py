@@ -6,7 +6,7 @@ first read, so folds and rival fits never pay for them. The modules beside this 
 
 import json
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,7 @@ from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.censoring import as_words
 from tgp_widgets.data.inputs import inputs_over_decades, suggested_x_scale
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.data.per_row import FLAGS
 from tgp_widgets.data.spacing import VOID
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.checks.local_scatter import local_scatter, outlier_words
@@ -91,13 +91,18 @@ def findings_of(
     def find() -> tuple[Finding, ...]:
         with recording():
             about_scatter = list(_about_scatter(problem, arguments, outputs))
-            return (
-                *_about_inputs(problem.rows.named, problem.domain),
+            rows = problem.rows.as_given
+            findings = (
+                *_about_inputs(rows.named, problem.domain),
                 *_uneven_misfit(problem),
-                *_few_levels(problem.rows, problem.likelihood),
+                *_few_levels(rows, problem.likelihood),
                 # Any of the first would also show as outliers or as uneven scatter.
                 *(about_scatter or _beside_neighbours(problem)),
             )
+        if not rows.has_x_errors:
+            return findings
+        # Every remedy for the scatter is a feature that cannot go with errors in x.
+        return tuple(f if f.code == "try_log_x" else replace(f, remedy=None) for f in findings)
 
     return kept(problem, "findings", find)
 
@@ -109,7 +114,7 @@ def screen_findings(problem: Problem) -> tuple[Finding, ...]:
     """
     rows = problem.rows
     has_constant_noise = problem.likelihood.is_gaussian and not (
-        rows.component or NOISE_SD in rows.per_row or problem.noise.varies
+        rows.component or rows.per_row.keys() - FLAGS or problem.noise.varies
     )
     if not (has_constant_noise and isinstance(problem.transform, Exp) and rows.y.min() > 0):
         return ()
@@ -236,7 +241,7 @@ def _about_scatter(
     about_counts = list(_counts(problem, model))
     yield from about_counts
     # Counts pile up at zero by themselves.
-    limits = [pile for pile in piles(rows, model) if pile.value or not about_counts]
+    limits = [pile for pile in piles(rows.as_given, model) if pile.value or not about_counts]
     if limits:
         yield _piled(rows, limits)
 

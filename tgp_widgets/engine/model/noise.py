@@ -8,13 +8,14 @@ import pandas as pd
 
 from tgp_widgets._types import Floats
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.data.per_row import NOISE_SD, WIDENING
 from tgp_widgets.engine.model.parameters import Parameter, Scales
 
 
 def error_bars(rows: Observations) -> Floats:
-    """Return the rows' error bars, or ones if they have none."""
-    return rows.per_row.get(NOISE_SD, np.ones(len(rows)))
+    """Return the rows' error bars; failing those, the factors on their common noise, often 1."""
+    bars = rows.per_row.get(NOISE_SD, rows.per_row.get(WIDENING))
+    return np.ones(len(rows)) if bars is None else bars
 
 
 class Noise:
@@ -119,7 +120,8 @@ class VaryingNoise(ConstantNoise):
 class EvenNoise(ConstantNoise):
     """Constant noise that may not be made to vary.
 
-    A component's rows have no one x to vary along, and a full covariance gives each row's noise.
+    A component's rows have no one x to vary along, a full covariance gives each row's noise, and
+    errors in x already give it a shape.
     """
 
     advice = VaryingNoise.advice
@@ -132,4 +134,5 @@ def read_noise_model(rows: Observations, has_noise: bool) -> Noise:
         return Noise()
     if NOISE_SD in rows.per_row:
         return ErrorBars()
-    return EvenNoise() if rows.component or rows.correlation is not None else ConstantNoise()
+    is_shaped = rows.component or rows.correlation is not None or rows.has_x_errors
+    return EvenNoise() if is_shaped else ConstantNoise()

@@ -128,6 +128,8 @@ def noise_variance(posterior: Posterior, x: Floats, per_row: Mapping[str, Floats
         for scatter in posterior.settings(per_row, x)
     ]
     noise = posterior.weights @ np.array(by_member) + (variance - at.moments[1]).clip(0)
+    if problem.sliding:
+        return noise + problem.sliding.from_x(problem.rows.axis.to_numbers(x))
     if not problem.rows.is_censored:
         return noise
     return noise / _chance_of_a_value(problem, seen, posterior.typical_settings(per_row, x))

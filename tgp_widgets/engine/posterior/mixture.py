@@ -15,7 +15,7 @@ from tgp_widgets._memo import kept
 from tgp_widgets._notes import Notes
 from tgp_widgets._types import Floats
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.per_row import NOISE_SD
+from tgp_widgets.data.per_row import NOISE_SD, WIDENING
 from tgp_widgets.engine.inference.evidence import evidence_of
 from tgp_widgets.engine.inference.latent import Latent, OutputLatent
 from tgp_widgets.engine.model.corrections import Prior
@@ -191,10 +191,13 @@ class Posterior(Generic[OfProblem]):
         members = self.member_values
         typical = self.problem.rows.typical()
         noises = self.problem.noise.settings(members, x)
-        return [
+        scatters = [
             {**values, **typical, **noise, **per_row}
             for values, noise in zip(members, noises, strict=True)
         ]
+        for scatter in scatters if WIDENING in per_row else ():
+            scatter[NOISE_SD] = scatter[NOISE_SD] * per_row[WIDENING]
+        return list(scatters)
 
     def typical_settings(self: "Posterior", per_row: Mapping[str, Floats], x: Floats) -> Scatter:
         by_member = self.settings(per_row, x)

@@ -93,7 +93,7 @@ class Keys:
         likelihood = LIKELIHOODS[likelihood_name(arguments.likelihood, rows)]
         data = (
             keys(*(name for name in ARGUMENTS if name not in (*_CHOICES, *_PINS, *_METHODS))),
-            keys(*arguments.per_row),
+            list(map(_key, arguments.per_row.values())),
             arguments.noise_varies,
             likelihood.name,
             arguments.shares_lengthscale(rows.axis),
@@ -102,6 +102,8 @@ class Keys:
         )
         family = data, keys(*_CHOICES)
         under_model = [_key(arguments.inverse_temperature), is_stated]
+        if rows.has_x_errors:  # the noise in y decides how far each row is slid
+            under_model.append(_key(arguments.noise_pin))
         if declaration_of(arguments.model) is not None or rows.own_parameters:
             under_model.append(_key(likelihood_pins(arguments.likelihood)))
             noise_matters = is_weighed or likelihood.has_heavy_tails or rows.is_censored

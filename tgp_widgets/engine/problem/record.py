@@ -17,6 +17,7 @@ from tgp_widgets._notes import Notes
 from tgp_widgets._types import Floats, Indices, Mask
 from tgp_widgets.data.observations import MAX_JOINT, Observations
 from tgp_widgets.data.outputs import PLAIN
+from tgp_widgets.data.per_row import WIDENING
 from tgp_widgets.data.spacing import Spacing, nearest
 from tgp_widgets.data.splits import sample_of_groups
 from tgp_widgets.data.ties import Membership, Ties
@@ -26,6 +27,7 @@ from tgp_widgets.engine.arguments.pins import read_pins
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.curves.calling import Envelope, Model
 from tgp_widgets.engine.curves.jacobian import Jacobian
+from tgp_widgets.engine.curves.orthogonal import Sliding
 from tgp_widgets.engine.curves.random_effects import RandomEffects
 from tgp_widgets.engine.model.corrections import Prior, check_range, outside_range, transformed
 from tgp_widgets.engine.model.coupled_kernel import Value
@@ -150,6 +152,8 @@ def measure_scales(
             shortest = max(shortest, min(span / 250, 7 * gap))
         return shortest
 
+    scatter = within if repeated else between
+    widening = _root_mean_square(rows.per_row.get(WIDENING, np.ones(1)))
     discrepancy = design.typical_discrepancy(model, size)
     slope = array(transform.derivatives(transformed(transform, model))[0])
     return Scales(
@@ -159,7 +163,7 @@ def measure_scales(
         total_amplitude=design.typical_discrepancy(model, total)
         / max(_root_mean_square(slope), 1e-200),
         max_amplitude=transform.max_amplitude,
-        noise=max(within if repeated else between, 1e-4 * size * (between <= floor), floor),
+        noise=max(scatter / widening, 1e-4 * size * (between <= floor), floor),
         # Many rows pool into sharp points, and rounding would outweigh a smaller noise.
         resolution=max(floor, 3e-6 * size * len(rows) ** 0.5 * (len(means) > _MANY)),
         residual_size=total,
@@ -199,6 +203,7 @@ class Problem:
     of_groups: Floats | None = None
     # Each group's parameters: with `random`, or where the curve bends much over their spread.
     own_curves: RandomEffects | None = None
+    sliding: Sliding | None = None  # with errors in x: how the rows came to where they are
 
     row_noise = pinned_coupling = None  # which only several outputs have
 
@@ -337,13 +342,17 @@ class Problem:
             ties = self.rows.ties.untied(len(x))
         return replace(alike, x=x, ties=ties)
 
+    def as_seen(self, rows: Observations) -> Observations:
+        """Return other rows as inference sees them: with errors in x, at their likeliest true x."""
+        return self.sliding(rows) if self.sliding and len(rows) else rows
+
     def is_beyond(self, rows: Observations) -> Mask:
         """Return a mask of these rows that read f outside the training range of some input.
 
         Less than a usual gap between rows does not count: the ends of any random split lie that far
         out.
         """
-        ends = np.array([spacing.x[[0, -1]] for spacing in self.rows.spacings]).T
+        ends = np.array([spacing.x[[0, -1]] for spacing in self.rows.as_given.spacings]).T
         margin = (ends[1] - ends[0]) * min(1 / len(self.design.x), 0.05)
         low, high = ends[0] - margin, ends[1] + margin
         x = rows.x.reshape(len(rows), -1)

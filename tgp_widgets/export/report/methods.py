@@ -135,6 +135,9 @@ class Methods:
             return "as a mixed-effects model"
         if self.solution.rows.ties is not None:
             return "with standard errors that allow for the dependence between rows"
+        if problem.sliding:
+            cited = self.bibliography.cite(references.ORTHOGONAL)
+            return f"by orthogonal distance regression {cited}"
         is_normal = problem.likelihood.is_gaussian and not problem.rows.is_censored
         if len(self.solution.outputs) > 1 or not is_normal:
             return "by maximum likelihood"
@@ -196,6 +199,12 @@ class Methods:
         rows = self.solution.rows
         is_independent = rows.ties is None and not self.solution.problem.row_noise
         yield f"Observations were taken as {'independent and ' if is_independent else ''}{scatter}."
+        if rows.has_x_errors:
+            yield (
+                "The inputs had Gaussian errors of a given size. Each observation was moved along "
+                "a first estimate of f to its most likely true input, where that error times the "
+                f"slope joined its noise {self.bibliography.cite(references.MEASUREMENT_ERROR)}."
+            )
         for name, value in self._first.problem.component_params.items():
             yield f"Meanwhile {name} was held at {number(value)}."
         if limits := sum(int((each.rows.censored != 0).sum()) for each in outputs.values()):

@@ -43,11 +43,12 @@ PARAMETERS = Work(
     "Brynjarsdóttir, J. and O'Hagan, A. (2014). Learning about physical parameters: the importance "
     "of model discrepancy. Inverse Problems 30(11), 114007.",
 )
-MIXED_EFFECTS = Work(
-    "Lindstrom and Bates 1990",
-    "Lindstrom, M. J. and Bates, D. M. (1990). Nonlinear mixed effects models for repeated "
-    "measures data. Biometrics 46(3), 673 to 687.",
+ORTHOGONAL = Work(
+    "Britt and Luecke 1973",
+    "Britt, H. I. and Luecke, R. H. (1973). The estimation of parameters in nonlinear, implicit "
+    "models. Technometrics 15(2), 233 to 247.",
 )
+MEASUREMENT_ERROR = Work("Fuller 1987", "Fuller, W. A. (1987). Measurement Error Models. Wiley.")
 NUTS = Work(
     "Hoffman and Gelman 2014",
     "Hoffman, M. D. and Gelman, A. (2014). The No-U-Turn sampler: adaptively setting path lengths "

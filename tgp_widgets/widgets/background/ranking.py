@@ -7,6 +7,7 @@ import numpy as np
 
 from tgp_widgets import models
 from tgp_widgets._types import Floats
+from tgp_widgets.data.x_errors import as_keywords
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.curves.curve import FittedCurve
 from tgp_widgets.engine.numerics.progress import Progress, watching
@@ -48,7 +49,7 @@ def _fitted(name: str, arguments: Arguments) -> FittedCurve | None:
                 x=arguments.x,
                 y=arguments.y,
                 likelihood=arguments.likelihood,
-                **arguments.per_row,
+                **as_keywords(arguments.per_row),
             )
     except (ValueError, _Unsettled):
         return None

@@ -125,6 +125,9 @@ def _points(layer: Layer, style: Style, view: View) -> list[Mark]:
         marks.append(Mark(bqplot.Scatter, x, layer.y[shown], look, label, ids))
     if len(layer.low):
         marks.append(_verticals(x, layer.low[shown], layer.high[shown], style))
+    if len(layer.left):
+        ends = np.column_stack([layer.left, layer.right])[shown]
+        marks.append(_strokes(ends, np.column_stack([layer.y[shown]] * 2), style))
     if len(layer.states):
         marks += _arrows(x, layer.y[shown], layer.states[shown], style, view)
     return marks

@@ -12,7 +12,7 @@ import pandas as pd
 from tgp_widgets.data.columns import column, is_column_name
 from tgp_widgets.data.files.cells import is_value, kinds_of
 from tgp_widgets.data.headers import header_of
-from tgp_widgets.data.per_row import PER_ROW
+from tgp_widgets.data.per_row import PER_ROW, X_SD
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.formulas.declaration import declaration_of
 from tgp_widgets.widgets.session.origin import EXAMPLES, Origin
@@ -32,7 +32,7 @@ _PER_ROW_HELP = {
     "noise_sd": "The standard deviation of each y, if you know it. Otherwise it is estimated.",
     "trials": "If y counts successes: how many tries each count is out of.",
     "exposure": "If y counts events: the time, area or population in which each was counted.",
-    "x_sd": "The standard deviation of each x, if x is not known exactly.",
+    "x_sd": "If x was measured too, with an error: the standard deviation of each x.",
 }
 ROLES = {
     "x": Role("x", "What you set, or know: the input of your formula.", True, True),
@@ -142,6 +142,8 @@ class Draft:
         chosen = dict(self.chosen)
         for role in ROLES:
             value = getattr(arguments, role)
+            if role == X_SD and isinstance(value, Mapping) and [*value] == chosen.get("x", [])[:1]:
+                (value,) = value.values()  # the menu is for the first input
             names = value if isinstance(value, list) else [value]
             is_named = all(is_column_name(name, self.table) for name in names)
             headers = [header_of(self.table, name) for name in names] if is_named else [None]
@@ -182,6 +184,8 @@ class Draft:
         if not inputs or self.chosen.get("y") is None:
             raise ValueError("Choose a column for x, and another for y.")
         named = {role: name for role, name in self.chosen.items() if name is not None}
+        if X_SD in named and len(inputs) > 1:
+            named[X_SD] = {inputs[0]: named[X_SD]}
         return named | {"x": inputs if len(inputs) > 1 else inputs[0]}
 
     def require_inputs_of(self, model: Any) -> None:

@@ -23,8 +23,9 @@ from tgp_widgets.data.alignment import unlabelled
 from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.censoring import WORDS, as_words
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.per_row import CENSORED
+from tgp_widgets.data.per_row import CENSORED, is_x_error
 from tgp_widgets.data.ties import Correlation, Membership, check_correlation
+from tgp_widgets.data.x_errors import as_keywords, with_each_input
 from tgp_widgets.widgets.session.held_out import ORIGINS
 from tgp_widgets.widgets.session.own_settings import gathered, spread
 from tgp_widgets.widgets.session.rows import READ, Reading, Rows
@@ -101,6 +102,7 @@ class Points(Struct, omit_defaults=True):
     exposure: list[float] | None = None
     noise_sd: list[float] | None = None
     trials: list[float] | None = None
+    x_sd: list[float] | dict[str, list[float]] | None = None  # a dict by input, if several
     groups: list[list[Label] | None] | None = None
     output: list[str] | None = None
 
@@ -315,7 +317,7 @@ def _label_table(saved: list[Any] | None, names: Sequence[Any], size: int) -> pd
 
 def point_fields(points: Rows) -> dict[str, Any]:
     """Return the fields of the file's `Points`."""
-    fields = {name: column.tolist() for name, column in _columns(points.long).items()}
+    fields = as_keywords({name: column.tolist() for name, column in _columns(points.long).items()})
     fields["x"] = x_record(points.x, points.axis)
     if points.groups is not None:
         fields["groups"] = _labels(points.groups)
@@ -344,11 +346,13 @@ def read_points(saved: Points, rows: Rows, size: int, version: int) -> Rows:
     quantities = list(rows.long.per_row)
     if saved.censored is not None:  # added points may be, whether or not the user's rows are
         quantities.append(CENSORED)
-    per_row = {name: _numbers(name, getattr(saved, name), (size,)) for name in quantities}
+    inputs = [part.name for part in rows.axis.named.parts]
+    lists = with_each_input(msgspec.structs.asdict(saved), lambda: inputs)
+    per_row = {name: _numbers(name, lists.get(name), (size,)) for name in quantities}
     for name, values in per_row.items():
         if name == CENSORED and not np.isin(values, list(WORDS)).all():
             raise ValueError(f"It is damaged: {name} must be a whole number from -2 to 2.")
-        if name != CENSORED and (values <= 0).any():
+        if name != CENSORED and (values < 0 if is_x_error(name) else values <= 0).any():
             raise ValueError(f"It is damaged: {name} must be positive.")
     ties = None if rows.ties is None else rows.ties.untied(size)
     if rows.groups is not None and version >= LABELLED:

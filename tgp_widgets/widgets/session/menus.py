@@ -305,7 +305,8 @@ def unsuited_likelihoods(rows: Observations) -> dict[str, str]:
             read_likelihood(name, rows)
         except ValueError:
             is_tied = rows.correlation is not None
-            reasons[name] = _NEEDS_INDEPENDENCE if is_tied else "not for these data"
+            otherwise = "not with errors in x" if rows.has_x_errors else "not for these data"
+            reasons[name] = _NEEDS_INDEPENDENCE if is_tied else otherwise
     return reasons
 
 
@@ -350,7 +351,7 @@ def offered_columns(reading: Reading) -> dict[str, list[str]]:
     offered = {name: list[str]() for name in BY_ROW}
     if data is None or data.size > _MAX_SEARCHED_CELLS or len(data) != arguments.given_rows:
         return offered
-    if rows.component or rows.correlation is not None:
+    if rows.component or rows.correlation is not None or rows.has_x_errors:
         return offered
     used = set[Any]()
     for of_output in reading.by_output.values():

@@ -17,7 +17,7 @@ from tgp_widgets.data.axis import Axis, days_since_1970
 from tgp_widgets.data.columns import LARGEST
 from tgp_widgets.data.dates import as_dates
 from tgp_widgets.data.observations import Observations
-from tgp_widgets.data.per_row import PER_ROW, SIZES, SPREADS
+from tgp_widgets.data.per_row import PER_ROW, SIZES, SPREADS, is_x_error
 from tgp_widgets.engine.curves.calling import OutputColumn, call_for_numbers
 from tgp_widgets.widgets.session.rows import Rows
 
@@ -82,8 +82,8 @@ def _blank_points(rows: Observations, x: Floats, size: Size) -> Observations:
     quantities = rows.typical() | new_sizes(rows, size)
     notes = [
         Note("median_spread", f"New points take the median {name} of the data.")
-        for name in SPREADS
-        if name in quantities
+        for name in quantities
+        if name in SPREADS or is_x_error(name)
     ]
     if not np.isfinite(x).all():
         raise ValueError("A point needs a number for x and for y.")

@@ -16,6 +16,7 @@ from tgp_widgets.data.files.read import read
 from tgp_widgets.engine.api import fit
 from tgp_widgets.engine.curves.curve import Curve
 from tgp_widgets.engine.curves.ode import ODE
+from tgp_widgets.engine.emulator import Emulator
 from tgp_widgets.engine.joint_result import JointFit
 from tgp_widgets.engine.model.transforms import Transform
 from tgp_widgets.engine.result import Fit
@@ -50,6 +51,7 @@ __all__ = [
     "Curve",
     "DesignExplorer",
     "Edited",
+    "Emulator",
     "Explorer",
     "Fit",
     "JointFit",

@@ -44,7 +44,13 @@ MAX_DENSE_CELLS = 4_000
 # Numbers that one call of `fit.sample` may draw. They take 400 MB.
 MAX_DRAWN = 50_000_000
 
+# Rows in an emulator's table of runs, which share one dense matrix.
+MAX_RUNS = 2_000
+
 # Sizes at which another algorithm takes over.
+
+# The sample of a simulator's runs on which its emulator's hyperparameters are sought.
+SEARCHED_RUNS = 400
 
 # Distinct x up to which nothing is gained by approximating, and the default always averages.
 FEW_SITES = 300

@@ -168,6 +168,7 @@ export interface Frame {
   /** While their tab is open. The table's first row has the headings. */
   parameters: { table: string[][]; names: string[]; pair: string[]; slip: string } | null;
   has_parameters: boolean;
+  has_emulator: boolean;
   /** The best fit of the parameters, and the model's name in the menu. */
   fitted: { model: string; values: string };
   /** With several outputs: the one that the large panels show, and what is said of each. */

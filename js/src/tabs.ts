@@ -18,6 +18,7 @@ const TABS = [
     "Is there any discrepancy, which lengthscales fit, and is the noise even?",
   ],
   ["parameters", "Parameters", "What the model’s parameters are worth, if it may be wrong."],
+  ["emulator", "Emulator", "How well the emulator predicts the simulator, and what to run next."],
   ["compare", "Compare", "Rank the models, transforms and kernels."],
 ] as const;
 
@@ -28,6 +29,7 @@ function tabList(link: Link): HTMLElement {
     link.onRefresh(() => {
       const isOpen = link.get("_tab") === name;
       if (name === "parameters") element.hidden = !isOpen && !link.frame?.has_parameters;
+      if (name === "emulator") element.hidden = !isOpen && !link.frame?.has_emulator;
       if (name === "improve") element.hidden = link.get("_options").is_component;
       if (element.ariaSelected === String(isOpen)) return;
       element.ariaSelected = String(isOpen);

@@ -22,6 +22,7 @@ from tgp_widgets.engine.arguments.outputs import blaming, each_output, side_by_s
 from tgp_widgets.engine.cell_progress import cell_progress
 from tgp_widgets.engine.checks.significance import DiscrepancyTest
 from tgp_widgets.engine.curves.curve import FittedCurve, side_by_side_curves
+from tgp_widgets.engine.curves.own_error import Predicts, Regression
 from tgp_widgets.engine.diagnostics.summary import summary_of
 from tgp_widgets.engine.fit import solve_again
 from tgp_widgets.engine.parameters.distribution import NotedTable
@@ -61,7 +62,7 @@ class _OutputFit(Fit):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class JointFit(Summarised):
+class JointFit(Summarised, Predicts):
     """A model's discrepancy from several outputs, from `tgp.fit(y=[...])`. It never changes.
 
     `fit["lynx"]` is one output's `Fit`, for reading and plotting. It uses what the other outputs
@@ -386,6 +387,7 @@ class JointFit(Summarised):
             n: How many measurements, up to 100.
             goal: "discrepancy" lowers each output's mean variance of f, as a share of what it is
                 now. "parameters" lowers the log determinant of the parameters' covariance.
+                "emulator" is as for `Fit.suggest`.
             among: The values of x that can be measured, or a table of them. None is the domain.
 
         Returns:
@@ -395,7 +397,7 @@ class JointFit(Summarised):
             >>> fit.suggest(2).columns.tolist()
             ['year', 'gain']
         """
-        return self._solution.suggest(n, goal, among).table(self._solution.rows.axis)
+        return self._solution.suggestion_table(n, goal, among)
 
     @suggests_keywords
     def improve(self, n: int = 5, terms: Any = None) -> pd.DataFrame:
@@ -574,6 +576,9 @@ class JointFit(Summarised):
         if hasattr(Fit, name) and not name.startswith("_"):
             message += f" Each output has its own: fit[output].{name}."
         raise AttributeError(message)
+
+    def _regressions(self) -> Mapping[str, Regression]:
+        return self._solution.regressions
 
     def _summary(self) -> Summary:
         return summary_of(self._solution, self._caveats)

@@ -1,5 +1,6 @@
 """`Fit`: the public face of a `Solution`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ from tgp_widgets.engine.checks.cross_validation import cross_validate
 from tgp_widgets.engine.checks.residuals import residual_table
 from tgp_widgets.engine.checks.significance import DiscrepancyTest
 from tgp_widgets.engine.curves.curve import NOTHING_RANDOM, FittedCurve
+from tgp_widgets.engine.curves.own_error import Predicts, Regression
 from tgp_widgets.engine.diagnostics.summary import summary_of
 from tgp_widgets.engine.fit import solve, solve_again
 from tgp_widgets.engine.parameters.differences import Estimates
@@ -54,7 +56,7 @@ def cross_validation_of(solution: AnySolution, folds: Any, split_by: Any) -> Cro
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Summarised):
+class Fit(Summarised, Predicts):
     """A model's discrepancy from data. `tgp.fit` makes it, and it never changes.
 
     It keeps its own copy of the data. Where the hyperparameters are averaged over, their
@@ -443,7 +445,9 @@ class Fit(Summarised):
         Args:
             n: How many measurements, up to 100.
             goal: "discrepancy" lowers the mean variance of f over the domain. "parameters" lowers
-                the log determinant of the covariance of a `Curve`'s parameters.
+                the log determinant of the covariance of a `Curve`'s parameters. "emulator" lists
+                runs of an `Emulator`'s simulator instead, with their parameters. Each lowers its
+                variance at the rows' x, by the share `gain`.
             among: The values of x that can be measured, or a table of them, which may have each
                 row's error bar, trials or exposure. None is the domain. For several inputs without
                 a `domain`, it is the rows and points between neighbours, since the box around them
@@ -456,7 +460,7 @@ class Fit(Summarised):
             >>> fit.suggest(2, among=[5, 10, 12.5])["age"].tolist()
             [12.5, 12.5]
         """
-        return self._solution.suggest(n, goal, among).table(self._solution.rows.axis)
+        return self._solution.suggestion_table(n, goal, among)
 
     @cell_progress("Testing")
     def test_discrepancy(self) -> DiscrepancyTest:
@@ -659,6 +663,9 @@ class Fit(Summarised):
             5.0
         """
         return Fit(solve_again(self._solution, **changes))
+
+    def _regressions(self) -> Mapping[str, Regression]:
+        return self._solution.regressions
 
     def _summary(self) -> Summary:
         return summary_of(self._solution, self._caveats)

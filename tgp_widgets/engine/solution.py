@@ -7,9 +7,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tgp_widgets._memo import kept
 from tgp_widgets._notes import Notes, Verdict, codes, merged_notes
+from tgp_widgets._text import choice
 from tgp_widgets._types import Floats, Indices
 from tgp_widgets.calibration.check import Calibration, JointCalibration, with_roughness
 from tgp_widgets.data.observations import MAX_JOINT, Observations
@@ -25,15 +27,24 @@ from tgp_widgets.engine.checks.roughness import RoughnessTest
 from tgp_widgets.engine.checks.shared_noise import shared_noise_notes
 from tgp_widgets.engine.checks.significance import DiscrepancyTest, discrepancy_test, joint_test
 from tgp_widgets.engine.checks.validation import validate_rows, validate_together
+from tgp_widgets.engine.curves.own_error import Regression
 from tgp_widgets.engine.diagnostics.findings import Finding, findings_of
 from tgp_widgets.engine.diagnostics.misfit import UNTESTABLE, Misfit
+from tgp_widgets.engine.diagnostics.own_error import limiting_notes
 from tgp_widgets.engine.hyperparameters.estimation import COLLAPSED, Estimate, is_supported
 from tgp_widgets.engine.model.group_kernel import role_of
 from tgp_widgets.engine.model.parameters import indexed
 from tgp_widgets.engine.numerics.progress import Tasks, unwatched
 from tgp_widgets.engine.parameters.distribution import ParameterPosterior
 from tgp_widgets.engine.parameters.mixing import parameters_of
-from tgp_widgets.engine.planning.suggestions import Suggestions, suggest
+from tgp_widgets.engine.planning.runs import next_runs
+from tgp_widgets.engine.planning.suggestions import (
+    GOALS,
+    MAX_SUGGESTED,
+    Suggestions,
+    read_count,
+    suggest,
+)
 from tgp_widgets.engine.posterior.mixture import Posterior
 from tgp_widgets.engine.posterior.regions import (
     LEVEL,
@@ -47,6 +58,7 @@ from tgp_widgets.engine.posterior.regions import (
     searched,
     simultaneous_score,
 )
+from tgp_widgets.engine.posterior.regression import FittedRegression
 from tgp_widgets.engine.posterior.slices import importance
 from tgp_widgets.engine.problem.domain import Region
 from tgp_widgets.engine.problem.record import Problem
@@ -115,7 +127,10 @@ class AnySolution(ABC):
     def notes(self) -> Notes:
         of_table = self.problem.notes if len(self.outputs) > 1 else ()
         by_output = merged_notes(
-            {name: output.problem_notes for name, output in self.outputs.items()}
+            {
+                name: (*output.problem_notes, *output.limiting_notes)
+                for name, output in self.outputs.items()
+            }
         )
         return (*of_table, *by_output, *self.inference_notes, *self._shared_noise_notes)
 
@@ -136,6 +151,19 @@ class AnySolution(ABC):
         self, n: Any, goal: Any, among: Any = None, sizes: Mapping[str, float] | None = None
     ) -> Suggestions:
         return suggest(self.posterior, self.readers.values(), n, goal, among, sizes)
+
+    def suggestion_table(self, n: Any, goal: Any, among: Any) -> pd.DataFrame:
+        """Return the table of `Fit.suggest`: of measurements, or of a simulator's runs."""
+        if choice("goal", goal, [*GOALS, "emulator"]) != "emulator":
+            return self.suggest(n, goal, among).table(self.rows.axis)
+        if among is not None:
+            raise ValueError("among is for measurements, not goal='emulator'. Leave it out.")
+        return next_runs(self.posterior, read_count(n, MAX_SUGGESTED))
+
+    @cached_property
+    def regressions(self) -> dict[str, Regression]:
+        """Each output's corrected curve, as the model of other rows."""
+        return {name: FittedRegression(output.posterior) for name, output in self.outputs.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,13 +211,23 @@ class Solution(AnySolution):
         """The notes that hold whatever the hyperparameters are."""
         return (*self.problem.notes, *(finding.note for finding in self.findings))
 
+    @cached_property
+    def limiting_notes(self) -> Notes:
+        """A note if the model's own error, and not the data, limits the answer."""
+        return limiting_notes(self.posterior, None if self.is_preview else self.whole.posterior)
+
     @property
     def reader(self) -> Reader:
         return Reader(self.arguments, self.rows, self.problem.likelihood)
 
+    @property
+    def discrepancy(self) -> Posterior:
+        """The posterior from which all that is said of the discrepancy is read."""
+        return self.posterior.of_discrepancy
+
     @cached_property
     def means(self) -> DomainMeans:
-        return domain_means(self.posterior, refine=not self.is_preview)
+        return domain_means(self.discrepancy, refine=not self.is_preview)
 
     @property
     def delta(self) -> float:
@@ -201,7 +239,9 @@ class Solution(AnySolution):
 
     @cached_property
     def u_predictive(self) -> float:
-        lower, upper = self.posterior.observation_band(self.means.marginals, {})
+        at = self.means.marginals
+        at = self.posterior.marginals(at.x) if self.problem.own_error else at
+        lower, upper = self.posterior.observation_band(at, {})
         return self.means.mean(upper - lower)
 
     @cached_property
@@ -212,7 +252,7 @@ class Solution(AnySolution):
     @cached_property
     def at_rows(self) -> DomainMeans | None:
         """The posterior at the distinct training x, if there is one input."""
-        return at_rows(self.posterior)
+        return at_rows(self.discrepancy)
 
     @cached_property
     def score(self) -> float:
@@ -249,7 +289,7 @@ class Solution(AnySolution):
 
     @cached_property
     def importance(self) -> Floats:
-        return importance(self.posterior)
+        return importance(self.discrepancy)
 
     @cached_property
     def pointwise_regions(self) -> list[Region]:

@@ -89,7 +89,8 @@ def _points(ax: Axes, layer: Layer, panel: Panel, style: Style) -> Any:
     shared: dict[str, Any] = _stroke(style) | {"rasterized": len(x) > _MAX_VECTOR_POINTS}
     bars = ax.vlines(x, layer.low, layer.high, **shared) if len(layer.low) else None
     if len(layer.left):
-        ax.hlines(y, *(positions(end, panel.x) for end in (layer.left, layer.right)), **shared)
+        ends: Any = positions(np.array([layer.left, layer.right]), panel.x)
+        ax.hlines(y, ends[0], ends[1], **shared)
     for side in (-1, 1):
         if (chosen := layer.states == side).any():
             ax.plot(x[chosen], y[chosen], **_arrow(side), **shared)

@@ -16,11 +16,13 @@ from torch import Tensor
 
 from tgp_widgets import models
 from tgp_widgets._syntax import syntax_tree
+from tgp_widgets.data.columns import unit_of
 from tgp_widgets.data.components import Lotteries, lottery_columns
 from tgp_widgets.data.units import Unit, filled, unwrap
 from tgp_widgets.engine.arguments.likelihood_choice import PinnedLikelihood
 from tgp_widgets.engine.curves.curve import Curve, arguments_of
 from tgp_widgets.engine.curves.ode import ODE
+from tgp_widgets.engine.emulator import DEFAULT_KERNEL, Emulator
 from tgp_widgets.formulas.declaration import Declaration, declaration_of
 from tgp_widgets.studies.improvement.edited import Edited, arguments_of_edited
 
@@ -204,13 +206,13 @@ class Source:
         texts = [text for value in values if (text := self.of(value)) is not None]
         return texts if len(texts) == len(values) else None
 
-    def _call(self, callee: str, /, **arguments: Any) -> str | None:
+    def _call(self, callee: str, /, *leading: str, **arguments: Any) -> str | None:
         """Return the source of a call of `tgp.<callee>`, or None if an argument has no source."""
         values = self._all(list(arguments.values()))
         if values is None:
             return None
         pairs = [f"{name}={value}" for name, value in zip(arguments, values, strict=True)]
-        return bracketed(f"{self.module('tgp_widgets')}.{callee}(", pairs, ")")
+        return bracketed(f"{self.module('tgp_widgets')}.{callee}(", [*leading, *pairs], ")")
 
     def _named(self, value: Any) -> str | None:
         """Return the value's name in `tgp.models`, the notebook or a module, or None."""
@@ -243,9 +245,30 @@ class Source:
         arguments = [key + value for key, value in zip(keys, values, strict=True)]
         return bracketed(f"{self.module('scipy.stats')}.{name}(", arguments, ")")
 
+    def _emulator(self, arguments: dict[str, Any]) -> str | None:
+        """Return the source of an `Emulator`, with its runs by their name or else written out."""
+        runs = arguments.pop("runs")
+
+        def holds_them(other: Any) -> bool:
+            has_all = isinstance(other, pd.DataFrame) and set(runs) <= set(other)
+            return has_all and np.array_equal(other[list(runs)], runs)
+
+        entries = []
+        for name, values in runs.items():
+            text, unit = str(self.of(values)), unit_of(values)
+            if unit and unit.quantity:
+                text = self.with_unit(text, unit)
+            entries.append(f"{name!r}: {text}")
+        table = self.name_where(holds_them) or bracketed("{", entries, "}")
+        if arguments["kernel"] == DEFAULT_KERNEL:
+            del arguments["kernel"]
+        return self._call("Emulator", table, **arguments)
+
     def _curve(self, curve: Curve, declaration: Declaration) -> str | None:
         """Return the source of a `Curve` or an `ODE`, or None."""
         arguments = arguments_of(curve)
+        if isinstance(curve, Emulator):
+            return self._emulator(arguments)
         original = library_name(declaration)
         if original is None:
             return self._call("ODE" if isinstance(curve, ODE) else "Curve", **arguments)

@@ -19,6 +19,7 @@ from tgp_widgets.panels.calibration import calibration_panels, coverage_panel, e
 from tgp_widgets.panels.curves import curve_panels, with_group_curves
 from tgp_widgets.panels.description import CLEAR, UNCERTAIN, Layer, Panel, Scale
 from tgp_widgets.panels.diagnostics import evidence_panel, scatter_panel
+from tgp_widgets.panels.emulator import emulator_panels
 from tgp_widgets.panels.inputs import (
     InputView,
     data_panel,
@@ -145,6 +146,8 @@ def fit_catalogue(solution: Solution) -> Catalogue:
         "evidence": lambda: traced_evidence(solution),
         "scatter": lambda: scatter_panel(solution),
     }
+    if solution.problem.simulator:
+        others |= Catalogue.of(emulator_panels(solution.problem)).makers
     return replace(catalogue, makers=others | catalogue.makers | parameter_makers(solution))
 
 
@@ -221,7 +224,7 @@ def joint_catalogue(solution: JointSolution) -> Catalogue:
         name_for(name, output): functools.partial(small, make, output)
         for output, marginal in solution.outputs.items()
         for name, make in fit_catalogue(marginal).makers.items()
-        if name.partition("[")[0] in ("fit", "discrepancy", "map", "ranking", "scatter")
+        if name.partition("[")[0] in ("fit", "discrepancy", "map", "ranking", "scatter", "emulator")
     }
     makers["correlation"] = functools.partial(correlation_panel, solution)
     usual = [

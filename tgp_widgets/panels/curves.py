@@ -1,5 +1,6 @@
 """The two panels along x: the corrected model and its discrepancy, with any group's own curve."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from tgp_widgets.engine.posterior.regions import near_rows
 from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.solution import Solution
 from tgp_widgets.panels.description import Layer, Panel, Scale, input_scale
+from tgp_widgets.panels.emulator import OWN_ERROR_HELP, own_error_layers
 from tgp_widgets.panels.layout import Range
 from tgp_widgets.panels.observations import FEW_TRIALS, outlier_rows, point_layer, pooled_layer
 
@@ -115,6 +117,11 @@ def typical_gap(scales: Scales) -> float:
     return float(pooling * min(scales.residual_size, seen))
 
 
+def gap_label(problem: Problem) -> str:
+    """Return what the discrepancy's line is called. A model's own error is no part of it."""
+    return "discrepancy" if problem.own_error else "corrected − model"
+
+
 def _beyond(seen: Floats, extent: Range) -> list[Layer]:
     """Return the layer that shades the axis beyond the data, or no layer if nothing lies there."""
     low, high = np.array([extent[0], seen[-1]]), np.array([seen[0], extent[1]])
@@ -159,6 +166,10 @@ def curve_panels(
 
     mean = padded(at.moments[0])
     lower, upper = map(padded, at.band)
+    alone = solution.discrepancy.marginals(at.x) if problem.own_error else at
+    gap, least, most = (padded(values) - model for values in (alone.moments[0], *alone.band))
+    own_error = own_error_layers(problem, x, points, np.zeros(len(x)))
+    more_help = OWN_ERROR_HELP if own_error else ""
     rows = problem.rows.named
     behind = []
     in_front = []
@@ -173,15 +184,16 @@ def curve_panels(
         behind = [Layer("band", "observation-band", label, x, low=y_lower, high=y_upper)]
     coarse = np.flatnonzero(defined)[:: 1 + len(points) // _MAX_DRAW_POINTS]
     random = np.random.default_rng(problem.seed)
-    samples = []
-    if draws:
-        joint = posterior.joint(problem.completed(x[coarse]))
-        samples = list(map(by_point, joint.sample(draws, random)))
 
-    def draw_layers(baseline: Floats) -> list[Layer]:
+    @functools.cache
+    def samples(source: Posterior) -> list[Floats]:
+        joint = source.joint(problem.completed(x[coarse]))
+        return list(map(by_point, joint.sample(draws, random)))
+
+    def draw_layers(source: Posterior, baseline: Floats) -> list[Layer]:
         return [
             Layer("line", "draw", "possible curves", x[coarse], f - baseline[coarse])
-            for f in samples
+            for f in (samples(source) if draws else ())
         ]
 
     regions = solution.regions
@@ -199,8 +211,9 @@ def curve_panels(
     corrected = (
         *beyond,
         *behind,
+        *(replace(band, low=model + band.low, high=model + band.high) for band in own_error),
         Layer("band", "band", "95% for the curve", x, low=lower, high=upper),
-        *draw_layers(np.zeros(len(x))),
+        *draw_layers(posterior, np.zeros(len(x))),
         Layer("line", "model", "model M", x, model),
         Layer("line", "mean", "corrected f", x, mean),
         *in_front,
@@ -209,10 +222,11 @@ def curve_panels(
     discrepancy = (
         Layer("spans", *shading, low=starts, high=ends),
         *beyond,
-        Layer("band", "band", "95% band", x, low=lower - model, high=upper - model),
-        *draw_layers(model),
+        *own_error,
+        Layer("band", "band", "95% band", x, low=least, high=most),
+        *draw_layers(solution.discrepancy, model),
         Layer("line", "model", "", np.array(extent), np.zeros(2)),
-        Layer("line", "mean", "corrected − model", x, mean - model),
+        Layer("line", "mean", gap_label(problem), x, gap),
         *(layer for layer in in_front if layer.kind == "rug"),
     )
     y_scale = Scale(y_name)
@@ -224,11 +238,11 @@ def curve_panels(
         ("Model and correction", COMPONENT_HELP) if rows.component else ("Data and model", FIT_HELP)
     )
     return (
-        Panel("fit", title, help_text, scale, y_scale, corrected, section="curves"),
+        Panel("fit", title, help_text + more_help, scale, y_scale, corrected, section="curves"),
         Panel(
             "discrepancy",
             "Discrepancy",
-            DISCREPANCY_HELP,
+            DISCREPANCY_HELP + more_help,
             scale,
             gap_scale,
             discrepancy,

@@ -65,7 +65,7 @@ def other_inputs(solution: Solution, at: tuple[float, ...] | None) -> Floats:
 
 def affordable(solution: Solution, rows: int) -> float:
     """Return how many positions a panel can afford, if each is averaged over `rows` rows."""
-    sizes = np.array([len(latent.inducing_points) for latent in solution.posterior.members])
+    sizes = np.array([len(latent.inducing_points) for latent in solution.discrepancy.members])
     # The cost is counted in kernel entries. A variance takes a triangular solve, and an average
     # needs pairs of rows.
     cost = np.sum(sizes * (rows + sizes / 200) + rows * (20 + 2 * rows))
@@ -73,7 +73,7 @@ def affordable(solution: Solution, rows: int) -> float:
     return float(budget / cost)
 
 
-def _along(others: Floats, index: int, grid: Floats) -> Floats:
+def points_along(others: Floats, index: int, grid: Floats) -> Floats:
     """Return `others` with one input set to each value in turn, shape (grid × rows, inputs)."""
     is_moved = np.arange(others.shape[1]) == index
     return np.where(is_moved, grid[:, None, None], others).reshape(-1, others.shape[1])
@@ -100,10 +100,10 @@ def cut_along(
 
     An average of several rows is moved by `offset`, whose own error `sd` widens the band.
     """
-    posterior = solution.posterior
+    posterior = solution.discrepancy
     if len(others) == 1:
         line = slice_along(posterior, index, grid, others)
-        x = _along(others, index, grid)
+        x = points_along(others, index, grid)
         side = np.zeros(len(grid))
         defined = np.isfinite(line.mean)
         if defined.any():
@@ -127,11 +127,11 @@ def cut_along(
 def draws_along(solution: Solution, index: int, grid: Floats, others: Floats, size: int) -> Floats:
     """Return joint draws of f - M, averaged over `others`, shape (size, grid)."""
     problem = solution.problem
-    x = _along(others, index, grid)
+    x = points_along(others, index, grid)
     defined = is_defined(problem, x)
     gaps = np.zeros((size, len(x)))
     if defined.any():
-        joint = solution.posterior.joint(x[defined])
+        joint = solution.discrepancy.joint(x[defined])
         f = joint.sample(size, np.random.default_rng(problem.seed))
         gaps[:, defined] = f - joint.marginals.model
     counts = defined.reshape(len(grid), -1).sum(axis=1)

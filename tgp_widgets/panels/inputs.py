@@ -14,9 +14,17 @@ from tgp_widgets.data.spacing import one_hot
 from tgp_widgets.engine.numerics.tensors import tensors, thinned
 from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.solution import Solution
-from tgp_widgets.panels.curves import DISCREPANCY_HELP, curve_panels, typical_gap
-from tgp_widgets.panels.cuts import Cut, affordable, cut_along, draws_along, other_inputs
+from tgp_widgets.panels.curves import DISCREPANCY_HELP, curve_panels, gap_label, typical_gap
+from tgp_widgets.panels.cuts import (
+    Cut,
+    affordable,
+    cut_along,
+    draws_along,
+    other_inputs,
+    points_along,
+)
 from tgp_widgets.panels.description import Layer, Panel, Scale, input_scale
+from tgp_widgets.panels.emulator import OWN_ERROR_HELP, own_error_layers
 from tgp_widgets.panels.layout import Range
 from tgp_widgets.panels.levels import Strata, by_stratum, strata_of, strata_panel
 from tgp_widgets.panels.maps import NOTHING, drawn_range, map_layer, remainder
@@ -204,13 +212,15 @@ def slice_panel(
     few = part.at(coarse)
     cut = cut_along(solution, view.along, at, others, rest.offset(at[:, None]), rest.sd)
     samples = draws_along(solution, view.along, few, others, draws) if draws else np.empty((0, 1))
+    own_error = own_error_layers(problem, x, points_along(others, view.along, at), 0 * x)
     curves = [
+        *own_error,
         Layer("band", "band", "95% band", x, low=cut.lower, high=cut.upper),
         *(
             Layer("line", "draw", "possible curves", coarse, gap)
             for gap in samples + rest.offset(few[:, None])
         ),
-        Layer("line", "mean", "corrected − model", x, cut.mean),
+        Layer("line", "mean", gap_label(problem), x, cut.mean),
     ]
     *behind, mean = map(_as_steps, curves) if part.levels else curves
     ends = np.array(scale.domain)
@@ -220,7 +230,8 @@ def slice_panel(
     return Panel(
         "discrepancy",
         f"Discrepancy{title}",
-        DISCREPANCY_HELP.replace(" Above zero", f"{sentence} Above zero"),
+        DISCREPANCY_HELP.replace(" Above zero", f"{sentence} Above zero")
+        + (OWN_ERROR_HELP if own_error else ""),
         scale,
         Scale(f"{problem.rows.f_name} − model", include=(-reach, reach)),
         layers,

@@ -116,7 +116,7 @@ NOTHING = Remainder(lambda x: np.zeros(len(x)), 0.0)
 def _gaps(solution: Solution, x: Floats) -> Floats:
     """Return f - M at the posterior mean of r, for those x at which M is defined."""
     problem = solution.problem
-    latent = solution.posterior.members[0]
+    latent = solution.discrepancy.members[0]
     x = x[is_defined(problem, x)]
     if not len(x):
         return np.zeros(1)
@@ -170,7 +170,7 @@ def _previewed(solution: Solution, x: Floats, size: int) -> Marginals:
     Means are cheap and variances costly, so the other points borrow the nearest one's.
     """
     problem = solution.problem
-    latent = solution.posterior.members[0]
+    latent = solution.discrepancy.members[0]
     inputs = tensor(x)
     known = seeded_sample(len(x), size)
     position = x / spans_of(x)
@@ -208,7 +208,7 @@ def _held(solution: Solution, pair: list[int], others: Floats) -> tuple[Cells, F
         at = (
             _previewed(solution, x[shown], size)
             if is_rushed
-            else solution.posterior.marginals(x[shown])
+            else solution.discrepancy.marginals(x[shown])
         )
         gap[shown] = at.moments[0] - at.model
         side[shown] = side_of(at, solution.score)
@@ -217,7 +217,7 @@ def _held(solution: Solution, pair: list[int], others: Floats) -> tuple[Cells, F
 
 def _averaged(solution: Solution, pair: list[int], others: Floats) -> tuple[Cells, Floats, Floats]:
     """Return the same as `_held`, but averaged over the rows of `others`."""
-    size = 12 if solution.is_preview or len(solution.posterior.members) > 1 else 30
+    size = 12 if solution.is_preview or len(solution.discrepancy.members) > 1 else 30
     most = min(affordable(solution, len(others)), size**2)
     cells = _cells(solution, pair, size, most)
     gap = np.full(len(cells.centres), np.nan)

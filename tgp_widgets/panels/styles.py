@@ -36,6 +36,7 @@ STYLES = {
     "mean": Style(BLUE),
     "band": Style(BLUE, 0.3),
     "observation-band": Style(SKY, 0.17),
+    "own-error": Style(VERMILION, 0.14),
     "model": Style(VERMILION, width=1.6, dashed=True),
     "draw": Style(BLUE, 0.55, width=0.8),
     "group": Style("#333a44", 0.6, width=0.9),

@@ -392,9 +392,10 @@ class Explorer(anywidget.AnyWidget):
 
         Args:
             name: "fit", "discrepancy", "chi2", "residuals", "beta", "ecdf", "coverage",
-                "evidence" or "scatter"; and "map", "ranking", "rates" or "reliability", where the
-                data have them. With several outputs, those follow the `focus`; "fit[lynx]" and
-                "discrepancy[lynx]" stay with one output, and "correlation" shows their coupling.
+                "evidence" or "scatter"; and "map", "ranking", "rates", "reliability" or "emulator",
+                where the fit has them. With several outputs, those follow the `focus`;
+                "fit[lynx]" and "discrepancy[lynx]" stay with one output, and "correlation" shows
+                their coupling.
 
         Returns:
             A bqplot Figure that follows the explorer. Asking again gives the same one. Marks that

@@ -220,6 +220,36 @@ def bayes_factors(u: Tensor, squares: Tensor | None, dof: int, signals: Iterator
     return array(torch.cat(by_pattern, dim=1).logsumexp(1))
 
 
+def _allowing_for_own_error(
+    linear: Linearisation, x: Floats, reach: Tensor, u: Tensor, squares: Tensor, dof: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Return `reach`, u and the squares, whitened for the model's own error if it has any.
+
+    u has rows of observed residuals in an orthonormal basis, in which r at x has the effect
+    `reach`. Unless the size of their noise is known, it is estimated beside that error.
+    """
+    problem = linear.problem
+    if problem.own_error is None:
+        return reach, u, squares
+    rows = problem.rows
+    step = _NUDGE * linear.sd * rows.size
+    slope = np.mean(linear.residuals(rows.y + step) - linear.residuals(rows.y - step)) / 2 / _NUDGE
+    points = tensor(x.reshape(len(x), *rows.inputs.shape[1:]))
+    covariance = reach @ problem.own_error(points, points, False) @ reach.T
+    sizes, vectors = torch.linalg.eigh(slope**2 * covariance)
+    sizes = sizes.clamp_min(0)
+    along = u @ vectors
+    rest = (squares - along.square().sum(1)).clamp_min(0)
+    noise = tensor(1)
+    if not linear.is_scale_known:
+        noises = squares[0] / dof * tensor(np.geomspace(1e-6, 2, 120))
+        totals = noises[:, None] + sizes
+        costs = (totals.log() + along[0].square() / totals).sum(1) + rest[0] / noises
+        noise = noises[(costs + (dof - len(sizes) - 1) * noises.log()).argmin()]
+    whiten = vectors * (1 + sizes / noise).rsqrt() @ vectors.T
+    return whiten @ reach, u @ whiten, rest + (u @ whiten).square().sum(1)
+
+
 _NUDGE = 1e-3  # of a row's SD, over which the slope of its score is taken
 _MAX_ENTRIES = 5_000_000  # rows times bins
 _FLIPPED_GROUPS = (8, 500)  # fewer have too few patterns of signs; more are flipped in sets
@@ -268,13 +298,15 @@ def tied_p_value(linear: Linearisation, random: np.random.Generator) -> float | 
     # Drawn for the bins, so that an arbitrary choice of eigenvectors does not matter.
     normal = tensor(random.standard_normal((SIMULATIONS, len(x)))) @ vectors
     rest = tensor(2 * random.standard_gamma(max(dof - len(sizes), 0) / 2, SIMULATIONS))
-    u, squares = [(z @ basis)[None], normal], [(z @ z)[None], normal.square().sum(1) + rest]
+    reach, seen, total = _allowing_for_own_error(
+        linear, x, (vectors * sizes).T, (z @ basis)[None], (z @ z)[None], dof
+    )
+    u, squares = [seen, normal], [total, normal.square().sum(1) + rest]
     if white.owners is not None and white.owners.max() >= _FLIPPED_GROUPS[0] - 1 and not is_normal:
         # Here the covariance is only a working one. Flipping whole groups does not rely on it.
         both = _flipped(torch.cat([basis, fitted], dim=1), z, white.owners, random)
         u.append(both[:, : len(sizes)])
         squares.append(z @ z - both[:, len(sizes) :].square().sum(1))
-    reach = (vectors * sizes).T
     signals = (reach @ gram @ reach.T for gram in alternatives(x, rows))
     factors = bayes_factors(torch.cat(u), None if is_known else torch.cat(squares), dof, signals)
     references = factors[1:].reshape(-1, SIMULATIONS)
@@ -353,6 +385,9 @@ def _p_value(linear: Linearisation, random: np.random.Generator) -> float | None
     z = z - z @ jacobian @ jacobian.T
     u = pooled(z.T).T @ (vectors / left)
     squares = z.square().sum(1)
+    along_x, u[:seen], squares[:seen] = _allowing_for_own_error(
+        linear, x, along_x, u[:seen], squares[:seen], dof
+    )
     if is_normal:
         # Drawn for the groups, so that an arbitrary choice of eigenvectors does not matter.
         normal = tensor(random.standard_normal((SIMULATIONS, len(reads)))) @ vectors

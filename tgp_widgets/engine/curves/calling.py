@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,13 @@ from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.inputs import is_unnamed
 from tgp_widgets.data.outputs import output_meant
 from tgp_widgets.data.units import PURE_NUMBER, Unit, UnitMismatch, convert, filled, unwrap
+from tgp_widgets.engine.curves.own_error import (
+    Borrowed,
+    Covariance,
+    borrowed_fit,
+    of_regressor,
+    returns_covariance,
+)
 from tgp_widgets.engine.numerics.tensors import array, runs, tensor, thinned
 from tgp_widgets.formulas.binding import BoundCurve
 
@@ -297,7 +304,21 @@ class Model:
                 "parameters fitted, give tgp.Curve(function, p0=[...])."
             )
 
-    def predict(self, x: Any) -> Any:
+    @cached_property
+    def _borrowed(self) -> Borrowed | None:
+        return borrowed_fit(self.source, self.axis)
+
+    def own_error(self, output: str, column: int) -> Covariance | None:
+        """Return the covariance of one output's error, if the source is a fit or a regressor."""
+        if self._borrowed:
+            return self._borrowed.own_error(output)
+        if not returns_covariance(self.source):
+            return None
+        return of_regressor(lambda x: self.predict(self.axis.to_user(x), return_cov=True), column)
+
+    def predict(self, x: Any, **keywords: Any) -> Any:
+        if self._borrowed:
+            return self._borrowed(x)
         if _is_lmfit_result(self.source):
             return _lmfit_values(self.source, x, self.axis)
         if self.shortcut or not hasattr(self.source, "predict"):
@@ -308,13 +329,13 @@ class Model:
         if names is None and getattr(getattr(self.source, "model", None), "formula", None):
             names = input_names
         if names is None:
-            return self.source.predict(np.asarray(x).reshape(len(x), -1))
+            return self.source.predict(np.asarray(x).reshape(len(x), -1), **keywords)
         if not self.axis.inputs:
-            return self.source.predict(pd.DataFrame({names[0]: x}))
+            return self.source.predict(pd.DataFrame({names[0]: x}), **keywords)
         table = pd.DataFrame(x).set_axis(
             list(names) if is_unnamed(input_names) else input_names, axis=1
         )
-        return self.source.predict(table[list(names)])
+        return self.source.predict(table[list(names)], **keywords)
 
     @property
     def _function(self) -> Callable[..., Any]:

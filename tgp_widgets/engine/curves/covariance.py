@@ -67,6 +67,11 @@ class Linearisation:
             return unknown_covariance(self.shifts.shape[1])
         return np.asarray(self.shifts.T @ np.linalg.solve(information, self.shifts))
 
+    def under(self, covariance: Floats) -> Floats:
+        """Return the covariance of the estimate, where the rows' errors have this one."""
+        influence = self._influence()
+        return np.asarray(influence.T @ covariance @ influence)
+
     def sandwich(self, groups: Indices, errors: Floats) -> Floats:
         """Return the cluster-robust covariance, for these errors of rows in these groups."""
         pulls = np.array([np.bincount(groups, by_row) for by_row in self._influence().T * errors])

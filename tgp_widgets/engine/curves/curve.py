@@ -25,6 +25,7 @@ from tgp_widgets.engine.arguments.spec import OutputSpec
 from tgp_widgets.engine.curves.calling import UnsuitableInput
 from tgp_widgets.engine.curves.fitting import CurveFit, fit_curves
 from tgp_widgets.engine.curves.information import corrected_aic
+from tgp_widgets.engine.curves.simulator import Simulator
 from tgp_widgets.engine.curves.system import Solver
 from tgp_widgets.formulas.binding import Binding
 from tgp_widgets.formulas.declaration import Declared, Guess, NeedsAxis, Roles, read_declaration
@@ -351,6 +352,9 @@ def arguments_of(curve: Curve) -> dict[str, Any]:
     """Return the arguments with which its class would build this curve again."""
     declaration = curve._declaration
     function = declaration.function
+    if isinstance(function, Simulator):  # whose bounds follow from the runs
+        given = {name: value for name, value in function.arguments.items() if value is not None}
+        return given | {n: value for n, value in declaration.keywords.items() if n != "bounds"}
     if not isinstance(function, Solver):
         source = declaration.text if function is None else as_written(function)
         return {"function": source, **declaration.keywords}
@@ -403,3 +407,8 @@ def reproducing_model(model: Any, training: Observations) -> Any:
 def function_of(model: Any) -> Any:
     """Return the function or the text of a `Curve`, or any other model as it is."""
     return next(iter(arguments_of(model).values())) if isinstance(model, Curve) else model
+
+
+def fit_behind(model: Any) -> CurveFit | None:
+    """Return the record of a `FittedCurve`, or None for any other model."""
+    return model._fit if isinstance(model, FittedCurve) else None

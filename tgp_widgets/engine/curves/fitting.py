@@ -23,6 +23,7 @@ from tgp_widgets.engine.arguments.likelihood_choice import support_of_f
 from tgp_widgets.engine.arguments.output_rows import Cells
 from tgp_widgets.engine.arguments.spec import OutputSpec
 from tgp_widgets.engine.curves.calling import Model
+from tgp_widgets.engine.curves.emulated import emulated_starts, with_emulators_error
 from tgp_widgets.engine.curves.formula import Formula
 from tgp_widgets.engine.curves.generalised_least_squares import GeneralisedLeastSquares
 from tgp_widgets.engine.curves.maximum_likelihood import CurveFitter, Ends, Optimum
@@ -215,7 +216,9 @@ def cannot_start(formula: Formula, start: Floats) -> ValueError:
 
 
 def _starts(formula: Formula, targets: Sequence[Target]) -> tuple[list[Floats], bool]:
-    """Return the starts, and whether they come from a whole fit to a sample of the rows."""
+    """Return the starts, and whether they come from a search, so that no others need be tried."""
+    if formula.simulator and formula.names:
+        return emulated_starts(formula, targets), True
     if len(targets) > 1:
         return [formula.p0], False
     (target,), design = targets, targets[0].design
@@ -266,6 +269,8 @@ def _fit(formula: Formula, targets: Sequence[Target]) -> list[CurveFit]:
             targets[0], optimum, lambda target, near: _optimum(formula, [target], near)
         )
         targets = [slid]
+    if formula.simulator:
+        optimum = with_emulators_error(optimum, formula, targets)
     random = None
     if (kinds := formula.declaration.roles.random) and targets[0].rows.groups is not None:
         random = LindstromBates(targets).run(kinds, optimum.values, optimum.steps)
@@ -279,6 +284,9 @@ def _fit(formula: Formula, targets: Sequence[Target]) -> list[CurveFit]:
         for solver, own in formula.solves(kept):
             solver.keep([own])
     notes = estimate_notes(optimum, values, size, given)
+    if formula.simulator:  # its bounds are the runs', of which it has more to say
+        notes = [note for note in notes if note.code != "curve_at_bound"]
+        notes += formula.simulator.notes_on(given[0].rows, {n: values[n] for n in formula.names})
     scatters = {
         indexed(name, target.name) if len(targets) > 1 else name: value
         for target in targets
@@ -314,6 +322,8 @@ def fit_curves(
     if not isinstance(formula, Formula):
         x = [rows.distinct_inputs() for rows in cells.values()]
         formula = Formula.of(formula, cells[names[0]].axis, np.concatenate(x))
+    for name in names:  # an emulator refuses inputs and outputs that are not its own
+        formula.own_error(formula.p0, cells[name].axis, name)
     targets = []
     for index, (name, rows) in enumerate(cells.items()):
         column = formula if name == PLAIN else formula.for_output(names, index)

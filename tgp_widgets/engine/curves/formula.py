@@ -11,6 +11,8 @@ from tgp_widgets._text import count
 from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import Axis
 from tgp_widgets.engine.curves.calling import OutputColumn
+from tgp_widgets.engine.curves.own_error import Covariance
+from tgp_widgets.engine.curves.simulator import Simulator
 from tgp_widgets.engine.curves.system import Solver
 from tgp_widgets.formulas.binding import Binding, BoundCurve, bind
 from tgp_widgets.formulas.declaration import Declaration, NeedsAxis, Roles
@@ -56,6 +58,23 @@ class Formula:
         """Whether it has parameters, and no starts that are known to suit it."""
         is_ours = self.declaration.guess is not None and not isinstance(self.function, Binding)
         return bool(self.names) and not is_ours
+
+    @property
+    def simulator(self) -> Simulator | None:
+        """The runs behind an `Emulator`."""
+        function = self.declaration.function
+        return function if isinstance(function, Simulator) else None
+
+    def with_fixed(self, values: Floats) -> Floats:
+        """Return an emulator's parameters in its own order, with those that are held among them."""
+        by_name = {**self.declaration.roles.fixed, **dict(zip(self.names, values, strict=True))}
+        return np.array([by_name[name] for name in self.declaration.defaults])
+
+    def own_error(self, values: Floats, axis: Axis, output: str) -> Covariance | None:
+        """Return the covariance of an emulator's error at these parameters; None for any other."""
+        if self.simulator is None:
+            return None
+        return self.simulator.on(axis).own_error(output, self.with_fixed(values))
 
     def for_output(self, names: Sequence[str], index: int) -> Self:
         """Return the formula of one of the outputs that y lists."""

@@ -9,7 +9,7 @@ where they are would flatten the curve, since the error in x then enters the res
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy
@@ -46,7 +46,7 @@ def as_function(model: Model, rows: Observations) -> Function:
     seen = numbers_of(rows)
     low, high = seen.min(axis=0), seen.max(axis=0)
 
-    def within(x: Floats, is_allowed: np.ndarray) -> Floats:
+    def within(x: Floats, is_allowed: Any) -> Floats:
         values = np.full(len(x), np.nan)
         if is_allowed.any():
             values[is_allowed] = linear.where_defined(x[is_allowed].reshape(-1, *rows.x.shape[1:]))
@@ -164,17 +164,22 @@ class Feet:
         left = 1 - self.changes**2 / self.variances[:, None]  # of σ_x², once y is seen
         return -(self.bends * left).sum(axis=1) / 2
 
-    def slid_to(self, x: Floats, y: Floats) -> Observations:
-        """Return the rows at these x and y, with the noise that includes their errors in x."""
+    @property
+    def from_bends(self) -> Floats:
+        """The variance that the second-order term would add to each y."""
+        return (self.bends**2).sum(axis=1) / 2
+
+    def slid_to(self, x: Floats, y: Floats, variances: Floats) -> Observations:
+        """Return the rows at these x and y, with a noise of these variances."""
         rows = self.rows
-        sd = np.sqrt(self.variances)
+        sd = np.sqrt(variances)
         noise = {NOISE_SD: sd} if NOISE_SD in rows.per_row else {WIDENING: sd / self.y_sd}
         placed = rows.axis.from_numbers(x.reshape(rows.x.shape))
         return replace(rows, x=placed, y=y, per_row={**rows.per_row, **noise}, before_sliding=rows)
 
     @property
     def slid(self) -> Observations:
-        return self.slid_to(self.x, self.heights + self.errors)
+        return self.slid_to(self.x, self.heights + self.errors, self.variances)
 
 
 def noise_beside(squares: Floats, from_x: Floats) -> float:
@@ -218,14 +223,13 @@ def orthogonal_regression(
     `optimum` took x as exact. `refit` fits ordinary rows from a start.
     """
     rows, values = target.rows, optimum.values
+    pinned = target.pins.get(NOISE_SD)
 
     def curve_at(parameters: Floats) -> Function:
         return as_function(Model(target.formula.at(parameters), rows.axis), rows)
 
     for _ in range(_ROUNDS):
-        feet, noise = feet_with_noise(
-            curve_at(values), rows, target.pins.get(NOISE_SD), len(values)
-        )
+        feet, noise = feet_with_noise(curve_at(values), rows, pinned, len(values))
         slid = replace(target, rows=feet.slid)
         best = refit(slid, values)
         step = best.values - values
@@ -255,7 +259,7 @@ class Sliding:
     typical: Floats  # their median errors
 
     def slid(self, feet: Feet) -> Observations:
-        """Return the rows at their feet, less the bias that the curve's bend gives them.
+        """Return the rows at their feet, allowing for the bias and the scatter that a bend adds.
 
         None leaves the range of x, beyond which the model or the transform may not hold.
         """
@@ -264,7 +268,7 @@ class Sliding:
         heights = self.function(x)
         x = np.where(np.isnan(heights)[:, None], seen, x)
         y = np.where(np.isnan(heights), feet.rows.y, heights + feet.errors - feet.bias)
-        return feet.slid_to(x, y)
+        return feet.slid_to(x, y, feet.variances + feet.from_bends)
 
     def __call__(self, rows: Observations) -> Observations:
         """Return these rows as inference sees them, whether or not they were slid before."""

@@ -59,6 +59,9 @@ def _next_step(solution: AnySolution, verdict: Verdict) -> str:
     for remedy in remedies:
         if not remedy.yields_to_edit:
             return f"{remedy.label}, as a note below explains."
+    outputs = solution.outputs.values()
+    if any(output.problem.simulator and output.limiting_notes for output in outputs):
+        return "suggest(goal='emulator') names the simulator's runs that would help most."
     if remedies or (verdict.status == OFF and solution.rows.component is None):
         return "improve() looks for the change to the model that the data ask for."
     return "report() writes the findings up, with a paragraph on the methods."

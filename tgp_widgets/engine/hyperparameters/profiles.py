@@ -28,6 +28,7 @@ from tgp_widgets.engine.problem.stacked import AnyProblem
 def is_scaled_kernel(problem: AnyProblem, free: Sequence[Parameter]) -> bool:
     """Return whether, at each lengthscale, the covariance is one scaled matrix plus a noise."""
     is_scaled = [name for name, _ in problem.kernel.terms] == ["amplitude"]
+    is_scaled = is_scaled and problem.kernel.known_term is None
     is_plain = len(problem.outputs) == 1 and all(p.name in TOP_LEVEL for p in free)
     return problem.is_gaussian and problem.groups is None and is_scaled and is_plain
 

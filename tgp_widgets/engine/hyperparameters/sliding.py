@@ -32,9 +32,19 @@ from tgp_widgets.engine.problem.record import Problem
 
 _ROUNDS = 3
 _SHOWN = 2.0  # nats over no discrepancy, which a right model seldom grants one
+_RESOLVED = 2.0  # errors in x, or gaps between rows, in the pilot's shortest lengthscale
 _PILOT_ROWS, _COMPRESSED_ROWS = 600, 20_000
-_TOO_BENT = 0.5  # the SD of the second-order term, over that of a row
+_TOO_BENT = 1.0  # the SD of the second-order term, over that of a row
 _BENT_SHARE = 0.02  # of the rows
+
+
+def _resolution(rows: Observations) -> Floats:
+    """Return the shortest lengthscale along each input at which the rows can show a slope."""
+    given = rows.as_given
+    raised = numbers_of(given) + x_error_matrix(given.per_row, given.axis, len(given))
+    errors = given.axis.from_numbers(raised, remembers=False) - given.x.reshape(raised.shape)
+    gaps = [spacing.occupied / len(spacing.x) for spacing in given.spacings]
+    return _RESOLVED * np.maximum(np.median(errors, axis=0), gaps)
 
 
 def _pilot(
@@ -43,6 +53,9 @@ def _pilot(
     """Return a quick fit of the discrepancy to these rows, and its gain over none, in nats."""
     kernel = read_kernel("matern52", rows.x, rows.axis.inputs)
     pilot = replace(problem, rows=rows, kernel=kernel, transform=Identity(), forces_exact=False)
+    # With finer detail, it would follow the noise, and its slopes would be wild.
+    shortest = map(max, pilot.scales.shortest, _resolution(rows).tolist())
+    vars(pilot).update(scales=replace(pilot.scales, shortest=tuple(shortest)))
     pins = {NOISE_SD: pinned} if pinned else {}
     best = sketched_best(pilot, pins, progress, is_rough=True)
     gain = gain_over_none(pilot, best, set(pilot.parameters) - set(pins))
@@ -73,7 +86,7 @@ def _effective_parameters(pilot: Posterior) -> float:
 
 def _bend_notes(feet: Feet) -> Notes:
     """Return a note if the curve is far from straight within the errors of x."""
-    bent = np.sqrt((feet.bends**2).sum(axis=1) / 2 / feet.variances)
+    bent = np.sqrt(feet.from_bends / feet.variances)
     if (size := int(np.sum(bent > _TOO_BENT))) <= _BENT_SHARE * len(bent):
         return ()
     text = (
@@ -99,7 +112,7 @@ def with_slid_rows(problem: Problem, pinned: float | None, progress: Progress) -
     if _pilot(problem, sliding.slid(feet), pinned, progress)[1] > _SHOWN:
         # Rows that were slid along a wrong model would mislead the pilot, so they start in place.
         feet = Feet.find(model, some, noise, searches=False)
-        slid = feet.slid_to(feet.x, some.y)
+        slid = feet.slid_to(feet.x, some.y, feet.variances)
         for _ in range(_ROUNDS):
             pilot, _ = _pilot(problem, slid, pinned, progress)
             function = _corrected(model, pilot)

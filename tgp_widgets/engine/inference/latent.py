@@ -162,6 +162,23 @@ class Latent(ABC):
         covariance.diagonal(0, -2, -1).clamp_(min=0)
         return mean, covariance
 
+    def between(self, x1: Tensor, x2: Tensor, is_paired: bool) -> Tensor:
+        """Return the posterior covariance between two sets of x, or that of each pair of them."""
+        first = self._condition(self.cross_covariance(x1))
+        second = first if x1 is x2 else self._condition(self.cross_covariance(x2))
+        if is_paired:
+            removed, added = ((first[part] * second[part]).sum(-2) for part in (1, 2))
+            return self.kernel.pairs(self.values, x1, x2) + added - removed
+        removed, added = (inner_products(first[part], second[part]) for part in (1, 2))
+        return self.kernel.matrix(self.values, x1, x2) + added - removed
+
+    def without_known_term(self) -> Self:
+        """Return the posterior of what is left of r, once the model's own error is taken out.
+
+        The inducing points still carry both, so only the covariance with them changes.
+        """
+        return replace(self, kernel=replace(self.kernel, known_term=None))
+
     def at_rows(self, rows: Observations, prior: Prior, is_joint: bool) -> tuple[Tensor, Tensor]:
         """Return the mean of what these rows read, and its variance or covariance.
 
@@ -227,6 +244,9 @@ class OutputLatent(Latent):
 
     def _condition(self, cross: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         return self.whole._condition(cross)
+
+    def without_known_term(self) -> Self:
+        return replace(super().without_known_term(), whole=self.whole.without_known_term())
 
     def cross_covariance(self, x: Tensor) -> Tensor:
         return self.whole.cross_covariance(stacked(x, self.output))

@@ -28,6 +28,7 @@ from tgp_widgets._text import choice
 from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import ONE_INPUT, Inputs
 from tgp_widgets.engine.model.kernel_modules import PureKernel, Slot
+from tgp_widgets.engine.model.known_term import KnownTerm
 from tgp_widgets.engine.model.parameters import Parameter, Scales, stem_of
 from tgp_widgets.engine.numerics.tensors import (
     Values,
@@ -193,6 +194,7 @@ class Kernel:
     is_users: bool = False
     notes: Notes = ()
     curve_term: CurveTerm | None = None
+    known_term: KnownTerm | None = None  # the model's own error, which is no discrepancy
 
     @property
     def names(self) -> list[str]:
@@ -255,6 +257,8 @@ class Kernel:
             self._evaluate(values, x1[rows], x2, False) for rows in row_blocks(len(x1), len(x2))
         ]
         matrix = blocks[0] if len(blocks) == 1 else torch.cat(blocks, dim=-2)
+        if self.known_term:
+            matrix = matrix + self.known_term(x1, x2, False)
         if (term := self.curve_term) is None:
             return matrix
         return matrix + term.jacobian(x1) * (term.sd * term.sd) @ term.jacobian(x2).T
@@ -262,6 +266,8 @@ class Kernel:
     def pairs(self, values: Values, x1: Tensor, x2: Tensor) -> Tensor:
         """Return the covariance of each point of x1 with the corresponding point of x2."""
         covariances = self._evaluate(values, x1, x2, True)
+        if self.known_term:
+            covariances = covariances + self.known_term(x1, x2, True)
         if (term := self.curve_term) is None:
             return covariances
         return covariances + (term.sd * term.sd) * (term.jacobian(x1) * term.jacobian(x2)).sum(1)
@@ -270,9 +276,9 @@ class Kernel:
         return self.pairs(values, x, x)
 
     def own_variance(self, values: Values, x: Tensor) -> Tensor:
-        """Return the prior variance at x without the `curve_term`.
+        """Return the prior variance at x without the `curve_term` and the `known_term`.
 
-        The correction is not to undo a fitted curve's uncertainty.
+        The correction is not to undo the model's own uncertainty.
         """
         return self._evaluate(values, x, x, True)
 
@@ -290,7 +296,7 @@ class Kernel:
             amplitudes, 1
         )
         x = tensor(thinned(scales.x, 5_000))
-        variance = float(self.with_envelope(None).diagonal(tensors(defaults), x).mean())
+        variance = float(self.with_envelope(None).own_variance(tensors(defaults), x).mean())
         if not 0 < variance < math.inf:
             raise ValueError(f"kernel: {self.name} has a variance of {variance} on these x.")
         listed = [scales.parameter(name, "amplitude", math.sqrt(variance)) for name in amplitudes]

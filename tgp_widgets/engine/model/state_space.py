@@ -207,7 +207,7 @@ def _of_factor(kernel: Kernel, position: int, values: Values) -> State | None:
 
 def state_of(kernel: Kernel, values: Values) -> State | None:
     """Return the kernel's state-space form, without its `curve_term`; None if it has none."""
-    if kernel.is_users:
+    if kernel.is_users or kernel.known_term:
         return None
     factors = [_of_factor(kernel, position, values) for position in range(len(kernel.factors))]
     known = [factor for factor in factors if factor is not None]

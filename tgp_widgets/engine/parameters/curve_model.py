@@ -22,6 +22,7 @@ from tgp_widgets.engine.problem.sites import Sites
 from tgp_widgets.engine.problem.stacked import AnyProblem
 
 _SHARED_SOLVES = 256
+_DEAR_ENTRIES = 10_000  # of an emulator's kernel, for one curve
 
 
 def jacobian_of(problem: AnyProblem) -> Jacobian:
@@ -113,8 +114,10 @@ class JointModel:
 
     @property
     def is_costly(self) -> bool:
-        """Whether each curve runs a solver, so that few should be asked for."""
-        return self._jacobian.curve.formula.solver is not None
+        """Whether each curve runs a solver or reads very many runs, so that few should be made."""
+        formula = self._jacobian.curve.formula
+        runs = len(formula.simulator.points) if formula.simulator else 0
+        return formula.solver is not None or runs * len(self._sites) > _DEAR_ENTRIES
 
     def curves(self, sets: Floats) -> Floats:
         """Return the curve at each row of parameters, with NaN in it if they are impossible."""

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Generic, cast
+from typing import Any, Generic, Self, cast
 
 import numpy as np
 import torch
@@ -98,6 +98,15 @@ class Posterior(Generic[OfProblem]):
             )
         return marginals
 
+    @functools.cached_property
+    def _without_known_term(self) -> Self:
+        return replace(self, members=tuple(member.without_known_term() for member in self.members))
+
+    @property
+    def of_discrepancy(self) -> Self:
+        """The posterior whose f - M is the discrepancy alone, without the model's own error."""
+        return self._without_known_term if self.members[0].kernel.known_term else self
+
     @property
     def is_marginal(self) -> bool:
         """Whether it is that of one output among several."""
@@ -191,7 +200,7 @@ class Posterior(Generic[OfProblem]):
         members = self.member_values
         typical = self.problem.rows.typical()
         noises = self.problem.noise.settings(members, x)
-        scatters = [
+        scatters: list[dict[str, Any]] = [
             {**values, **typical, **noise, **per_row}
             for values, noise in zip(members, noises, strict=True)
         ]

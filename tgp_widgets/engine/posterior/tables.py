@@ -25,7 +25,9 @@ def prediction_table(
     axis = posterior.problem.rows.axis
     (mean, variance), (lower, upper) = at.moments, at.band
     y_lower, y_upper = posterior.observation_band(at, per_row, group is not None)
-    r_lower, r_upper = array(at.r_at(tensor(special.ndtri(LEVELS))))
+    own_error = posterior.problem.own_error
+    alone = posterior.of_discrepancy.marginals(x) if own_error and rows is None else at
+    r_lower, r_upper = array(alone.r_at(tensor(special.ndtri(LEVELS))))
     columns: dict[str, Any] = {
         "model": at.model,
         "mean": mean,
@@ -34,13 +36,15 @@ def prediction_table(
         "upper": upper,
         "y_lower": y_lower,
         "y_upper": y_upper,
-        "discrepancy": mean - at.model,
-        "discrepancy_lower": lower - at.model,
-        "discrepancy_upper": upper - at.model,
-        "r": array(at.r_mean),
+        "discrepancy": alone.moments[0] - at.model,
+        "discrepancy_lower": alone.band[0] - at.model,
+        "discrepancy_upper": alone.band[1] - at.model,
+        "r": array(alone.r_mean),
         "r_lower": r_lower,
         "r_upper": r_upper,
     }
+    if own_error:
+        columns["model_sd"] = own_error.sd(x)
     if posterior.problem.noise.varies:
         columns[NOISE_SD] = posterior.typical_settings(per_row, x)[NOISE_SD]
     names = [f"x.{name}" if name in columns else name for name in axis.inputs] or ["x"]

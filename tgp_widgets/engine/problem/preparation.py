@@ -8,6 +8,7 @@ import numpy as np
 
 from tgp_widgets._notes import Note, Notes
 from tgp_widgets._text import listing, number
+from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.columns import column, read_labels, require_equal_lengths
 from tgp_widgets.data.components import Component
@@ -22,16 +23,19 @@ from tgp_widgets.engine.arguments.outputs import blaming, by_output, is_uncouple
 from tgp_widgets.engine.arguments.record import Arguments, is_array_or_column, read_methods
 from tgp_widgets.engine.arguments.spec import Spec, check_size
 from tgp_widgets.engine.curves.calling import Envelope, Model, OutputColumn, check_envelope
-from tgp_widgets.engine.curves.curve import FittedCurve
+from tgp_widgets.engine.curves.curve import FittedCurve, fit_behind
 from tgp_widgets.engine.curves.fitting import CurveFit, fit_curves
 from tgp_widgets.engine.curves.formula import Formula
 from tgp_widgets.engine.curves.jacobian import Jacobian
+from tgp_widgets.engine.curves.own_error import Covariance
 from tgp_widgets.engine.curves.target import EPSILON, guard_limits
-from tgp_widgets.engine.model.corrections import check_range, check_transform, limit_note
+from tgp_widgets.engine.model.corrections import check_range, check_transform, limit_note, slope_at
 from tgp_widgets.engine.model.group_kernel import GroupKernel
 from tgp_widgets.engine.model.kernels import Kernel, read_kernel
+from tgp_widgets.engine.model.known_term import OwnErrorTerm
 from tgp_widgets.engine.model.likelihoods import Likelihood
 from tgp_widgets.engine.model.noise import VaryingNoise, WidenedBars, read_noise_model
+from tgp_widgets.engine.model.transforms import Bijector, Identity
 from tgp_widgets.engine.numerics.tensors import tensor, thinned
 from tgp_widgets.engine.problem.domain import Domain, needed_points, read_domain
 from tgp_widgets.engine.problem.group_shapes import with_group_shapes
@@ -117,6 +121,28 @@ def kernel_for(arguments: Arguments, rows: Observations) -> Kernel:
     return _with_envelope(kernel, arguments.envelope, rows)
 
 
+def _own_error(name: str, spec: Spec, axis: Axis, curve: CurveFit | None) -> Covariance | None:
+    """Return the covariance of one output's model's own error, or None if it knows of none."""
+    if curve := curve or fit_behind(spec.model):
+        return curve.formula.own_error(curve.values, axis, name)
+    return Model(spec.model, axis).own_error(name, list(spec.outputs).index(name))
+
+
+def _known_term(covariance: Covariance, model: Model, transform: Bijector) -> OwnErrorTerm:
+    """Return the model's own error on the scale of r."""
+
+    def gain(x: Floats) -> Floats:
+        if isinstance(transform, Identity):
+            return np.ones(len(x))
+        f = np.nan_to_num(model.where_defined(x)).clip(transform.low, transform.high)
+        slope = slope_at(transform, f)
+        # Next to a limit of the transform, a linearisation in r runs away.
+        least = np.sqrt(np.abs(covariance(x, x, True))) / (transform.max_amplitude / 3)
+        return (slope > 0) / np.maximum(slope, least).clip(1e-100)
+
+    return OwnErrorTerm(covariance, gain)
+
+
 def _problem(
     name: str, rows: Observations, spec: Spec, domain: Domain, source: CurveFit | Any
 ) -> Problem:
@@ -129,6 +155,7 @@ def _problem(
     model = (
         Model(FittedCurve(curve), axis, shortcut=curve.function) if curve else Model(source, axis)
     )
+    own_error = _own_error(name, spec, axis, curve)
     seen = rows.distinct_inputs()
     x = needed_points(domain, rows)
     model.check_pointwise(thinned(x, 5_000))
@@ -139,6 +166,8 @@ def _problem(
     if fitted is None and rows.own_parameters:
         (fitted,) = fit_curves(Formula.fixed(model.predict), {PLAIN: rows}, {PLAIN: output_spec})
     model, guard_note = _guarded(model, likelihood, rows)
+    if own_error:
+        kernel = replace(kernel, known_term=_known_term(own_error, model, transform))
     values = model(x)
     check_transform(transform, output_spec.correction, values)
     held = dict(fitted.component_params) if fitted else {}

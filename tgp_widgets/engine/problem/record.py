@@ -26,9 +26,11 @@ from tgp_widgets.engine.arguments.outputs import each_outputs_settings
 from tgp_widgets.engine.arguments.pins import read_pins
 from tgp_widgets.engine.arguments.record import Arguments
 from tgp_widgets.engine.curves.calling import Envelope, Model
+from tgp_widgets.engine.curves.curve import fit_behind
 from tgp_widgets.engine.curves.jacobian import Jacobian
 from tgp_widgets.engine.curves.orthogonal import Sliding
 from tgp_widgets.engine.curves.random_effects import RandomEffects
+from tgp_widgets.engine.curves.simulator import Simulator
 from tgp_widgets.engine.model.corrections import Prior, check_range, outside_range, transformed
 from tgp_widgets.engine.model.coupled_kernel import Value
 from tgp_widgets.engine.model.design import Design, design_of
@@ -36,6 +38,7 @@ from tgp_widgets.engine.model.group_blocks import Layout
 from tgp_widgets.engine.model.group_kernel import LENGTHSCALE as GROUP_LENGTHSCALE
 from tgp_widgets.engine.model.group_kernel import GroupKernel
 from tgp_widgets.engine.model.kernels import CurveTerm, Kernel
+from tgp_widgets.engine.model.known_term import OwnErrorTerm
 from tgp_widgets.engine.model.likelihoods import LIKELIHOODS, Likelihood, Pooled, Totals
 from tgp_widgets.engine.model.likelihoods.base import EachRow, PartlyCensored
 from tgp_widgets.engine.model.noise import Noise, error_bars
@@ -237,6 +240,17 @@ class Problem:
         return self.rows.groups
 
     @property
+    def own_error(self) -> OwnErrorTerm | None:
+        """The error of a model that knows its own, such as an emulator."""
+        return cast(OwnErrorTerm | None, self.kernel.known_term)
+
+    @property
+    def simulator(self) -> Simulator | None:
+        """The runs behind the model, if that is an emulator."""
+        curve = fit_behind(self.model.source)
+        return curve.formula.simulator if curve else None
+
+    @property
     def size(self) -> int:
         """The number of points that inference works on.
 
@@ -410,6 +424,7 @@ class Problem:
     def with_kernel(self, kernel: Kernel) -> Self:
         """Return a copy with this kernel, which shares all that does not depend on the kernel."""
         other = self._with_term(None)
+        kernel = replace(kernel, known_term=self.kernel.known_term)
         vars(other).update(kernel=kernel.with_envelope(self.kernel.envelope))
         del vars(other)["parameters"]
         return other

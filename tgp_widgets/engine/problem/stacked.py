@@ -37,6 +37,7 @@ from tgp_widgets.engine.model.coupled_kernel import (
 from tgp_widgets.engine.model.design import Design
 from tgp_widgets.engine.model.group_blocks import Layout
 from tgp_widgets.engine.model.kernels import Kernel
+from tgp_widgets.engine.model.known_term import known_by_output
 from tgp_widgets.engine.model.likelihoods import Pooled, PooledGaussian
 from tgp_widgets.engine.model.parameters import Parameter, indexed
 from tgp_widgets.engine.numerics.quadrature import NODES
@@ -154,7 +155,9 @@ class StackedProblem:
         matrices: Sequence[Floats | None] = self.pinned_coupling or [None] * len(kernel.terms)
         couplings = [self._coupling(str(term), matrix) for term, matrix in enumerate(matrices)]
         terms = [term for output in self.outputs.values() if (term := output.kernel.curve_term)]
-        return CoupledKernel.of(kernel, couplings, shared_term(terms) if terms else None)
+        coupled = CoupledKernel.of(kernel, couplings, shared_term(terms) if terms else None)
+        known = [own for output in self.outputs.values() if (own := output.kernel.known_term)]
+        return replace(coupled, known_term=known_by_output(known, unstacked)) if known else coupled
 
     @cached_property
     def group_kernel(self) -> CoupledGroupKernel:

@@ -146,6 +146,17 @@ class Methods:
 
     def _model(self) -> Iterator[str]:
         jacobian = self.solution.problem.jacobian
+        problem = self._first.problem
+        if simulator := problem.simulator:
+            yield (
+                f"M is the mean of a Gaussian process that was fitted to {len(simulator.points):,} "
+                f"runs of a simulator alone {self.bibliography.cite(references.CALIBRATION)}."
+            )
+        if problem.own_error:
+            yield (
+                "The covariance of M's own error was a known term beside r, and is left out of δ, "
+                "u_δ and the places where M was called off."
+            )
         if jacobian is None:
             yield "M was taken as given: none of its parameters was fitted here."
             return

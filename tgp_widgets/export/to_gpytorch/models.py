@@ -143,6 +143,11 @@ def _require_agreement(model: Any, latent: Latent) -> None:
 def exported(solution: AnySolution) -> Any:
     """Return the solution's posterior of r as a GPyTorch model, in evaluation mode."""
     posterior, problem = solution.posterior, solution.problem
+    if problem.first.own_error:
+        raise ValueError(
+            "This model brings its own uncertainty, which has no slopes along x for GPyTorch to "
+            "follow. To take it as exact, fit with its predictions alone, as a plain function."
+        )
     with recording():
         if len(posterior.members) > 1:
             posterior = allowing_for_curve(problem, posterior.values, is_preview=False)

@@ -21,6 +21,7 @@ from tgp_widgets.formulas.nodes import FormulaError
 from tgp_widgets.panels.calibration import calibration_panels, coverage_panel, ecdf_panel
 from tgp_widgets.panels.description import Panel
 from tgp_widgets.panels.diagnostics import evidence_panel, scatter_panel
+from tgp_widgets.panels.emulator import emulator_panels
 from tgp_widgets.panels.parameters import WHICH_TO_QUOTE, ParameterPanels
 from tgp_widgets.panels.readout import Reading
 from tgp_widgets.studies.quantities.derived import figures_of, read_quantities, typed_quantities
@@ -99,6 +100,15 @@ def _parameters_tab(
     )
 
 
+def _emulator_tab(solution: Solution) -> Tab:
+    """Return the emulator's own check, and the runs that would help it most."""
+    problem = solution.problem
+    if problem.simulator is None:
+        return Tab(sentence="This model is no tgp.Emulator.")
+    (advice,) = solution.limiting_notes or ["More runs would not make the answer much sharper."]
+    return Tab(emulator_panels(problem), sentence=f"{problem.simulator.check.marked} {advice}")
+
+
 _TEST_HELP = (
     "The chance that a right model would leave errors as patterned as these. It does not depend "
     "on the kernel. "
@@ -147,6 +157,8 @@ class Tabs:
             return self._parameters.shown(request, fitted.whole)
         if request.tab == "training":
             return self._training_fit(request, fitted)
+        if request.tab == "emulator":
+            return _emulator_tab(fitted.whole.outputs[request.output])
         if request.tab not in TABS_OF_THE_CHECK:
             return Tab()
         is_pending = check is None and len(request.held_out) > 0

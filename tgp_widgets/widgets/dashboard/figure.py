@@ -4,7 +4,7 @@ import html
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -17,11 +17,13 @@ from tgp_widgets._memo import kept
 from tgp_widgets._text import choice
 from tgp_widgets._types import Floats
 from tgp_widgets.data.outputs import PLAIN
+from tgp_widgets.engine.solution import Solution
 from tgp_widgets.export.ticks import date_ticks, named_ticks, tick_values
 from tgp_widgets.panels.calibration import coverage_panel, ecdf_panel
 from tgp_widgets.panels.catalogue import traced_evidence
 from tgp_widgets.panels.description import Layer, Panel, Scale
 from tgp_widgets.panels.diagnostics import scatter_panel
+from tgp_widgets.panels.emulator import emulator_panels
 from tgp_widgets.panels.layout import Range, is_empty, positions, with_points, x_range, y_range
 from tgp_widgets.panels.styles import DIVERGING
 from tgp_widgets.widgets.background.outcome import Outcome
@@ -179,7 +181,12 @@ _SCALES = {"log": bqplot.LogScale, "time": bqplot.DateScale}
 _NO_GRID = {"grid_lines": "none"}
 _UNCHECKED = "No held-out points yet."
 _OF_THE_CHECK = {"ecdf": ecdf_panel, "coverage": coverage_panel}
-_OF_THE_FIT = {"evidence": traced_evidence, "scatter": scatter_panel}  # too slow for a drag
+# These are too slow for a drag, or do not move in one.
+_OF_THE_FIT: dict[str, Callable[[Solution], Panel]] = {
+    "evidence": traced_evidence,
+    "scatter": scatter_panel,
+    "emulator": lambda solution: emulator_panels(solution.problem)[0],
+}
 # A point would swallow the clicks that add points, and only a selection's style reaches its CSS.
 _THROUGH = {"pointer-events": "none"}
 _CLICK_THROUGH = {"selected": [0], "selected_style": _THROUGH, "unselected_style": _THROUGH}
@@ -197,7 +204,8 @@ def panel_name(controller: Controller, name: str) -> str:
     names = [panel.name for panel in _panels(outcome)]
     if outcome.solution.problem.likelihood.counts_successes and "reliability" not in names:
         names.append("reliability")
-    return choice("name", name, [*names, *_OF_THE_CHECK, *_OF_THE_FIT])
+    of_the_fit = [n for n in _OF_THE_FIT if n != "emulator" or outcome.solution.problem.simulator]
+    return choice("name", name, [*names, *_OF_THE_CHECK, *of_the_fit])
 
 
 def _settled(shown: Range | None, wanted: Range) -> Range:

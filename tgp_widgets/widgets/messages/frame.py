@@ -163,6 +163,7 @@ def contents(outcome: Outcome) -> dict[str, Any]:
         **sentences(outcome),
         "tab": {"name": outcome.request.tab, "readings": tab.readings, "says": tab.sentence},
         "parameters": tab.parameters,
+        "has_emulator": solution.problem.simulator is not None,
         "has_parameters": solution.problem.jacobian is not None,
         "fitted": {"model": outcome.request.model_name, "values": fitted_values(outcome.whole)},
         "focus": outcome.request.focus,

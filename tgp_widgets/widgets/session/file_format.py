@@ -65,12 +65,26 @@ class EditedRecord(Struct, omit_defaults=True):
     outputs: list[str] = []
 
 
+class EmulatorRecord(Struct, omit_defaults=True):
+    """The arguments of an `Emulator`. In its runs, null is a missing value."""
+
+    runs: dict[str, list[Label | None]]
+    x: str | list[str]
+    parameters: str | list[str]
+    y: str | list[str]
+    kernel: str
+    lengthscale: Any = None
+    amplitude: Any = None
+    noise_sd: Any = None
+
+
 class FormulaRecord(Struct, omit_defaults=True):
-    """The arguments of a `Curve` whose formula is text, or one of `tgp.models` by its name."""
+    """The arguments of a formula in text, of one of `tgp.models`, or of an emulator."""
 
     text: str | None = None
     library: str | None = None
     edited: EditedRecord | None = None  # if the text calls a function of the user's
+    emulator: EmulatorRecord | None = None
     copy_of: str | None = None  # the model of the menu whose function it has, if there is no text
     p0: dict[str, float] | list[float] = {}
     bounds: dict[str, list[float | None]] | list[Any] = {}

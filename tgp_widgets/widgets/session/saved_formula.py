@@ -1,23 +1,29 @@
 """A formula as plain data in a saved file, from which a load can build its `Curve` again.
 
-That covers text, and one of `tgp.models`, perhaps with other roles from `replace`. A function of
-the user's own is only recognised (see fingerprint.py), and an edit of one names it.
+That covers text, an emulator, and one of `tgp.models`, perhaps with other roles from `replace`. A
+function of the user's own is only recognised (see fingerprint.py), and an edit of one names it.
 """
 
+import json
 from collections.abc import Mapping
 from operator import eq
 from typing import Any
 
+import msgspec
 import numpy as np
 import scipy
 
 from tgp_widgets import models
+from tgp_widgets.data.columns import unit_of
 from tgp_widgets.engine.curves.curve import Curve, arguments_of, function_of
+from tgp_widgets.engine.curves.simulator import Simulator
+from tgp_widgets.engine.emulator import Emulator
 from tgp_widgets.export.source import library_name
 from tgp_widgets.formulas.declaration import Declaration, declaration_of
 from tgp_widgets.studies.improvement.edited import Edited
 from tgp_widgets.widgets.session.file_format import (
     EditedRecord,
+    EmulatorRecord,
     FormulaRecord,
     PriorRecord,
     malformed,
@@ -70,6 +76,19 @@ def _edited_record(function: Edited, menu: Mapping[str, Any]) -> EditedRecord | 
     return EditedRecord(calls, [*function.inputs], [*function.covariates], [*function.outputs])
 
 
+def _emulator_record(arguments: Mapping[str, Any]) -> EmulatorRecord | None:
+    """Return the record of an emulator, or None if its runs have units or dates, or the like."""
+    runs = arguments["runs"]
+    if any(unit_of(values) or values.dtype.kind in "mM" for _, values in runs.items()):
+        return None
+    columns = runs.astype(object).where(runs.notna(), None).to_dict("list")
+    try:
+        text = json.dumps({**arguments, "runs": columns}, default=np.ndarray.tolist)
+        return msgspec.json.decode(text, type=EmulatorRecord)
+    except (TypeError, msgspec.DecodeError):
+        return None
+
+
 def _source(model: Any, declaration: Declaration, menu: Mapping[str, Any]) -> dict[str, Any] | None:
     """Return the fields of a record that say what the curve's function is, or None if none can."""
     function = declaration.function
@@ -77,6 +96,9 @@ def _source(model: Any, declaration: Declaration, menu: Mapping[str, Any]) -> di
         return {"text": declaration.text}
     if library := library_name(declaration):
         return {"library": library}
+    if isinstance(function, Simulator):
+        emulator = _emulator_record(function.arguments)
+        return {"emulator": emulator} if emulator else None
     if isinstance(function, Edited):
         edited = _edited_record(function, menu)
         return {"text": declaration.title, "edited": edited} if edited else None
@@ -138,6 +160,9 @@ def saved_curve(record: FormulaRecord, menu: Mapping[str, Any]) -> Curve:
         "fixed": record.fixed,
         "random": record.random,
     }
+    if record.emulator is not None:
+        arguments = msgspec.structs.asdict(record.emulator)
+        return Emulator(**arguments, priors=keywords["priors"], fixed=record.fixed)
     if record.copy_of is not None:
         return menu[record.copy_of].replace(**keywords)
     if record.text is not None and (edited := record.edited):

@@ -1,0 +1,62 @@
+"""Say when a model's own error, and not the data, is what limits the answer."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from tgp_widgets._memo import kept
+from tgp_widgets._notes import Note, Notes
+from tgp_widgets._text import number
+from tgp_widgets.engine.hyperparameters.choice import allowing_for_curve
+from tgp_widgets.engine.numerics.tensors import recording, thinned
+from tgp_widgets.engine.planning.runs import next_runs
+from tgp_widgets.engine.posterior.mixture import Posterior
+from tgp_widgets.engine.problem.stacked import AnyProblem
+
+_LIMITING = 1.5  # times as wide, that the discrepancy's band is for the model's own error
+_NAMED_RUNS = 3
+_PLACES = 100
+
+
+def _widening(posterior: Posterior) -> float:
+    """Return how many times as wide the model's own error makes the discrepancy's band."""
+    problem = posterior.problem
+    exact = replace(problem, kernel=replace(problem.kernel, known_term=None))
+    x = thinned(problem.design.x, _PLACES)
+    with recording():
+        pair = [allowing_for_curve(each, posterior.values) for each in (problem, exact)]
+        wide, narrow = (np.diff(each.of_discrepancy.marginals(x).band, axis=0) for each in pair)
+    return float(wide.mean() / max(narrow.mean(), 1e-300))
+
+
+def _in_words(runs: pd.DataFrame) -> str:
+    def setting(name: object, value: object) -> str:
+        return f"{name} = {f'{value:.4g}' if isinstance(value, float) else value}"
+
+    rows = runs.drop(columns="gain").to_dict("records")
+    return "; ".join(dict.fromkeys(", ".join(map(setting, row, row.values())) for row in rows))
+
+
+def runs_advice(posterior: Posterior[AnyProblem]) -> str:
+    """Return the sentence that names the simulator's next runs."""
+    runs = kept(posterior, "next runs", lambda: _in_words(next_runs(posterior, _NAMED_RUNS)))
+    return f"Run the simulator next at {runs}."
+
+
+def limiting_notes(posterior: Posterior, whole: Posterior[AnyProblem] | None) -> Notes:
+    """Return a note if one output's discrepancy would be much better known from an exact model.
+
+    The posterior of the `whole` fit chooses the runs to name. A preview, without it, names none.
+    """
+    problem = posterior.problem
+    if problem.own_error is None or (widening := _widening(posterior)) < _LIMITING:
+        return ()
+    subject = "The emulator" if problem.simulator else "The model's own uncertainty"
+    text = (
+        f"{subject} limits this answer more than the data do: it makes the discrepancy's band "
+        f"{number(widening, 2)} times as wide."
+    )
+    if whole and problem.simulator and problem.jacobian:
+        text += f" {runs_advice(whole)}"
+    return (Note("own_error_limits", text),)

@@ -22,8 +22,9 @@ from tgp_widgets.engine.curves.simulator import LeftOut, Simulator
 from tgp_widgets.engine.fit import pose
 from tgp_widgets.engine.hyperparameters.averaging import averaged
 from tgp_widgets.engine.hyperparameters.estimation import sketched_best
+from tgp_widgets.engine.hyperparameters.search import COARSE, Search, free_parameters
 from tgp_widgets.engine.inference.exact import ExactLatent
-from tgp_widgets.engine.numerics.progress import Progress, Tasks
+from tgp_widgets.engine.numerics.progress import Progress, Tasks, ticker
 from tgp_widgets.engine.numerics.tensors import array, recording
 from tgp_widgets.engine.posterior.marginals import mixed_moments
 from tgp_widgets.engine.posterior.mixture import Posterior
@@ -34,6 +35,7 @@ from tgp_widgets.engine.problem.record import Problem
 _EXACT = 1e-4  # of the runs' spread: the noise that keeps an exact simulator's matrix definite
 _NOISY = 3.0  # nats that a noise must gain, since most simulators have none
 _ADVISED, _LEAST = 10, 5  # runs for each dimension: the usual advice, and the fewest without a note
+_AMPLE = 40  # runs for each dimension, which settle the hyperparameters
 _TOO_SURE = 1.5  # the widening from which the check fails
 _POOR = 0.5  # the error of runs left out, over the spread of them all
 
@@ -89,18 +91,18 @@ def _require_enough(rows: Observations, parameters: list[str]) -> None:
 
 def _posterior(problem: Problem, pins: dict[str, float], progress: Progress) -> Posterior:
     """Return the posterior: averaged over the hyperparameters, unless many runs fix those."""
-    searched = problem if problem.size <= SEARCHED_RUNS else problem.sampled(SEARCHED_RUNS)
-    best = None
+    most = min(_AMPLE * problem.rows.x.shape[1], SEARCHED_RUNS)
+    searched = problem if problem.size <= most else problem.sampled(most)
+    best = sketched_best(searched, pins, progress)
     if NOISE_SD not in pins:
         exact = pins | {NOISE_SD: _EXACT * problem.scales.residual_size}
-        best = sketched_best(searched, exact, progress)
-        noisy = sketched_best(searched, pins, progress)
-        pins, best = (
-            (pins, noisy) if noisy.log_evidence > best.log_evidence + _NOISY else (exact, best)
-        )
-    if problem.size <= FEW_SITES:
+        search = Search(searched, free_parameters(searched, exact), ticker(progress, 60))
+        without = search.maximise({**best.values, **exact}, COARSE)
+        if best.log_evidence <= without.log_evidence + _NOISY:
+            pins, best = exact, without
+    if problem.size <= min(most, FEW_SITES):
         return averaged(problem, pins, progress, best)
-    return Posterior.at(problem, (best or sketched_best(searched, pins, progress)).values)
+    return Posterior.at(problem, best.values)
 
 
 def _left_out(posterior: Posterior, parameters: int) -> tuple[Floats, Floats]:

@@ -242,12 +242,15 @@ def _allowing_for_own_error(
     rest = (squares - along.square().sum(1)).clamp_min(0)
     noise = tensor(1)
     if not linear.is_scale_known:
-        noises = squares[0] / dof * tensor(np.geomspace(1e-6, 2, 120))
+        noises = squares[0] / dof * tensor(np.geomspace(1e-6, 2, 1000))
         totals = noises[:, None] + sizes
         costs = (totals.log() + along[0].square() / totals).sum(1) + rest[0] / noises
         noise = noises[(costs + (dof - len(sizes) - 1) * noises.log()).argmin()]
     whiten = vectors * (1 + sizes / noise).rsqrt() @ vectors.T
-    return whiten @ reach, u @ whiten, rest + (u @ whiten).square().sum(1)
+    whitened = rest + (u @ whiten).square().sum(1)
+    # A model that errs less than it says must not make its residuals look large by comparison.
+    least = 0 if linear.is_scale_known else float(noise) * (dof - 1)
+    return whiten @ reach, u @ whiten, whitened.clamp_min(least)
 
 
 _NUDGE = 1e-3  # of a row's SD, over which the slope of its score is taken

@@ -1,6 +1,7 @@
 """Every feature, with every other and through each entry point, works or is refused."""
 
 import contextlib
+import functools
 import itertools
 import re
 import sys
@@ -41,6 +42,7 @@ ARGUMENTS = {
     "noise_cov": {"noise_cov": 0.04 * np.eye(SIZE) + 0.01},
     "component": {"x": tgp.Component(["x", "other"], lambda f, _: f.mean(-1))},
     "model_columns": {"model": tgp.Curve(lines, by={"a": "arm"}, covariates="other")},
+    "x_errors": {"x_sd": 0.1},
     "censored": {"censored": "stopped"},
     "varying": {"noise_sd": "varying"},
     "other_noise": {"likelihood": tgp.likelihoods.StudentT(5)},
@@ -173,6 +175,41 @@ ENTRY_POINTS = {
 @pytest.mark.parametrize("entry_point", ENTRY_POINTS)
 def test_every_entry_point_takes_every_feature(entry_point, feature):
     assert np.isfinite(ENTRY_POINTS[entry_point](table(), **arguments(feature)))
+
+
+@functools.cache
+def emulator(*outputs):
+    x, a = np.random.default_rng(0).uniform([0.5, 2], [10.5, 4], (14, 2)).T
+    runs = {"x": x, "a": a} | dict.fromkeys(outputs, a + x / 2 + np.cos(a * x / 3) / 2)
+    return tgp.Emulator(runs, x="x", parameters="a", y=list(outputs))
+
+
+@functools.cache
+def earlier_fit():
+    return tgp.fit(table(5), **arguments())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["emulator", "of two outputs", "fit"])
+@pytest.mark.parametrize("entry_point", ENTRY_POINTS)
+def test_every_entry_point_takes_a_model_with_an_error_of_its_own(entry_point, model):
+    if model == "of two outputs":
+        given = arguments("outputs") | {"model": emulator("y", "z")}
+    else:
+        given = arguments() | {"model": emulator("y") if model == "emulator" else earlier_fit()}
+    assert np.isfinite(ENTRY_POINTS[entry_point](table(), **given))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "feature", sorted(FEATURES.keys() - {"outputs", "model_columns", "component", "mcmc"})
+)
+def test_an_emulator_goes_with_every_feature(feature):
+    fit = tgp.fit(table(), **arguments(feature) | {"model": emulator("y")})
+    assert 0 < fit.u_delta < 10
+    assert 2 <= fit.parameters["lower"].item() < fit.parameters["upper"].item() <= 4
+    assert (fit.predict([2.0, 9.0])["model_sd"] > 0).all()
+    assert 0 < fit.test_discrepancy().p_value <= 1
 
 
 WITH_OUTPUTS = {name: ARGUMENTS[name] for name in ("groups", "censored", "varying")}

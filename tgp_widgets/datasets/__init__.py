@@ -22,6 +22,7 @@ __all__ = [
     "menarche",
     "motors",
     "orange_trees",
+    "pearson_york",
     "pinene",
     "puromycin",
     "rough_function",
@@ -140,6 +141,22 @@ def orange_trees() -> pd.DataFrame:
         (35, 3)
     """
     return _read("orange_trees")
+
+
+def pearson_york() -> pd.DataFrame:
+    """Ten points near a line, with errors in both coordinates: `x`, `y`, `x_sd` and `y_sd`.
+
+    Pearson 1901, with the weights of York 1966.
+
+    Returns:
+        A new table of 10 rows.
+
+    Example:
+        >>> tgp.datasets.pearson_york().shape
+        (10, 4)
+    """
+    table = _read("pearson_york")
+    return table[["x", "y"]].assign(x_sd=table["weight_x"] ** -0.5, y_sd=table["weight_y"] ** -0.5)
 
 
 def dnase() -> pd.DataFrame:

@@ -324,6 +324,27 @@ def test_small_data(run):
 
 
 @pytest.mark.slow
+def test_errors_in_x(run):
+    names = run("examples/errors_in_x")
+    blind, fit, tired = names["blind"], names["fit"], names["explorer"].fit
+    assert blind.model.standard_errors["slope"] == pytest.approx(0.01, abs=0.001)
+    assert blind.test_discrepancy().p_value < 0.01 < 0.1 < fit.test_discrepancy().p_value
+    assert fit.parameters.loc["slope", "lower"] < 1 < fit.parameters.loc["slope", "upper"]
+    assert tired.test_discrepancy().p_value < 0.01
+    assert tired.replace(model="a*lab/(1 + lab/k)").test_discrepancy().p_value > 0.1
+
+
+@pytest.mark.slow
+def test_simulator(run):
+    names = run("examples/simulator")
+    before, after = names["fit"], names["explorer"].fit
+    assert note_of(before, "own_error_limits")
+    assert after.test_discrepancy().p_value < 0.01 < 0.1 < before.test_discrepancy().p_value
+    drag = after.parameters.loc["drag"]
+    assert drag["lower"] < 0.06 < drag["naive_estimate"] < drag["upper"]
+
+
+@pytest.mark.slow
 def test_several_inputs(run):
     names = run("examples/several_inputs")
     fit, large = names["fit"], names["large"]

@@ -40,6 +40,6 @@ options = dict(data=rows, x="t", y="left",
     view = lab.explore(f"{setup}explorer = tgp.explore(**options)\nexplorer").shows(fit)
     expect(view.panel("discrepancy").locator("svg .tgp-role-own-error").first).to_be_visible()
     view.screenshot("emulator")
-    view.root.get_by_role("tab", name="Emulator").click()
+    view.press("Show which")
     expect(view.panel("emulator").locator("svg path.tgp-role-training").first).to_be_visible()
     view.screenshot("emulator-check")

@@ -156,8 +156,8 @@ def _verdict(name: str, left_out: LeftOut) -> Verdict:
     share = error / (float(left_out.y.std()) or 1.0)
     inside = np.mean(np.abs(left_out.standardized) <= POINTWISE)
     text = (
-        f"Left out in turn, the runs' {name} is predicted to within {number(error, 2)}, which is "
-        f"{100 * share:.2g}% of its spread, and {inside:.0%} lie in their 95% intervals."
+        f"Left out in turn, the runs are predicted to within {number(error, 2)} in {name}, which "
+        f"is {100 * share:.2g}% of their spread, and {inside:.0%} lie in their 95% intervals."
     )
     if left_out.widening > _TOO_SURE:
         return Verdict(

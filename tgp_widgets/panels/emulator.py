@@ -56,7 +56,7 @@ def emulator_panels(problem: Problem) -> tuple[Panel, ...]:
         panel(
             "emulator errors",
             "The emulator's errors",
-            "simulated − predicted",
+            "error",
             np.zeros(2),
             runs.y - runs.predicted,
         ),

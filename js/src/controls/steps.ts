@@ -12,6 +12,7 @@ const HELP: Record<string, string> = {
     "Try rougher and more flexible corrections, and take the one that the training rows support " +
     "best. It cannot mend a wrong likelihood, or a noise that varies.",
   improve: "Open the Improve tab, which tries thousands of small changes to the model.",
+  emulator: "Open the Emulator tab, which names the runs to make next.",
   adopt: "Make this the model. Undo takes it back, and the Improve tab has other changes.",
   report: REPORT,
   shortfall: "Let the data choose every slider again.",
@@ -42,8 +43,8 @@ function take(link: Link, step: Step, source: HTMLElement): void {
   if (step.action) link.send(step.action);
   else if (step.code === "average") turnAveragingOn(link);
   else if (step.code === "report") root?.querySelector<HTMLElement>(".tgp-write-report")?.click();
-  else if (step.code === "improve") {
-    link.set({ _tab: "improve" });
+  else if (step.code === "improve" || step.code === "emulator") {
+    link.set({ _tab: step.code });
     const tabs = root?.querySelector("[role=tabpanel]");
     requestAnimationFrame(() => tabs?.scrollIntoView({ block: "nearest" }));
   }

@@ -10,6 +10,7 @@ from tgp_widgets._notes import Note, Notes
 from tgp_widgets._text import number
 from tgp_widgets.engine.hyperparameters.choice import allowing_for_curve
 from tgp_widgets.engine.numerics.tensors import recording, thinned
+from tgp_widgets.engine.planning.forecasts import noise_variance
 from tgp_widgets.engine.planning.runs import next_runs
 from tgp_widgets.engine.posterior.mixture import Posterior
 from tgp_widgets.engine.problem.stacked import AnyProblem
@@ -60,3 +61,13 @@ def limiting_notes(posterior: Posterior, whole: Posterior[AnyProblem] | None) ->
     if whole and problem.simulator and problem.jacobian:
         text += f" {runs_advice(whole)}"
     return (Note("own_error_limits", text),)
+
+
+def own_error_shows(posterior: Posterior) -> bool:
+    """Return whether one output's rows, all taken together, could show the model's own error."""
+    problem = posterior.problem
+    if problem.own_error is None:
+        return False
+    x = thinned(problem.design.x, _PLACES)
+    shares = problem.own_error.sd(x) ** 2 / noise_variance(posterior, x, {})
+    return bool(shares.mean() * len(problem.rows) > 1)

@@ -17,6 +17,7 @@ from tgp_widgets.data.observations import Observations
 from tgp_widgets.engine.arguments.outputs import read_coupling
 from tgp_widgets.engine.curves.curve import FittedCurve
 from tgp_widgets.engine.diagnostics.misfit import OFF, of_outputs, unit_of_y
+from tgp_widgets.engine.diagnostics.own_error import own_error_shows
 from tgp_widgets.engine.model.parameters import Parameter
 from tgp_widgets.engine.problem.record import Problem
 from tgp_widgets.engine.solution import AnySolution, JointSolution, Solution
@@ -52,6 +53,18 @@ def u_delta_at_rows(output: Solution) -> float | None:
     return width if width is not None and width < _NARROWER * output.u_delta else None
 
 
+def needs_runs(solution: AnySolution) -> bool:
+    """Return whether an emulator limits the answer."""
+    outputs = solution.outputs.values()
+    return any(output.problem.simulator and output.limiting_notes for output in outputs)
+
+
+def can_improve(solution: AnySolution) -> bool:
+    """Return whether `improve` would try any change to the model."""
+    is_unsure = any(own_error_shows(output.posterior) for output in solution.outputs.values())
+    return solution.rows.component is None and not is_unsure
+
+
 def _next_step(solution: AnySolution, verdict: Verdict) -> str:
     """Return the one thing to type next. A doubt about the data goes before any other."""
     findings = [finding for output in solution.outputs.values() for finding in output.findings]
@@ -59,10 +72,9 @@ def _next_step(solution: AnySolution, verdict: Verdict) -> str:
     for remedy in remedies:
         if not remedy.yields_to_edit:
             return f"{remedy.label}, as a note below explains."
-    outputs = solution.outputs.values()
-    if any(output.problem.simulator and output.limiting_notes for output in outputs):
+    if needs_runs(solution):
         return "suggest(goal='emulator') names the simulator's runs that would help most."
-    if remedies or (verdict.status == OFF and solution.rows.component is None):
+    if (remedies or verdict.status == OFF) and can_improve(solution):
         return "improve() looks for the change to the model that the data ask for."
     return "report() writes the findings up, with a paragraph on the methods."
 

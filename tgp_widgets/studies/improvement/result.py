@@ -14,10 +14,9 @@ from tgp_widgets._text import count, number, probability
 from tgp_widgets._types import Floats
 from tgp_widgets.calibration.verdict import LEVEL
 from tgp_widgets.engine.curves.curve import Curve
+from tgp_widgets.engine.diagnostics.own_error import own_error_shows
 from tgp_widgets.engine.numerics.progress import Tasks, unwatched
-from tgp_widgets.engine.numerics.tensors import thinned
-from tgp_widgets.engine.planning.forecasts import noise_variance
-from tgp_widgets.engine.solution import AnySolution, Solution
+from tgp_widgets.engine.solution import AnySolution
 from tgp_widgets.studies.improvement.given import names_in, read_terms, with_functions
 from tgp_widgets.studies.improvement.judging import Ranked
 from tgp_widgets.studies.improvement.plainest import plain_form
@@ -29,7 +28,6 @@ from tgp_widgets.studies.improvement.wording import words_for
 
 COLUMNS = ["change", "formula", "model", "gain", "p_value", "explained", "discrepancy_p_value"]
 MOST_LISTED = 20
-_PROBES = 200
 _WORTH_SAYING = 0.05  # the share of the errors that an edit removes
 
 
@@ -197,16 +195,6 @@ _TOO_UNSURE = (
 )
 
 
-def _has_an_error_that_shows(output: Solution) -> bool:
-    """Return whether the rows could show the model's own error, all of them taken together."""
-    problem = output.problem
-    if problem.own_error is None:
-        return False
-    x = thinned(problem.design.x, _PROBES)
-    shares = problem.own_error.sd(x) ** 2 / noise_variance(output.posterior, x, {})
-    return bool(shares.mean() * len(problem.rows) > 1)
-
-
 def _read_count(n: Any) -> int:
     if isinstance(n, bool) or not isinstance(n, int | np.integer) or not 1 <= n <= MOST_LISTED:
         raise ValueError(f"n must be a whole number from 1 to {MOST_LISTED}, not {n!r:.40}.")
@@ -227,7 +215,7 @@ def improvements(
             "improve needs rows that observe the curve itself, and these combine it at several x. "
             "Write the rival curves yourself, and weigh them with tgp.compare."
         )
-    if any(map(_has_an_error_that_shows, solution.outputs.values())):
+    if any(own_error_shows(output.posterior) for output in solution.outputs.values()):
         return Improvements([], _TOO_UNSURE, ())
     with np.errstate(all="ignore"):
         theory, nodes = with_functions(theory_of(Sample.of(solution), names_in(given)), given)

@@ -12,7 +12,7 @@ from tgp_widgets._notes import codes
 from tgp_widgets._text import count
 from tgp_widgets.engine.curves.fitting import SEPARATED
 from tgp_widgets.engine.diagnostics.misfit import OFF
-from tgp_widgets.engine.diagnostics.summary import model_verdict
+from tgp_widgets.engine.diagnostics.summary import can_improve, model_verdict, needs_runs
 from tgp_widgets.engine.hyperparameters.choice import obstacle
 from tgp_widgets.engine.hyperparameters.estimation import COLLAPSED, NOISE_COLLAPSED
 from tgp_widgets.widgets.background.outcome import Outcome
@@ -89,7 +89,10 @@ def _onward(outcome: Outcome) -> Iterator[Step]:
     """Yield the steps of an analysis in which nothing needs mending."""
     check = outcome.shown_check
     is_off = model_verdict(outcome.whole).status == OFF
-    if is_off and outcome.whole.rows.component is None:
+    if needs_runs(outcome.whole):
+        reason = "More runs of the simulator would sharpen this answer most."
+        yield Step("emulator", reason, "Show which", is_remedy=False)
+    if is_off and can_improve(outcome.whole):
         yield _IMPROVE
     if check is None:
         reason = "Keep some rows out of the fit, to check its predictions on."

@@ -94,12 +94,13 @@ def outcomes(simulator: Simulator, runs: int, seed: int, is_wrong: bool) -> dict
     emulator = simulator.emulator(simulator.runs(size, seed))
     rows = simulator.measured(MEASURED, seed, is_wrong)
     fit = tgp.fit(rows, x=list(simulator.inputs), y="y", model=emulator)
+    notes: Any = fit.notes
     x = _spread(simulator.inputs, 50, 0)
     band, truth = fit.predict(x), simulator.nature(x, seed, is_wrong)
     found = {
         "Rejected": float(fit.test_discrepancy().p_value <= 0.05),
         "Band covers": ((band["lower"] < truth) & (truth < band["upper"])).mean(),
-        "Told that the emulator limits": "own_error_limits" in codes(fit.notes),
+        "Told that the emulator limits": "own_error_limits" in codes(notes),
     }
     if is_wrong:
         return found

@@ -1,5 +1,5 @@
 """What there is to tell of a fit: findings about its data, where it is off, and its summary.
 
 Within engine, it may import: numerics, model, arguments, curves, problem, posterior, checks,
-solution.
+hyperparameters, planning, solution.
 """

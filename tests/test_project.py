@@ -53,6 +53,13 @@ def check_subjects(names):
     assert names["fit"].test_discrepancy().p_value < 0.05
 
 
+def check_uncertain_inputs(names):
+    exact = names["each"]  # the line with x taken as exact
+    assert exact.test_discrepancy().p_value < 0.05
+    assert exact.replace(x_sd="x_sd").test_discrepancy().p_value > 0.05
+    assert names["better"].u_delta < names["fit"].u_delta / 2
+
+
 def check_improve(names):
     assert "state" in names["ideas"].change[0]
 

@@ -21,6 +21,7 @@ OWNERS = {
     "calibration": ["Calibration."],
     "explorer": ["Explorer."],
     "curve": ["Curve."],
+    "emulator": ["Emulator.", "Curve."],
     "cohort": ["Cohort."],
     "monitor": ["Monitor."],
     "design": ["TargetedDesign."],

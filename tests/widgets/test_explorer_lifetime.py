@@ -14,6 +14,7 @@ import pytest
 import tgp_widgets as tgp
 from tests.support import PINNED, fit_wavy, line, wavy
 from tests.widgets.support import Gate, assert_same, page_state
+from tgp_widgets.engine.result import solution_of
 
 
 def until(condition):
@@ -140,9 +141,10 @@ def test_closing_frees_the_rows_without_a_collection(opened):
         held = [
             weakref.ref(each) for each in (explorer, explorer._session.editor.rows, explorer.fit)
         ]
+        held.append(weakref.ref(solution_of(explorer.fit).rows))
         view.close()
         del view, explorer
-        assert [each() is None for each in held] == [True] * 3
+        assert [each() is None for each in held] == [True] * 4
     finally:
         gc.enable()
     assert len(ipywidgets.widgets.widget._instances) == known

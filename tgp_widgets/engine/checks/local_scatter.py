@@ -4,6 +4,7 @@ Differences between neighbours are blind to a smooth discrepancy, however large,
 under a wrong model. Neither reads a hyperparameter, so no slider can make or hide a finding.
 """
 
+import weakref
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -244,7 +245,8 @@ class LocalScatter:
 
 def local_scatter(problem: Problem) -> LocalScatter | None:
     """Return `LocalScatter.of` the problem, which is cached with it."""
-    return kept(problem, "local scatter", lambda: LocalScatter.of(problem))
+    # A strong reference back would keep the problem and its rows alive for good.
+    return kept(problem, "local scatter", lambda: LocalScatter.of(weakref.proxy(problem)))
 
 
 def outliers_of(problem: Problem) -> Indices:

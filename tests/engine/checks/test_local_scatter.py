@@ -61,6 +61,16 @@ def test_an_outlier_is_found_beside_a_far_larger_discrepancy_which_stays():
     assert fit.residuals.query("outlier").index.tolist() == [70]
     assert len(fit.regions()) >= 3
 
+def test_the_last_row_is_an_outlier_only_if_it_leaves_the_misfits_trend():
+    x = np.linspace(0.2, 10, 60)
+    noise = np.random.default_rng(1).normal(0, 0.03, 60)
+    planck = pd.DataFrame({"x": x, "y": 2 * x**3 / np.expm1(0.9 * x) + noise})
+    rows = planck.drop([2, 4, 8, 10, 16])
+    fit = tgp.fit(rows, **XY, model="a*x^3/exp(b*x)")
+    assert not fit.residuals["outlier"].any()
+    rows.loc[59, "y"] += 0.4
+    assert fit.replace(data=rows).residuals.query("outlier").index.tolist() == [59]
+
 
 def test_an_outlier_of_one_subject_is_measured_from_that_subjects_line():
     data = LINES.draw(12, False, np.random.default_rng(0))

@@ -168,6 +168,21 @@ class LocalScatter:
         is_rounded = self.problem.likelihood.has_noise and 1 < len(y) < 0.8 * len(self._rows)
         return float(np.diff(y).min() / np.median(error_bars(self._rows))) if is_rounded else 0.0
 
+    def _gaps_from_trends(self, rows: Indices) -> Floats:
+        """Return these rows' gaps. At an end of x, that is from the line through its neighbours.
+
+        They all lie on one side of it, so their median would miss a steep misfit.
+        """
+        x, gaps = self._rows.x, self.gaps[rows]
+        if x.ndim > 1:
+            return gaps
+        for index, row in enumerate(rows):
+            offsets = x[self._neighbours[row, :_NEAREST]] - x[row]
+            if np.ptp(offsets) and ((offsets > 0).all() or (offsets < 0).all()):
+                line = scipy.stats.siegelslopes(self._around[row, :_NEAREST], offsets)
+                gaps[index] = self._robust_errors[row] - line.intercept
+        return gaps
+
     @cached_property
     def outliers(self) -> Indices:
         """The problem's rows that lie far from their neighbours, while those agree."""
@@ -194,6 +209,7 @@ class LocalScatter:
         leans = apart * np.sign(gaps[far, None])
         noise = scale * bars[neighbours[far]] / bars[far, None]
         is_lone &= np.sum((leans > 3 * noise)[:, :_NEAREST], axis=1) <= 1
+        is_lone &= np.abs(self._gaps_from_trends(far)) > limit * scale * unsure[far]
         if (groups := self._rows.groups) is not None:
             # Nor may the row's own group go with it.
             mates = self._nearest(self._within_groups, 2, far)

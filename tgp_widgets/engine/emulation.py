@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -125,12 +126,16 @@ def _left_out(posterior: Posterior, parameters: int) -> tuple[Floats, Floats]:
     return mixed_moments(errors, variances, posterior.weights)
 
 
+def _constant(level: float, x: Any) -> float:
+    return level
+
+
 def _regression(
     arguments: Arguments, parameters: int, progress: Progress
 ) -> tuple[FittedRegression, LeftOut]:
     """Return one output's regression on the runs, and its check."""
     level = float(arguments.read_rows().y.mean())
-    arguments = replace(arguments, model=lambda x: level, inference="exact")
+    arguments = replace(arguments, model=partial(_constant, level), inference="exact")
     problem = cast(Problem, pose(arguments))
     pins = problem.read_pins(arguments)
     with recording():

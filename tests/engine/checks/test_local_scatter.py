@@ -61,6 +61,7 @@ def test_an_outlier_is_found_beside_a_far_larger_discrepancy_which_stays():
     assert fit.residuals.query("outlier").index.tolist() == [70]
     assert len(fit.regions()) >= 3
 
+
 def test_the_last_row_is_an_outlier_only_if_it_leaves_the_misfits_trend():
     x = np.linspace(0.2, 10, 60)
     noise = np.random.default_rng(1).normal(0, 0.03, 60)

@@ -1,5 +1,7 @@
 """Emulators, and other models that know their own error: against dense algebra and the truth."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -125,6 +127,23 @@ def test_a_wrong_simulator_is_caught_and_corrected():
     assert found["Rejected"]
     assert found["Band covers"] > 0.9
     assert not found["Told that the emulator limits"]
+
+
+def test_many_rows_see_the_same_error_of_the_emulator():
+    runs, x = COOLING.runs(15, 0), np.array([-1.0, 0.3, 2.2, 4.9, 7.0])
+    emulator = COOLING.emulator(runs, **PINS, fixed={"start": 2.0, "rate": 0.5})
+    fit = calibrated(emulator, COOLING.measured(900, 0), **PINNED)
+    _, covariance = dense_emulator(runs, np.array([[t, 2.0, 0.5] for t in x]))
+    expected = np.diag(covariance) ** 0.5
+    assert fit.predict(x)["model_sd"].to_numpy() == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("y", ["y", ["y", "z"]])
+def test_a_fit_with_an_emulator_can_be_pickled(y):
+    runs, rows = (each.eval("z = y**2") for each in (COOLING.runs(20, 0), COOLING.measured(9, 0)))
+    emulator = tgp.Emulator(runs, x="t", parameters=["start", "rate"], y=y, **PINS)
+    fit = tgp.fit(rows, x="t", y=y, model=emulator, **PINNED)
+    assert pickle.loads(pickle.dumps(fit)).predict([1.0]).equals(fit.predict([1.0]))
 
 
 def test_the_runs_that_are_named_help_more_than_others():

@@ -1,5 +1,7 @@
 """Errors in x: against published values, odrpack, and rows whose truth is known."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pint
@@ -102,6 +104,12 @@ def test_errors_of_zero_change_nothing():
     rows = CASES["A decay"].rows(25, 2)
     exact = tgp.fit(rows.assign(x_sd=0.0), **BOTH, model=LINE)
     assert exact.delta == pytest.approx(exact.replace(x_sd=None).delta, rel=1e-3)
+
+
+def test_a_fit_with_errors_in_x_can_be_pickled():
+    rows, later = CASES["A decay"].rows(40, 0), CASES["A decay"].rows(9, 1)
+    fit = tgp.fit(rows, **BOTH, model=LINE)
+    assert pickle.loads(pickle.dumps(fit)).validate(later).chi2 == fit.validate(later).chi2
 
 
 @pytest.mark.parametrize(

@@ -314,7 +314,10 @@ class Model:
             return self._borrowed.own_error(output)
         if not returns_covariance(self.source):
             return None
-        return of_regressor(lambda x: self.predict(self.axis.to_user(x), return_cov=True), column)
+        return partial(of_regressor, self._with_covariance, column)
+
+    def _with_covariance(self, x: Floats) -> Any:
+        return self.predict(self.axis.to_user(x), return_cov=True)
 
     def predict(self, x: Any, **keywords: Any) -> Any:
         if self._borrowed:

@@ -8,14 +8,14 @@ where they are would flatten the curve, since the error in x then enters the res
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 import scipy
 
 from tgp_widgets._errors import ModelError
-from tgp_widgets._types import Floats
+from tgp_widgets._types import Floats, Mask
 from tgp_widgets.data.observations import Observations
 from tgp_widgets.data.per_row import NOISE_SD, WIDENING
 from tgp_widgets.data.x_errors import x_error_matrix
@@ -39,26 +39,28 @@ def numbers_of(rows: Observations) -> Floats:
     return rows.axis.to_numbers(rows.x).reshape(len(rows), -1)
 
 
+def _within(model: Model, x: Floats, is_allowed: Mask) -> Floats:
+    values = np.full(len(x), np.nan)
+    if is_allowed.any():
+        values[is_allowed] = model.where_defined(
+            x[is_allowed] if x.shape[1] > 1 else x[is_allowed, 0]
+        )
+    return values
+
+
+def _of_numbers(model: Model, is_log: Mask, ends: Floats, x: Floats) -> Floats:
+    try:
+        return _within(model, x, ~(x[:, is_log] < 0).any(axis=1))
+    except ModelError:  # an interpolator, say, which refuses to extrapolate
+        return _within(model, x, (x == x.clip(*ends)).all(axis=1))
+
+
 def as_function(model: Model, rows: Observations) -> Function:
     """Return the model as a `Function`, which has no value below zero on a log scale."""
-    linear = replace(model, axis=model.axis.linear)
     is_log = np.array([part.is_log for part in rows.axis.parts])
     seen = numbers_of(rows)
-    low, high = seen.min(axis=0), seen.max(axis=0)
-
-    def within(x: Floats, is_allowed: Any) -> Floats:
-        values = np.full(len(x), np.nan)
-        if is_allowed.any():
-            values[is_allowed] = linear.where_defined(x[is_allowed].reshape(-1, *rows.x.shape[1:]))
-        return values
-
-    def function(x: Floats) -> Floats:
-        try:
-            return within(x, ~(x[:, is_log] < 0).any(axis=1))
-        except ModelError:  # an interpolator, say, which refuses to extrapolate
-            return within(x, ((low <= x) & (x <= high)).all(axis=1))
-
-    return function
+    ends = np.array([seen.min(axis=0), seen.max(axis=0)])
+    return partial(_of_numbers, replace(model, axis=model.axis.linear), is_log, ends)
 
 
 def _either_side(function: Function, x: Floats, steps: Floats) -> tuple[Floats, Floats]:

@@ -6,11 +6,12 @@ The covariance of that error becomes a known term of the kernel, beside the disc
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from tgp_widgets._text import count, listing
 from tgp_widgets._types import Floats
@@ -18,12 +19,13 @@ from tgp_widgets.data.axis import Axis
 from tgp_widgets.data.inputs import is_unnamed
 from tgp_widgets.data.outputs import output_meant
 from tgp_widgets.data.units import convert
-from tgp_widgets.engine.numerics.tensors import runs
+from tgp_widgets.engine.numerics.tensors import runs, thinned
 
 # Of two sets of the engine's x: shape (n, m); or, if they are paired, point by point, shape (n,).
 Covariance = Callable[[Floats, Floats, bool], Floats]
 
 _AT_ONCE = 200  # points of a set, since a regressor only gives the whole matrix of both
+_NODES, _REACH = 400, 5  # of a table, among the rows; and how many of their spans it goes beyond
 
 
 class Regression(Protocol):
@@ -118,21 +120,21 @@ class Borrowed:
     def of_output(self, output: str) -> Regression:
         return self.regressions[output_among(output, list(self.regressions))]
 
+    def _covariance(
+        self, output: str, values: Any, x1: Floats, x2: Floats, is_paired: bool
+    ) -> Floats:
+        regression = self.of_output(output)
+        unit = float(self._in_unit_of_y(regression, 1.0, is_difference=True))
+        first = self.points(self.axis.to_user(x1), values)
+        second = first if x1 is x2 else self.points(self.axis.to_user(x2), values)
+        return unit**2 * regression.covariance(first, second, is_paired)
+
     def own_error(self, output: str, values: Sequence[float] | Floats = ()) -> Covariance:
         """Return the covariance of one output's error, at these values of the parameters."""
-        regression = self.of_output(output)
-        assert self.order  # which refuses other inputs, before the model is first called
-        unit = float(self._in_unit_of_y(regression, 1.0, is_difference=True))
-
-        def points(x: Floats) -> Floats:
-            return self.points(self.axis.to_user(x), values)
-
-        def covariance(x1: Floats, x2: Floats, is_paired: bool) -> Floats:
-            first = points(x1)
-            second = first if x1 is x2 else points(x2)
-            return unit**2 * regression.covariance(first, second, is_paired)
-
-        return covariance
+        # These refuse other outputs and inputs, before the model is first called.
+        assert self.of_output(output)
+        assert self.order
+        return partial(self._covariance, output, values)
 
 
 def borrowed_fit(source: Any, axis: Axis) -> Borrowed | None:
@@ -148,22 +150,45 @@ def returns_covariance(source: Any) -> bool:
     return inspect.ismethod(predict) and "return_cov" in inspect.signature(predict).parameters
 
 
-def of_regressor(predict: Callable[[Floats], Any], column: int) -> Covariance:
+def of_regressor(
+    predict: Callable[[Floats], Any], column: int, x1: Floats, x2: Floats, is_paired: bool
+) -> Floats:
     """Return the covariance of one column, from what gives a regressor's mean and covariance.
 
     It is read between two sets of points, so a white noise on the diagonal is left out. That is
     the noise of the regressor's own data, and no error of its curve.
     """
 
-    def block(x1: Floats, x2: Floats) -> Floats:
-        whole = np.asarray(predict(np.concatenate([x1, x2]))[1], dtype=np.float64)
-        return (whole[..., column] if whole.ndim > 2 else whole)[: len(x1), len(x1) :]
+    def block(first: Floats, second: Floats) -> Floats:
+        whole = np.asarray(predict(np.concatenate([first, second]))[1], dtype=np.float64)
+        return (whole[..., column] if whole.ndim > 2 else whole)[: len(first), len(first) :]
 
-    def covariance(x1: Floats, x2: Floats, is_paired: bool) -> Floats:
-        firsts = list(runs(len(x1), _AT_ONCE))
-        if is_paired:
-            return np.concatenate([block(x1[run], x2[run]).diagonal() for run in firsts])
-        seconds = list(runs(len(x2), _AT_ONCE))
-        return np.block([[block(x1[a], x2[b]) for b in seconds] for a in firsts])
+    firsts = list(runs(len(x1), _AT_ONCE))
+    if is_paired:
+        return np.concatenate([block(x1[run], x2[run]).diagonal() for run in firsts])
+    seconds = list(runs(len(x2), _AT_ONCE))
+    return np.block([[block(x1[a], x2[b]) for b in seconds] for a in firsts])
 
-    return covariance
+
+def _interpolated(nodes: Floats, table: Floats, x1: Floats, x2: Floats, is_paired: bool) -> Floats:
+    knots = np.r_[nodes[0], nodes, nodes[-1]]
+    left, right = (
+        scipy.interpolate.BSpline.design_matrix(x.clip(nodes[0], nodes[-1]), knots, 1)
+        for x in (x1, x2)
+    )
+    if is_paired:
+        return np.asarray(right.multiply(left @ table).sum(axis=1)).ravel()
+    return np.asarray(right @ (left @ table).T).T
+
+
+def tabulated(covariance: Covariance, x: Floats) -> Covariance:
+    """Return a smooth covariance in a form that is quick, if these distinct x are many.
+
+    It is then interpolated from a table, which reaches far beyond them at a growing spacing.
+    """
+    if x.ndim > 1 or len(x) <= 2 * _NODES:
+        return covariance
+    beyond = np.ptp(x) * np.geomspace(1 / _NODES, _REACH, _NODES // 4)
+    within = np.r_[thinned(x, _NODES // 2), np.linspace(x.min(), x.max(), _NODES // 2)]
+    nodes = np.unique(np.r_[x.min() - beyond, within, x.max() + beyond])
+    return partial(_interpolated, nodes, covariance(nodes, nodes, False))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,11 @@ from tgp_widgets.engine.curves.own_error import Borrowed, Regression, output_amo
 
 _EDGE = 0.01  # of a parameter's range
 _SCREENED = 64  # sets of parameters, for each parameter
+
+
+def _once(borrowed: Borrowed, last: Memo[Any], x: Any, *values: Any) -> Any:
+    """Return all the outputs, which a fit asks for once for each."""
+    return last.get(borrowed.points(x, values).tobytes(), lambda: borrowed(x, *values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +80,7 @@ class Simulator:
 
     def __bind__(self, axis: Axis) -> Callable[..., Any]:
         borrowed = self.on(axis)
-        last = Memo[Any]()
-
-        def shared(x: Any, *values: Any) -> Any:
-            """Return all the outputs, which a fit asks for once for each."""
-            return last.get(borrowed.points(x, values).tobytes(), lambda: borrowed(x, *values))
-
-        return shared if len(self.regressions) > 1 else borrowed
+        return partial(_once, borrowed, Memo[Any]()) if len(self.regressions) > 1 else borrowed
 
     def __call__(self, x: Any, *values: Any) -> Any:
         inputs = range(len(self.axis.parts) - len(self.names))

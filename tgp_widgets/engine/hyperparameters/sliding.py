@@ -5,6 +5,7 @@ its own kernel and no transform, so neither of the user's can tune the test for 
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -62,19 +63,14 @@ def _pilot(
     return Posterior.at(pilot, best.values, is_preview=True), gain
 
 
-def _corrected(model: Function, pilot: Posterior) -> Function:
+def _corrected(model: Function, pilot: Posterior, x: Floats) -> Floats:
     """Return M plus the pilot's discrepancy."""
-    latent, rows = pilot.members[0], pilot.problem.rows
-    axis, shape = rows.axis, rows.x.shape[1:]
-
-    def function(x: Floats) -> Floats:
-        heights = model(x)
-        if (is_defined := np.isfinite(heights)).any():
-            positions = axis.from_numbers(x[is_defined].reshape(-1, *shape), remembers=False)
-            heights[is_defined] += array(latent.means(tensor(positions)))
-        return heights
-
-    return function
+    rows, heights = pilot.problem.rows, model(x)
+    if (is_defined := np.isfinite(heights)).any():
+        numbers = x[is_defined].reshape(-1, *rows.x.shape[1:])
+        positions = rows.axis.from_numbers(numbers, remembers=False)
+        heights[is_defined] += array(pilot.members[0].means(tensor(positions)))
+    return heights
 
 
 def _effective_parameters(pilot: Posterior) -> float:
@@ -115,7 +111,7 @@ def with_slid_rows(problem: Problem, pinned: float | None, progress: Progress) -
         slid = feet.slid_to(feet.x, some.y, feet.variances)
         for _ in range(_ROUNDS):
             pilot, _ = _pilot(problem, slid, pinned, progress)
-            function = _corrected(model, pilot)
+            function = partial(_corrected, model, pilot)
             feet, noise = feet_with_noise(function, some, pinned, _effective_parameters(pilot))
             sliding = replace(sliding, function=function, noise=noise)
             slid = sliding.slid(feet)

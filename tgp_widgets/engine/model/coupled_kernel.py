@@ -46,22 +46,22 @@ def own_values(values: Mapping[str, Value], names: Iterable[str], output: str) -
     return {name: values[name if name in values else indexed(name, output)] for name in names}
 
 
+def _stacked_jacobian(terms: Sequence[CurveTerm], x: Tensor) -> Tensor:
+    places = [(x[:, -1] == index).nonzero()[:, 0] for index in range(len(terms))]
+    parts = [
+        term.sd * term.jacobian(unstacked(x[place]))
+        for term, place in zip(terms, places, strict=True)
+        if len(place)
+    ]
+    return torch.cat(parts)[torch.cat(places).argsort()]
+
+
 def shared_term(terms: Sequence[CurveTerm]) -> CurveTerm:
     """Return one `CurveTerm` for stacked x, from that of each output.
 
     The columns of their Jacobians must stand for the same directions of the parameters.
     """
-
-    def jacobian(x: Tensor) -> Tensor:
-        places = [(x[:, -1] == index).nonzero()[:, 0] for index in range(len(terms))]
-        parts = [
-            term.sd * term.jacobian(unstacked(x[place]))
-            for term, place in zip(terms, places, strict=True)
-            if len(place)
-        ]
-        return torch.cat(parts)[torch.cat(places).argsort()]
-
-    return CurveTerm(jacobian, 1.0)
+    return CurveTerm(functools.partial(_stacked_jacobian, terms), 1.0)
 
 
 @dataclass(frozen=True, eq=False)

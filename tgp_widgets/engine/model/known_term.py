@@ -66,19 +66,21 @@ class OwnErrorTerm:
         return known.get((first.tobytes(), second.tobytes(), is_paired), whole)
 
 
-def known_by_output(terms: Sequence[KnownTerm], unstacked: Callable[[Tensor], Tensor]) -> KnownTerm:
-    """Return one term for stacked x, under which the outputs' errors are independent."""
-
-    def term(x1: Tensor, x2: Tensor, is_paired: bool) -> Tensor:
-        whole = x1.new_zeros((len(x1),) if is_paired else (len(x1), len(x2)))
-        for index, own in enumerate(terms):
-            first, second = x1[:, -1] == index, x2[:, -1] == index
-            if is_paired:
-                both = first & second
-                whole[both] = own(unstacked(x1[both]), unstacked(x2[both]), True)
-            else:
-                block = own(unstacked(x1[first]), unstacked(x2[second]), False)
-                whole[torch.outer(first, second)] = block.flatten()
-        return whole
-
-    return term
+def known_by_output(
+    terms: Sequence[KnownTerm],
+    unstacked: Callable[[Tensor], Tensor],
+    x1: Tensor,
+    x2: Tensor,
+    is_paired: bool,
+) -> Tensor:
+    """Return the outputs' terms as one, at stacked x. Their errors are independent."""
+    whole = x1.new_zeros((len(x1),) if is_paired else (len(x1), len(x2)))
+    for index, own in enumerate(terms):
+        first, second = x1[:, -1] == index, x2[:, -1] == index
+        if is_paired:
+            both = first & second
+            whole[both] = own(unstacked(x1[both]), unstacked(x2[both]), True)
+        else:
+            block = own(unstacked(x1[first]), unstacked(x2[second]), False)
+            whole[torch.outer(first, second)] = block.flatten()
+    return whole

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -27,7 +28,7 @@ from tgp_widgets.engine.curves.curve import FittedCurve, fit_behind
 from tgp_widgets.engine.curves.fitting import CurveFit, fit_curves
 from tgp_widgets.engine.curves.formula import Formula
 from tgp_widgets.engine.curves.jacobian import Jacobian
-from tgp_widgets.engine.curves.own_error import Covariance
+from tgp_widgets.engine.curves.own_error import Covariance, tabulated
 from tgp_widgets.engine.curves.target import EPSILON, guard_limits
 from tgp_widgets.engine.model.corrections import check_range, check_transform, limit_note, slope_at
 from tgp_widgets.engine.model.group_kernel import GroupKernel
@@ -121,26 +122,25 @@ def kernel_for(arguments: Arguments, rows: Observations) -> Kernel:
     return _with_envelope(kernel, arguments.envelope, rows)
 
 
-def _own_error(name: str, spec: Spec, axis: Axis, curve: CurveFit | None) -> Covariance | None:
+def _own_error(
+    name: str, spec: Spec, rows: Observations, curve: CurveFit | None
+) -> Covariance | None:
     """Return the covariance of one output's model's own error, or None if it knows of none."""
     if curve := curve or fit_behind(spec.model):
-        return curve.formula.own_error(curve.values, axis, name)
-    return Model(spec.model, axis).own_error(name, list(spec.outputs).index(name))
+        of_emulator = curve.formula.own_error(curve.values, rows.axis, name)
+        return of_emulator and tabulated(of_emulator, rows.distinct_inputs())
+    return Model(spec.model, rows.axis).own_error(name, list(spec.outputs).index(name))
 
 
-def _known_term(covariance: Covariance, model: Model, transform: Bijector) -> OwnErrorTerm:
-    """Return the model's own error on the scale of r."""
-
-    def gain(x: Floats) -> Floats:
-        if isinstance(transform, Identity):
-            return np.ones(len(x))
-        f = np.nan_to_num(model.where_defined(x)).clip(transform.low, transform.high)
-        slope = slope_at(transform, f)
-        # Next to a limit of the transform, a linearisation in r runs away.
-        least = np.sqrt(np.abs(covariance(x, x, True))) / (transform.max_amplitude / 3)
-        return (slope > 0) / np.maximum(slope, least).clip(1e-100)
-
-    return OwnErrorTerm(covariance, gain)
+def _gain(covariance: Covariance, model: Model, transform: Bijector, x: Floats) -> Floats:
+    """Return dr/df at M, which takes the model's own error to the scale of r."""
+    if isinstance(transform, Identity):
+        return np.ones(len(x))
+    f = np.nan_to_num(model.where_defined(x)).clip(transform.low, transform.high)
+    slope = slope_at(transform, f)
+    # Next to a limit of the transform, a linearisation in r runs away.
+    least = np.sqrt(np.abs(covariance(x, x, True))) / (transform.max_amplitude / 3)
+    return (slope > 0) / np.maximum(slope, least).clip(1e-100)
 
 
 def _problem(
@@ -155,7 +155,7 @@ def _problem(
     model = (
         Model(FittedCurve(curve), axis, shortcut=curve.function) if curve else Model(source, axis)
     )
-    own_error = _own_error(name, spec, axis, curve)
+    own_error = _own_error(name, spec, rows, curve)
     seen = rows.distinct_inputs()
     x = needed_points(domain, rows)
     model.check_pointwise(thinned(x, 5_000))
@@ -167,7 +167,8 @@ def _problem(
         (fitted,) = fit_curves(Formula.fixed(model.predict), {PLAIN: rows}, {PLAIN: output_spec})
     model, guard_note = _guarded(model, likelihood, rows)
     if own_error:
-        kernel = replace(kernel, known_term=_known_term(own_error, model, transform))
+        gain = partial(_gain, own_error, model, transform)
+        kernel = replace(kernel, known_term=OwnErrorTerm(own_error, gain))
     values = model(x)
     check_transform(transform, output_spec.correction, values)
     held = dict(fitted.component_params) if fitted else {}

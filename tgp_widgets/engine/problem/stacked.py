@@ -6,7 +6,7 @@ Inference and the search for hyperparameters ask the same of it as of one output
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self, TypeVar, cast
 
 import numpy as np
@@ -157,7 +157,9 @@ class StackedProblem:
         terms = [term for output in self.outputs.values() if (term := output.kernel.curve_term)]
         coupled = CoupledKernel.of(kernel, couplings, shared_term(terms) if terms else None)
         known = [own for output in self.outputs.values() if (own := output.kernel.known_term)]
-        return replace(coupled, known_term=known_by_output(known, unstacked)) if known else coupled
+        return replace(
+            coupled, known_term=partial(known_by_output, known, unstacked) if known else None
+        )
 
     @cached_property
     def group_kernel(self) -> CoupledGroupKernel:

@@ -9,7 +9,7 @@ where they are would flatten the curve, since the error in x then enters the res
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy
@@ -39,7 +39,7 @@ def numbers_of(rows: Observations) -> Floats:
     return rows.axis.to_numbers(rows.x).reshape(len(rows), -1)
 
 
-def _within(model: Model, x: Floats, is_allowed: Mask) -> Floats:
+def _within(model: Model, x: Floats, is_allowed: Any) -> Floats:
     values = np.full(len(x), np.nan)
     if is_allowed.any():
         values[is_allowed] = model.where_defined(

@@ -177,7 +177,7 @@ def _interpolated(nodes: Floats, table: Floats, x1: Floats, x2: Floats, is_paire
         for x in (x1, x2)
     )
     if is_paired:
-        return np.asarray(right.multiply(left @ table).sum(axis=1)).ravel()
+        return np.einsum("ij,ij->i", right.toarray(), np.asarray(left @ table))
     return np.asarray(right @ (left @ table).T).T
 
 

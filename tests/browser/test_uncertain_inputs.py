@@ -18,7 +18,7 @@ options = dict(data=tgp.datasets.pearson_york(), x="x", y="y", x_sd="x_sd", nois
     fit = tgp.fit(**names_of(setup)["options"])
     view = lab.explore(f"{setup}explorer = tgp.explore(**options)\nexplorer").shows(fit)
     view.screenshot("errors-in-x")
-    marks = view.panel("fit").locator("svg path.tgp-role-training").get_attribute("d")
+    marks = view.panel("fit").locator("svg path.tgp-role-training").first.get_attribute("d")
     widths = [
         float(end) - float(start) for start, end in re.findall(r"M([\d.]+),[\d.]+H([\d.]+)", marks)
     ]

@@ -208,3 +208,12 @@ def test_every_example_has_its_columns(start):
         assert screen.do("example", name=name) == ""
         assert screen.state["draft"]["fault"] == ""
         assert screen.state["draft"]["plot"] is not None
+
+
+def test_a_column_can_be_the_error_of_x(start):
+    points = tgp.datasets.pearson_york()
+    screen = start(points)
+    screen.choose("x_sd", "x_sd")
+    screen.choose("noise_sd", "y_sd")
+    assert screen.do("explore", text="a + b*x") == ""
+    screen.gives(points, x="x", y="y", x_sd="x_sd", noise_sd="y_sd", model="a + b*x")

@@ -140,7 +140,7 @@ def _regression(
     pins = problem.read_pins(arguments)
     with recording():
         posterior = _posterior(problem, pins, progress)
-        centre = Posterior.at(problem, posterior.values).members[0]
+        centre = Posterior.at(problem, posterior.values)
     errors, variances = _left_out(posterior, parameters)
     is_stated = set(problem.parameters) <= set(pins)
     widening = 1.0 if is_stated else max(float(np.mean(errors**2 / variances)) ** 0.5, 1.0)

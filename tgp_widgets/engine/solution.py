@@ -158,7 +158,7 @@ class AnySolution(ABC):
             return self.suggest(n, goal, among).table(self.rows.axis)
         if among is not None:
             raise ValueError("among is for measurements, not goal='emulator'. Leave it out.")
-        return next_runs(self.posterior, read_count(n, MAX_SUGGESTED))
+        return next_runs(self.problem, read_count(n, MAX_SUGGESTED))
 
     @cached_property
     def regressions(self) -> dict[str, Regression]:
@@ -214,7 +214,7 @@ class Solution(AnySolution):
     @cached_property
     def limiting_notes(self) -> Notes:
         """A note if the model's own error, and not the data, limits the answer."""
-        return limiting_notes(self.posterior, None if self.is_preview else self.whole.posterior)
+        return limiting_notes(self.posterior, self.whole.problem)
 
     @property
     def reader(self) -> Reader:

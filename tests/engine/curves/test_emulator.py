@@ -146,18 +146,21 @@ def test_a_fit_with_an_emulator_can_be_pickled(y):
     assert pickle.loads(pickle.dumps(fit)).predict([1.0]).equals(fit.predict([1.0]))
 
 
+@pytest.mark.slow
 def test_the_runs_that_are_named_help_more_than_others():
-    runs = COOLING.runs(18, 0)
-    fit = calibrated(COOLING.emulator(runs))
-    named = fit.suggest(5, goal="emulator")
-    assert list(named) == [*COLUMNS, "gain"]
-    assert f"t = {named.t[0]:.4g}" in note_of(fit, "own_error_limits")
-
-    def doubt_after(more):
+    def doubt_after(runs, more):
         more = more[COLUMNS].assign(y=COOLING.function(*more[COLUMNS].to_numpy().T))
         return calibrated(COOLING.emulator(pd.concat([runs, more]))).u_delta
 
-    assert doubt_after(named) < min(doubt_after(COOLING.runs(5, seed)) for seed in (1, 2, 3))
+    ratios = []
+    for seed in range(4):
+        runs = COOLING.runs(18, seed)
+        fit = calibrated(COOLING.emulator(runs))
+        named = fit.suggest(5, goal="emulator")
+        assert list(named) == [*COLUMNS, "gain"]
+        assert f"t = {named.t[0]:.4g}" in note_of(fit, "own_error_limits")
+        ratios.append(doubt_after(runs, named) / doubt_after(runs, COOLING.runs(5, 10 + seed)))
+    assert np.mean(ratios) < 0.8
 
 
 def test_two_outputs_share_their_parameters():

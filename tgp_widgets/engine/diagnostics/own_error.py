@@ -39,16 +39,10 @@ def _in_words(runs: pd.DataFrame) -> str:
     return "; ".join(dict.fromkeys(", ".join(map(setting, row, row.values())) for row in rows))
 
 
-def runs_advice(posterior: Posterior[AnyProblem]) -> str:
-    """Return the sentence that names the simulator's next runs."""
-    runs = kept(posterior, "next runs", lambda: _in_words(next_runs(posterior, _NAMED_RUNS)))
-    return f"Run the simulator next at {runs}."
-
-
-def limiting_notes(posterior: Posterior, whole: Posterior[AnyProblem] | None) -> Notes:
+def limiting_notes(posterior: Posterior, whole: AnyProblem) -> Notes:
     """Return a note if one output's discrepancy would be much better known from an exact model.
 
-    The posterior of the `whole` fit chooses the runs to name. A preview, without it, names none.
+    The runs that it names are for the `whole` problem, with all its outputs.
     """
     problem = posterior.problem
     if problem.own_error is None or (widening := _widening(posterior)) < _LIMITING:
@@ -58,8 +52,9 @@ def limiting_notes(posterior: Posterior, whole: Posterior[AnyProblem] | None) ->
         f"{subject} limits this answer more than the data do: it makes the discrepancy's band "
         f"{number(widening, 2)} times as wide."
     )
-    if whole and problem.simulator and problem.jacobian:
-        text += f" {runs_advice(whole)}"
+    if problem.simulator and whole.jacobian:
+        runs = kept(whole, "next runs", lambda: _in_words(next_runs(whole, _NAMED_RUNS)))
+        text += f" Run the simulator next at {runs}."
     return (Note("own_error_limits", text),)
 
 

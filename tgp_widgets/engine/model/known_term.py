@@ -29,11 +29,16 @@ class OwnErrorTerm:
         self._gain = gain
         self._small = Memo[Tensor](64)
         self._large = Memo[Tensor](2)
+        self._sds = Memo[Floats](8)
 
     def sd(self, x: Floats) -> Floats:
         """Return the SD of the error at each x, in the units of f."""
-        parts = [x[run] for run in runs(len(x), _AT_ONCE)]
-        return np.sqrt(np.concatenate([self.covariance(p, p, True) for p in parts]).clip(0))
+
+        def whole() -> Floats:
+            parts = [x[run] for run in runs(len(x), _AT_ONCE)]
+            return np.sqrt(np.concatenate([self.covariance(p, p, True) for p in parts]).clip(0))
+
+        return self._sds.get(x.tobytes(), whole).copy()
 
     def _part(self, x1: Floats, x2: Floats, is_paired: bool) -> Floats:
         checkpoint()

@@ -1,6 +1,6 @@
 """A posterior as a curve with an error of its own, for use as the model of other rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +8,6 @@ import torch
 
 from tgp_widgets._types import Floats
 from tgp_widgets.data.axis import Axis
-from tgp_widgets.engine.inference.latent import Latent
 from tgp_widgets.engine.numerics.tensors import array, runs, tensor
 from tgp_widgets.engine.posterior.marginals import Marginals
 from tgp_widgets.engine.posterior.mixture import Posterior
@@ -25,7 +24,7 @@ class FittedRegression:
     """
 
     posterior: Posterior
-    centre: Latent | None = None  # under the identity
+    centre: Posterior | None = None  # of one member, under the identity
     widening: float = 1.0  # of the SD
 
     @property
@@ -35,11 +34,17 @@ class FittedRegression:
     @cached_property
     def _coefficients(self) -> torch.Tensor:
         assert self.centre is not None
-        return self.centre.coefficients
+        return self.centre.members[0].coefficients
+
+    @property
+    def roughly(self) -> "FittedRegression":
+        """The same at its centre alone, which is enough to choose between points."""
+        return replace(self, posterior=self.centre or self.posterior)
 
     def mean(self, x: Floats) -> Floats:
-        if (centre := self.centre) is None:
+        if self.centre is None:
             return self.posterior.marginals(x).moments[0]
+        centre = self.centre.members[0]
         parts = runs(len(x), max(_ENTRIES // len(centre.inducing_points), 1))
         r = [self._coefficients @ centre.cross_covariance(tensor(x[run])) for run in parts]
         return self.posterior.problem.model.source(x) + array(torch.cat(r))

@@ -73,6 +73,15 @@ def test_the_last_row_is_an_outlier_only_if_it_leaves_the_misfits_trend():
     assert fit.replace(data=rows).residuals.query("outlier").index.tolist() == [59]
 
 
+def test_sparse_rows_beside_a_crowd_are_no_outliers():
+    """A search for a target leaves such rows: a few spread out, and many close together."""
+    random = np.random.default_rng(0)
+    x = np.vstack([random.uniform(0, 2, (12, 2)), random.normal([1.2, 0.8], 0.02, (14, 2))])
+    y = 0.3 * np.sin(2 * x[:, 0]) + 0.1 * np.sin(9 * x[:, 1])
+    fit = tgp.fit(x=x, y=y, model=lambda x: 0 * x[:, 0], **PINNED | {"noise_sd": 0.005})
+    assert "outliers" not in codes(fit)
+
+
 def test_an_outlier_of_one_subject_is_measured_from_that_subjects_line():
     data = LINES.draw(12, False, np.random.default_rng(0))
     data.loc[43, "y"] += 3  # which is well within the spread of the subjects

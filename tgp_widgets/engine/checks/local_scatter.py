@@ -35,6 +35,7 @@ _UNEVEN = 0.01  # and that they show a scatter that changes
 _LEAST_RATIO = 1.7  # of the scatter in two thirds of the rows, that is worth a note
 _OVERLAP = 2.0  # by which differences that share rows inflate the variance of a trend in their size
 _AGREEING = 2.5  # times the spread of an outlier's neighbours, that it must lie from them
+_SPARSER = 8  # than the rows around it, at which a row can still be judged by them
 _REWEIGHTINGS = 12
 _NAMED = 4
 _WIDER = 3  # than its distance from its neighbours, that an outlier's error bar is made
@@ -146,6 +147,14 @@ class LocalScatter:
         return self._nearest(self._position, _NEIGHBOURS)
 
     @cached_property
+    def _reach(self) -> Floats:
+        """How far each row's neighbours typically are, in shares of the numeric inputs' spans."""
+        rows = self._rows
+        x = np.delete(rows.x.reshape(len(rows), -1), list(rows.axis.categorical), axis=1)
+        x = x / np.ptp(x, axis=0).clip(1e-300)
+        return np.median(np.linalg.norm(x[self._neighbours] - x[:, None], axis=2), axis=1)
+
+    @cached_property
     def _around(self) -> Floats:
         """The errors of each row's neighbours, in its own error bar, as a discrepancy would be."""
         bars = error_bars(self._rows)
@@ -203,6 +212,9 @@ class LocalScatter:
         surroundings = self._nearest(self._position, min(_SURROUNDINGS, len(scores) // 2), far)
         local = np.array([_scale(scores[others]) for others in surroundings])
         is_lone: Mask = np.abs(scores[far]) > limit * local
+        # Rows that crowd together say nothing of how much the misfit changes between sparse ones.
+        reach = self._reach
+        is_lone &= reach[far] <= _SPARSER * np.quantile(reach[surroundings], 0.4, axis=1)
         apart = (around - np.median(around, axis=1, keepdims=True))[far]
         is_lone &= np.abs(gaps[far]) > _AGREEING * np.median(np.abs(apart), axis=1) / _MAD
         # A run of rows that lean the same way is a discrepancy.

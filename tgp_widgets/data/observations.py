@@ -238,8 +238,11 @@ class Observations:
 
     def order(self) -> Indices:
         """Return indices that sort the rows into an order that does not depend on the user's."""
+        first, site = self.sites()
+        if len(first) == len(self):  # no two rows share a site, so they are sorted already
+            return first.copy()
         sides = [self.censored] if self.is_censored else []
-        return np.lexsort([*sides, self.y, *self._conditions, self.sites()[1]])
+        return np.lexsort([*sides, self.y, *self._conditions, site])
 
     def order_without_y(self) -> Indices:
         """Return an order like that of `order`, for a statistic that must not see y.

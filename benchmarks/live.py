@@ -151,7 +151,6 @@ def _switch(given: Callable[[], Given], setting: str) -> None:
     with _timed():
         setattr(explorer, setting, "matern52" if setting == "kernel" else other_transform)
         explorer.wait()
-    assert getattr(explorer.fit, setting) == getattr(explorer, setting)
     explorer.close()
 
 

@@ -37,8 +37,8 @@ def test_the_defaults_agree(call):
     [tgp.Fit.predict, tgp.Fit.validate, tgp.Explorer.add_held_out, tgp.Monitor.add, tgp.Curve.fit],
 )
 def test_whatever_takes_rows_takes_each_quantity(call):
-    # A flag describes a y that was seen, and a prediction has none.
-    wanted = set(PER_ROW) - set(FLAGS if call is tgp.Fit.predict else ())
+    # A flag describes a y that was seen, and x_sd an x that was read off. A prediction has neither.
+    wanted = set(PER_ROW) - ({*FLAGS, "x_sd"} if call is tgp.Fit.predict else set())
     assert wanted <= set(inspect.signature(call).parameters)
 
 

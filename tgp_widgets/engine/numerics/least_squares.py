@@ -68,16 +68,13 @@ def natural_steps(residuals: Residuals, values: Floats, low: Floats, high: Float
     return steps
 
 
-def _descent_steps(residuals: Residuals, start: Floats, low: Floats, high: Floats) -> Floats:
-    """Return the units in which a descent from there measures the parameters."""
+def _descend(
+    residuals: Residuals, start: Floats, low: Floats, high: Floats, evaluations: int
+) -> tuple[float, Floats, bool, Mask]:
     steps = natural_steps(residuals, start, low, high)
     # Finite differences must also stay small beside a parameter that has little effect.
-    return np.where(start == 0, steps, np.minimum(steps, 1e3 * np.abs(start) + steps * 1e-3))
+    steps = np.where(start == 0, steps, np.minimum(steps, 1e3 * np.abs(start) + steps * 1e-3))
 
-
-def _descend(
-    residuals: Residuals, start: Floats, steps: Floats, low: Floats, high: Floats, evaluations: int
-) -> tuple[float, Floats, bool, Mask]:
     lower, upper = (low - start) / steps, (high - start) / steps
     with np.errstate(all="ignore"):
         result = scipy.optimize.least_squares(
@@ -130,20 +127,12 @@ def minimise(
     """Return the best parameters, whether the descent converged, and which are at a bound."""
     best = starts[0]
     if len(starts) > 1:
-        trials = [
-            _descend(residuals, start, _descent_steps(residuals, start, low, high), low, high, 60)
-            for start in starts
-        ]
+        trials = [_descend(residuals, start, low, high, 60) for start in starts]
         lowest = min(cost for cost, *_ in trials)
         best = next(values for cost, values, *_ in trials if cost <= lowest * (1 + 1e-6) + 1e-14)
-    start = best
-    steps = _descent_steps(residuals, start, low, high)
-    _, best, converged, at_bound = _descend(residuals, start, steps, low, high, 1000)
-    # A second pass measures in the steps that suit the end, unless the first as good as did.
-    again = _descent_steps(residuals, best, low, high)
-    is_alike = (np.abs(best - start) <= steps) & (again < 2 * steps) & (steps < 2 * again)
-    if at_bound.any() or not (converged and is_alike.all()):
-        _, best, converged, at_bound = _descend(residuals, best, again, low, high, 1000)
+    # The second pass measures the steps again, where the first one ended.
+    for _ in range(2):
+        _, best, converged, at_bound = _descend(residuals, best, low, high, 1000)
     best = _polish(residuals, best, at_bound, low, high)
     return best, converged, at_bound | (best == low) | (best == high)
 

@@ -1,6 +1,7 @@
 """Errors in x: against published values, odrpack, and rows whose truth is known."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -104,6 +105,14 @@ def test_errors_of_zero_change_nothing():
     rows = CASES["A decay"].rows(25, 2)
     exact = tgp.fit(rows.assign(x_sd=0.0), **BOTH, model=LINE)
     assert exact.delta == pytest.approx(exact.replace(x_sd=None).delta, rel=1e-3)
+
+
+def test_the_verdict_speaks_of_the_values_of_x_that_were_given():
+    rows = tgp.datasets.puromycin().query("state == 'treated'")
+    fit = tgp.fit(
+        rows, x="conc", y="rate", x_sd=0.05 * rows.conc, model="a + b*conc", x_scale="log"
+    )
+    assert re.search(r"The model is too high by [\d.]+ at conc 0\.02\.", repr(fit))
 
 
 def test_a_fit_with_errors_in_x_can_be_pickled():

@@ -60,12 +60,14 @@ class Misfit:
 
     def _at_few_x(self, regions: Sequence[Region], seen: DomainMeans) -> str:
         """Return at which of a few distinct x the model is off; "" if at none, or of many."""
-        rows = self.problem.rows.named
-        x = seen.x
-        if len(rows.spacings[0].x) > FEW_DISTINCT:
+        rows = self.problem.rows.as_given.named
+        x, given = seen.x, rows.spacings[0].x
+        if len(given) > FEW_DISTINCT:
             return ""
         signs = sum((r.sign * ((r.start <= x) & (x <= r.end)) for r in regions), np.zeros(len(x)))
-        if not (off := np.count_nonzero(signs)):
+        # With errors in x, the rows of one value were slid a little apart.
+        x = given[np.abs(x[:, None] - given).argmin(axis=1)]
+        if not (off := len(set(x[signs != 0]))):
             return ""
         worst = int(np.argmax(seen.gaps * (signs != 0)))
         fault = f"too {'low' if signs[worst] > 0 else 'high'} by {self._amount(seen.gaps[worst])}"
@@ -73,7 +75,7 @@ class Misfit:
         place = format_seen(rows, x[worst])
         if off == 1:
             return f"{fault} at {name} {place}."
-        share = f"all {off}" if off == len(x) else f"{off} of the {len(x)}"
+        share = f"all {off}" if off == len(set(x)) else f"{off} of the {len(set(x))}"
         return f"off at {share} values of {name}; most at {place}, where it is {fault}."
 
     def _fault(self, regions: Sequence[Region], seen: DomainMeans | None) -> str:
